@@ -1,0 +1,78 @@
+"""Reasons to refuse a fit that can be seen at once."""
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.errors import EngineError
+from gpserve_engine.options import FitOptions, ShiftedLog, TransformName
+from gpserve_engine.posterior import Basis
+from gpserve_engine.runs import Runs
+
+FEWEST_ROWS = 3
+LARGEST_VALUE = 1e100  # variances are squares, and must not overflow
+
+
+def check(runs: Runs, options: FitOptions) -> None:
+    """Raise `EngineError` if these runs cannot be fitted with these options."""
+    inputs = runs.x.shape[1]
+    for name in ("length_scales", "initial_length_scales", "input_transform"):
+        given = getattr(options, name)
+        if isinstance(given, tuple) and len(given) != inputs:
+            raise EngineError(
+                f"{name} has {len(given)} entries: give one for each of the {inputs} inputs."
+            )
+    usable = runs.usable()
+    check_rows(usable, linear_trend=options.trend == "linear")
+    if options.noise in ("none", 0) and not options.nugget and (groups := usable.conflicts()):
+        raise EngineError(
+            f"Rows {listed(usable.row_ids[groups[0]])} have the same inputs and different outputs, "
+            'which noise "none" rules out: withdraw the wrong one, or let the noise be fitted.'
+        )
+    _check_side(options.output_transform, "output_transform", "the output", usable.y, usable)
+    chosen = options.input_transform
+    for j, column in enumerate(usable.x.T):
+        transform = chosen[j] if isinstance(chosen, tuple) else chosen
+        _check_side(transform, "input_transform", usable.input_name(j), column, usable)
+
+
+def check_rows(usable: Runs, *, linear_trend: bool) -> None:
+    for values in (usable.x, usable.y[:, None], usable.known_noise[:, None]):
+        if len(rows := np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE).all(axis=1))):
+            raise EngineError(
+                f"Row {usable.row_ids[rows[0]]} holds a number beyond {LARGEST_VALUE:g} in size: "
+                "withdraw it, or change the units."
+            )
+    distinct = len(np.unique(usable.x, axis=0))
+    needed, purpose = FEWEST_ROWS, "A fit"
+    if linear_trend and distinct >= FEWEST_ROWS:
+        needed, purpose = len(Basis.of("linear", usable.x)) + 2, "A linear trend"
+    if distinct < needed:
+        raise EngineError(
+            f"{purpose} needs at least {needed} successful training rows with different inputs, "
+            f"and has {distinct}: add more evaluations."
+        )
+
+
+def listed(ids: Indices, most: int = 8) -> str:
+    """Row ids for a message: "3 and 21", or "1, 2, 3 and 40 more"."""
+    names = [str(each) for each in np.sort(ids)]
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most} more"]
+    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]
+
+
+def _check_side(
+    transform: TransformName | str, option: str, subject: str, values: Floats, runs: Runs
+) -> None:
+    if transform in ("auto", "none"):
+        return
+    origin = transform.origin if isinstance(transform, ShiftedLog) else 0.0
+    if not abs(origin) <= LARGEST_VALUE * 1e10:
+        raise EngineError(f"The origin of {option} is too large: {origin:g}.")
+    sides = np.sign(values - origin) * (np.abs(values - origin) > 1e-290)
+    wrong = np.flatnonzero(sides != (1 if sides.sum() >= 0 else -1))
+    if len(wrong):
+        raise EngineError(
+            f"{option} takes a log, so {subject} must stay on one side of {origin:g}, but row "
+            f'{runs.row_ids[wrong[0]]} has {values[wrong[0]]:g}: use "auto" or "none".'
+        )
