@@ -1,0 +1,1 @@
+"""Arrays in, image out. Nothing here knows of models, storage or HTTP."""

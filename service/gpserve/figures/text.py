@@ -1,0 +1,58 @@
+"""Users' names as labels: always plain text, and never wider than their place."""
+
+import textwrap
+from dataclasses import dataclass
+
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from gpserve.schemas.surrogates import Input, Output
+
+LABEL_SIZE = 9.5  # points
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    unit: str | None = None
+
+    @classmethod
+    def of(cls, declared: Input | Output) -> "Variable":
+        return cls(declared.name, declared.unit)
+
+    @property
+    def short_name(self) -> str:
+        """The name, for use inside a sentence."""
+        return shorten(self.name, 40)
+
+    def label(self, inches: float = 3.0, *, prefix: str = "", lines: int = 2) -> str:
+        """An axis label, "name [unit]", for an axis at least this long."""
+        unit = f" [{shorten(self.unit, 16)}]" if self.unit else ""
+        for length in range(min(max(len(self.name), 6), 80), 5, -1):
+            wrapped = wrap(f"{prefix}{shorten(self.name, length)}{unit}", inches)
+            if wrapped.count("\n") < lines:
+                break
+        return wrapped
+
+
+def shorten(text: str, length: int) -> str:
+    """Cut out the middle, since similar names tend to differ at their ends."""
+    # XML has no way to write most control characters.
+    text = "".join(each if each.isprintable() else " " for each in text)
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+
+
+def wrap(text: str, inches: float, size: float = LABEL_SIZE, weight: str = "normal") -> str:
+    """Break text into lines that measure no more than `inches`."""
+    font, columns = FontProperties(size=size, weight=weight), max(len(text), 1)
+    while True:
+        lines = textwrap.wrap(text, columns) or [""]
+        widest = max(
+            text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
+            for line in lines
+        )
+        if widest <= 72 * inches or columns == 1:
+            return "\n".join(lines)
+        columns = max(1, min(columns - 1, int(columns * 72 * inches / widest) + 2))
