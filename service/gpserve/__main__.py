@@ -1,0 +1,3 @@
+from gpserve.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""HTTP: one router a resource, and the layers that every request passes through."""

@@ -1,0 +1,47 @@
+"""The answer to a request whose work outlasts its wait, and the place to poll."""
+
+from typing import Any
+
+from fastapi import Request, Response
+
+from gpserve import analyses
+from gpserve.analyses import Pending, Result
+from gpserve.api.bodies import json_response
+from gpserve.api.routing import SURROGATE, CurrentNode, Id, Name, Wait, new_router
+from gpserve.schemas.base import Accepted
+
+router = new_router(SURROGATE, tag="Fits")
+
+# The `responses` of a route that can raise `Pending`.
+MAY_BE_PENDING: dict[int | str, dict[str, Any]] = {
+    202: {"model": Accepted, "description": "The work goes on. Poll `Location`."}
+}
+
+
+def as_response(result: Result) -> Response:
+    return Response(result.content, media_type=result.media_type)
+
+
+async def handle_pending(request: Request, pending: Exception) -> Response:
+    assert isinstance(pending, Pending)
+    location = pending.location or _where_to_poll(request, pending)
+    body = Accepted.model_validate({**vars(pending), "location": location})
+    return json_response(body.model_dump(), 202, {"Location": location, "Retry-After": "1"})
+
+
+def _where_to_poll(request: Request, pending: Pending) -> str:
+    if request.method == "POST":
+        return f"/v1/surrogates/{pending.surrogate}/analyses/{pending.id}"
+    # The same request again, but held to its fit, so that a refit does not start it afresh.
+    url = request.url if pending.fit is None else request.url.include_query_params(fit=pending.fit)
+    return f"{url.path}?{url.query}" if url.query else url.path
+
+
+@router.get(
+    "/analyses/{id}",
+    response_class=Response,
+    responses={**MAY_BE_PENDING, 200: {"description": "The result.", "content": {"*/*": {}}}},
+)
+async def read_analysis(node: CurrentNode, name: Name, id: Id, wait: Wait = 30) -> Response:
+    """The result of slow work that a POST started. That request's `Location` leads here."""
+    return as_response(await analyses.wait_for(node, name, id, wait))

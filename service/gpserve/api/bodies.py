@@ -1,0 +1,74 @@
+"""JSON in and out."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import orjson
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+from starlette.responses import Response
+
+from gpserve.api.problems import explain
+from gpserve.errors import InvalidError, TooLargeError
+from gpserve.settings import Settings
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+# A body up to this size is read on the event loop, and a larger one in a thread.
+SMALL_BYTES = 32 * 1024
+
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+def parse_json(body: bytes, settings: Settings) -> Any:
+    """Parse a body. NaN gets through, so that what refuses it can name its row and column."""
+    if len(body) > SMALL_BYTES:
+        _refuse_bulk(body, settings)
+    try:
+        return pydantic_core.from_json(body, allow_inf_nan=True)
+    except ValueError as error:
+        raise InvalidError(f"The body is not valid JSON: {error}.") from error
+
+
+def _refuse_bulk(body: bytes, settings: Settings) -> None:
+    """Parsed, "[0]," takes thirty times its size. So count rows and values before parsing."""
+    max_rows = max(settings.max_batch_rows, settings.max_points)
+    # The rows of x, y and y_std; or the inputs and outputs of a definition, and their parts.
+    max_containers = 3 * (max_rows + settings.max_inputs + settings.max_outputs)
+    containers, values = _count(body)
+    if containers > max_containers or values > settings.max_request_values:
+        containers, values = _count(_STRINGS.sub(b"", body))  # names may hold brackets and commas
+    settings.enforce("max_request_values", values, "values in the body", "Split the request")
+    if containers > max_containers:
+        raise TooLargeError(
+            f"The body has {containers:,} rows, past the limits of {settings.max_points:,} points "
+            f"a prediction and {settings.max_batch_rows:,} rows a batch. Split the request, or "
+            "raise GPSERVE_MAX_POINTS or GPSERVE_MAX_BATCH_ROWS on the service."
+        )
+
+
+def _count(body: bytes) -> tuple[int, int]:
+    return body.count(b"[") + body.count(b"{"), body.count(b",")
+
+
+def read_json(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
+    """For a route that takes other formats too, and so reads its own body."""
+    try:
+        return schema.model_validate(parse_json(body, settings))
+    except ValidationError as error:
+        raise InvalidError(explain(error.errors(include_input=False))) from error
+
+
+def to_json(content: object) -> bytes:
+    """Write plain data, dataclasses and NumPy arrays. NaN and infinity become null."""
+    return orjson.dumps(
+        content, default=lambda strided: strided.tolist(), option=orjson.OPT_SERIALIZE_NUMPY
+    )
+
+
+def json_response(
+    content: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """An answer that skips pydantic, for arrays."""
+    return Response(to_json(content), status, headers, "application/json")

@@ -1,0 +1,99 @@
+"""The route for predictions, and its shortcut."""
+
+import re
+
+import orjson
+from fastapi import Request, Response
+from starlette.types import Scope, Send
+
+from gpserve import predictions
+from gpserve.api.access import Headers, reads_only
+from gpserve.api.bodies import SMALL_BYTES, read_json, to_json
+from gpserve.api.openapi import request_body
+from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, new_router
+from gpserve.catalog import Served
+from gpserve.node import Node
+from gpserve.rows import Matrix, as_matrix
+from gpserve.schemas.predictions import PredictionRequest, Predictions
+
+PATH = f"{SURROGATE}/predict"
+router = new_router(tag="Predictions")
+
+_PATH = re.compile(PATH.format(name="([^/]+)"))
+_QUERY = re.compile(rb"(?:fit=([1-9][0-9]{0,8}))?")
+_ANY_JSON = (b"*/*", b"application/json")
+_BLOCK_VALUES = 50_000
+
+
+@router.post(PATH, response_model=Predictions, openapi_extra=request_body(PredictionRequest))
+@reads_only
+async def predict(
+    node: CurrentNode, name: Name, request: Request, fit: FitNumber = None
+) -> Response:
+    """The mean, standard deviation and interval of each output at each point.
+
+    `mean` is the expectation, also under a transform. `std` covers a new evaluation, so it
+    includes fitted noise unless `include_noise` is false.
+    """
+    content = await _answer(node, name, fit, await request.body())
+    return Response(content, media_type="application/json")
+
+
+async def answer_directly(
+    node: Node, scope: Scope, headers: Headers, body: bytes, send: Send
+) -> bool:
+    """Answer a plain JSON prediction as `predict` would, but without FastAPI's routing.
+
+    That routing takes as long as a prediction at one point. False means: not such a request.
+    """
+    if not (
+        scope["method"] == "POST"
+        and (path := _PATH.fullmatch(scope["path"]))
+        and (query := _QUERY.fullmatch(scope["query_string"]))
+        and headers.get(b"content-type") == b"application/json"
+        and headers.get(b"accept", b"*/*") in _ANY_JSON
+    ):
+        return False
+    scope["route"] = router.routes[0]
+    content = await _answer(node, path[1], int(query[1]) if query[1] else None, body)
+    about = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
+    await send({"type": "http.response.start", "status": 200, "headers": about})
+    await send({"type": "http.response.body", "body": content})
+    return True
+
+
+async def _answer(node: Node, name: str, fit: int | None, body: bytes) -> bytes:
+    served = await node.catalog.served(name, fit)
+    if len(body) > SMALL_BYTES:
+        return await node.compute(lambda: _predict_in_blocks(served, *_read(node, served, body)))
+    x, request = _read(node, served, body)
+    if not predictions.is_quick(served, len(x), request):
+        return await node.compute(lambda: _predict_in_blocks(served, x, request))
+    predicted = predictions.predict(served, x, request)
+    content = to_json(predicted)
+    if b"null" in content:  # far cheaper than looking at each array
+        predictions.require_finite(predicted)
+    return content
+
+
+def _read(node: Node, served: Served, body: bytes) -> tuple[Matrix, PredictionRequest]:
+    request = read_json(PredictionRequest, body, node.settings)
+    predictions.check_size(node.settings, served, len(request.x), request)
+    return as_matrix(request.x, served.fitted.input_names, "x"), request
+
+
+def _predict_in_blocks(served: Served, x: Matrix, request: PredictionRequest) -> bytes:
+    predicted = predictions.predict(served, x, request)
+    predictions.require_finite(predicted)
+    outputs = {
+        name: {quantity: _written(values) for quantity, values in arrays.items()}
+        for name, arrays in predicted["outputs"].items()
+    }
+    return to_json({**predicted, "outputs": outputs})
+
+
+def _written(values: Matrix) -> orjson.Fragment:
+    """An array as JSON. orjson holds the interpreter, so other requests run between blocks."""
+    step = max(1, _BLOCK_VALUES * len(values) // values.size)
+    blocks = (to_json(values[at : at + step].copy())[1:-1] for at in range(0, len(values), step))
+    return orjson.Fragment(b"[%b]" % b",".join(blocks))

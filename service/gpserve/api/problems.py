@@ -1,0 +1,75 @@
+"""Errors as RFC 9457 problem documents."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gpserve.errors import InvalidError, ServiceError, UnauthorizedError
+from gpserve_engine.errors import EngineError
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+EXPECTED = (ServiceError, EngineError, RequestValidationError, HTTPException)
+
+
+async def handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and error.status_code == HTTPStatus.NOT_FOUND:
+        error = HTTPException(404, f"There is nothing at {request.url.path}. See /docs.")
+    return response_for(error)
+
+
+def response_for(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        title = HTTPStatus(error.status_code).phrase
+        return _problem(error.status_code, title, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        error = InvalidError(explain(error.errors(), skip=1))
+    elif isinstance(error, EngineError):
+        error = InvalidError(str(error))
+    elif not isinstance(error, ServiceError):
+        log.error("A request failed", exc_info=error)
+        error = ServiceError(
+            "The service failed. Its log has the details, under this X-Request-ID."
+        )
+    headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+    if isinstance(error, UnauthorizedError):
+        headers["WWW-Authenticate"] = 'Basic realm="gpserve", charset="UTF-8"'  # a browser asks
+    return _problem(error.status, error.title, str(error), headers)
+
+
+def _problem(status: int, title: str, detail: str, headers: Mapping[str, str] | None) -> Response:
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+
+
+def explain(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> str:
+    """Pydantic's errors as sentences. `skip` drops the start of each place, such as "body"."""
+    sentences = dict.fromkeys(_sentence(error, error["loc"][skip:]) for error in errors[:5])
+    return " ".join(sentences)
+
+
+def _sentence(error: Mapping[str, Any], place: Sequence[str | int]) -> str:
+    # Pydantic also names each alternative of a union that it tried: "literal['auto']", "float".
+    steps = [step for step in place if not _is_type_label(step)] or place[-1:]
+    where = "".join(f"[{s}]" if isinstance(s, int) else f".{s[:200]}" for s in steps)
+    where = where.removeprefix(".") or "The body"
+    if error["type"] == "extra_forbidden":
+        return f"{where} is not a known field; /docs lists them."
+    if error["type"] == "missing":
+        return f"{where} is required."
+    if error["type"] in ("model_type", "model_attributes_type"):
+        return f"{where}: should be a JSON object."
+    return f"{where}: {error['msg'].removeprefix('Value error, ').removeprefix('Input ')[:400]}."
+
+
+def _is_type_label(step: str | int) -> bool:
+    labels = ("literal[", "list[", "function-", "constrained-")
+    return isinstance(step, str) and (step.startswith(labels) or step in ("float", "ShiftedLog"))

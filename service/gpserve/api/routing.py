@@ -1,0 +1,88 @@
+"""What routes are made of: the router, and the parameters that many share."""
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response, params
+from fastapi.routing import APIRoute
+
+from gpserve.api.bodies import SMALL_BYTES, parse_json
+from gpserve.node import Node
+from gpserve.schemas.base import MAX_INTEGER
+
+SURROGATE = "/v1/surrogates/{name}"
+
+
+def new_router(prefix: str = "", *, tag: str | None = None, **options: Any) -> APIRouter:
+    """A router whose routes read JSON bodies within the limits."""
+    tags: list[Any] = [tag] if tag else []
+    return APIRouter(prefix=prefix, tags=tags, route_class=_Route, **options)
+
+
+class _Route(APIRoute):
+    """Takes a body for JSON whatever its Content-Type says, so that `curl -d` works.
+
+    That is safe from forms on other sites, because `access` refuses a foreign Origin.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
+            return handle
+
+        async def handle_json(request: Request) -> Response:
+            node, body = await _node(request), await request.body()
+            parse = partial(parse_json, body or b"{}", node.settings)
+            data = parse() if len(body) <= SMALL_BYTES else await node.compute(parse)
+            return await handle(_ParsedRequest(request, data))
+
+        return handle_json
+
+
+class _ParsedRequest(Request):
+    """A request as FastAPI needs to see it to use JSON that is already parsed."""
+
+    def __init__(self, request: Request, data: Any) -> None:
+        headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._original, self._data = request, data
+
+    async def body(self) -> bytes:
+        return await self._original.body() or b"{}"
+
+    async def json(self) -> Any:
+        return self._data
+
+
+async def _node(request: Request) -> Node:
+    node: Node = request.app.state.node
+    return node
+
+
+CurrentNode = Annotated[Node, Depends(_node)]
+Name = Annotated[
+    str, Path(description="The surrogate's name.", openapi_examples={"beam": {"value": "beam"}})
+]
+Id = Annotated[int, Path(ge=1, le=MAX_INTEGER, openapi_examples={"first": {"value": 1}})]
+FitNumber = Annotated[
+    int | None,
+    Query(
+        ge=1,
+        le=MAX_INTEGER,
+        description="The fit to use. By default the pinned one, else the newest that succeeded.",
+    ),
+]
+Wait = Annotated[
+    float, Query(ge=0, le=300, description="The seconds to wait for the work to end, at most.")
+]
+Offset = Annotated[int, Query(ge=0, le=MAX_INTEGER, description="How many items to skip.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=255,
+        description="Any unique text. A request repeated with the same key takes effect once.",
+    ),
+]

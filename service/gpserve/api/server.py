@@ -1,0 +1,74 @@
+"""Serve the application with uvicorn."""
+
+import gc
+import logging
+import socket
+import sys
+from contextlib import closing
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from gpserve import demo
+from gpserve.api.access import refuse_open_network
+from gpserve.api.app import create_app
+from gpserve.errors import StartupError
+from gpserve.node import Node, open_node
+from gpserve.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    """Answer requests until SIGINT or SIGTERM."""
+    refuse_open_network(settings)
+    threadpool_limits(1)  # predictions share out the cores better than their linear algebra does
+    sys.setswitchinterval(0.001)  # the longest that a busy thread keeps the event loop waiting
+    with closing(_bind(settings)) as listener, open_node(settings) as node:
+        _Server(node).run([listener])
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Take the port before anything else is done. Nothing connects until the service is ready."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    if sys.platform != "win32":
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        raise StartupError(
+            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. "
+            "Choose another with --host or --port."
+        ) from error
+    return listener
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        config = uvicorn.Config(
+            create_app(node),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
+            timeout_graceful_shutdown=20,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._node.settings.demo:
+            await demo.ensure(self._node)
+        gc.freeze()  # or each full collection would walk all that was imported, for 100 ms
+        await super().startup(sockets)
+        for listener in sockets or ():
+            host, port = listener.getsockname()[:2]
+            log.info("Serving at http://%s:%d", f"[{host}]" if ":" in host else host, port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._node.waiters.dismiss()
+        await super().shutdown(sockets)

@@ -1,0 +1,5 @@
+"""The UM-Bridge protocol."""
+
+from gpserve.api.routing import new_router
+
+router = new_router(tag="UM-Bridge")

@@ -1,0 +1,163 @@
+"""Run one task in a process of its own, which can be killed and can crash without harm."""
+
+import dataclasses
+import logging
+import multiprocessing
+import os
+import pkgutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
+
+from gpserve import logs, tasks
+from gpserve.errors import InvalidError, ServiceError
+from gpserve.settings import Settings
+from gpserve.tasks import File, Task, Work
+from gpserve_engine.errors import EngineError
+
+log = logging.getLogger(__name__)
+
+# A fork of a clean, preloaded process starts in 30 ms. Windows can only spawn, in a second.
+if sys.platform == "win32":
+    _context = multiprocessing.get_context("spawn")
+else:
+    _context = multiprocessing.get_context("forkserver")
+
+_SECONDS_BETWEEN_REPORTS = 0.05
+
+
+@dataclass(frozen=True)
+class Report:
+    fraction: float
+    stage: str | None
+
+
+@dataclass(frozen=True)
+class Crash:
+    """The process ended without an answer."""
+
+    exit_code: int | None
+
+    def __str__(self) -> str:
+        if self.exit_code is not None and self.exit_code < 0:
+            return f"was ended by signal {-self.exit_code}"
+        return f"exited with code {self.exit_code}"
+
+
+Outcome = File | ServiceError | Crash
+
+
+def name_of(task: Task) -> str:
+    """The name under which a task is stored, such as "fit:fit_surrogate"."""
+    package, _, module = task.__module__.partition(f"{tasks.__name__}.")
+    if package or not task.__qualname__.isidentifier():
+        raise TypeError(f"{task!r} is not a function at the top of a module in gpserve.tasks")
+    return f"{module}:{task.__qualname__}"
+
+
+def warm_up() -> None:
+    """Start the process that children are forked from, and wait until it has loaded the tasks."""
+    modules = [module.name for module in pkgutil.iter_modules(tasks.__path__, "gpserve.tasks.")]
+    # Each child imports the script that started its parent, which in turn imports gpserve.cli.
+    _context.set_forkserver_preload([__name__, "gpserve.cli", *modules])
+    process = _context.Process(daemon=True)
+    process.start()
+    process.join()
+    process.close()
+
+
+@dataclass(frozen=True)
+class Child:
+    process: BaseProcess
+    pipe: Connection
+
+    def receive(self, timeout: float) -> Report | Outcome | None:
+        """The next message, or None if there is none in time."""
+        try:
+            return self.pipe.recv() if self.pipe.poll(timeout) else None
+        except (EOFError, OSError):
+            self.process.join(5)
+            return Crash(self.process.exitcode)
+
+
+@contextmanager
+def running(task: str, work: Work, settings: Settings, threads: int) -> Iterator[Child]:
+    """Start a task. When the block ends, so has its process."""
+    ours, theirs = _context.Pipe(duplex=False)
+    process = _context.Process(
+        target=_main, args=(theirs, task, work, settings, threads), daemon=True
+    )
+    with ours:
+        with theirs:
+            process.start()
+        try:
+            yield Child(process, ours)
+        finally:
+            process.kill()
+            process.join()
+            process.close()
+
+
+def _main(pipe: Connection, task: str, work: Work, settings: Settings, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    logs.configure(settings)
+    if sys.platform != "win32":
+        os.nice(settings.job_niceness)
+    threadpool_limits(threads)
+    pipe.send(_perform(task, dataclasses.replace(work, progress=_Reporter(pipe))))
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _perform(task: str, work: Work) -> File | ServiceError:
+    try:
+        result = pkgutil.resolve_name(f"{tasks.__name__}.{task}")(work)
+        if isinstance(result, File):
+            return result
+        content = orjson.dumps(result, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+        return File(content, "application/json")
+    except ServiceError as error:
+        return error
+    except EngineError as error:
+        return InvalidError(str(error))
+    except Exception as error:
+        log.exception("Task failed", extra={"task": task, "surrogate": work.definition.name})
+        return ServiceError(
+            f"The work ended with an unexpected {type(error).__name__}. "
+            "The worker's log has the details."
+        )
+
+
+def _plain(value: Any) -> Any:
+    """What orjson cannot write by itself: a schema, or an array that is not contiguous."""
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()
+
+
+@dataclass
+class _Reporter:
+    """Passes progress on, but no more often than is of use."""
+
+    pipe: Connection
+    sent_at: float = 0.0
+    stage: str | None = None
+
+    def __call__(self, fraction: float, stage: str | None = None, /) -> None:
+        if stage != self.stage or time.monotonic() - self.sent_at > _SECONDS_BETWEEN_REPORTS:
+            self.sent_at, self.stage = time.monotonic(), stage
+            self.pipe.send(Report(min(max(float(fraction), 0.0), 1.0), stage))

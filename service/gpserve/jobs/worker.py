@@ -1,0 +1,92 @@
+"""The receiving end of the queues. DBOS is a singleton, so a process has at most one."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import error as dbos_errors
+
+from gpserve.jobs import child
+from gpserve.jobs.queue import APPLICATION, APPLICATION_VERSION, WORKFLOW, Queue, slots
+from gpserve.jobs.recovery import Sweeper, new_identity
+from gpserve.jobs.runner import Runner
+from gpserve.settings import Settings
+from gpserve.storage.database import Database, create_engine
+from gpserve.storage.jobs import Job
+
+log = logging.getLogger(__name__)
+
+# Only work from other nodes waits for a poll; this node's own wakes the queue.
+_POLL_SECONDS = 0.3
+_STOP_PATIENCE_SECONDS = 10
+
+
+def wake(queue: str) -> None:
+    """Have this process look at a queue now, if it has a worker."""
+    with suppress(dbos_errors.DBOSException):
+        DBOS.wake_queue(queue)
+
+
+@contextmanager
+def working(
+    database: Database, queue: Queue, settings: Settings, on_end: Callable[[Job], None]
+) -> Iterator[None]:
+    """Run jobs for the length of the block. Those unfinished at its end go back to the queue."""
+    stopping = threading.Event()
+    runner = Runner(database, settings, stopping)
+    busy: set[threading.Thread] = set()
+
+    def run_job(table_name: str, job_id: int) -> None:
+        job = Job(table_name, job_id)
+        busy.add(threading.current_thread())
+        try:
+            runner.run(job)
+        finally:
+            busy.discard(threading.current_thread())
+        on_end(job)
+        # DBOS frees the slot just after we return, and does not look for more work by itself.
+        for name in slots(settings):
+            threading.Timer(0.02, wake, [name]).start()
+
+    # The runner counts attempts and may run twice, so DBOS need neither limit nor checkpoint it.
+    DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)(run_job)
+
+    threading.Thread(target=child.warm_up, name="warm-up", daemon=True).start()
+    sweeper = Sweeper(database, queue, settings, new_identity())
+    sweeper.beat()
+    for name, count in slots(settings).items():
+        queue.client.register_queue(
+            name, worker_concurrency=count, polling_interval_sec=_POLL_SECONDS
+        )
+    engine = create_engine(database.url)  # a pool of its own, which requests cannot exhaust
+    DBOS(
+        config={
+            "name": APPLICATION,
+            "application_version": APPLICATION_VERSION,
+            "executor_id": sweeper.identity.id,
+            "system_database_url": database.url.render_as_string(),
+            "system_database_engine": engine,
+            "serializer": DBOSPortableJSONSerializer(),
+            "use_listen_notify": False,
+            "run_migrations": False,
+            "notification_listener_polling_interval_sec": 0.25,  # its thread holds up a stop
+            "log_level": "WARNING",
+        }
+    )
+    DBOS.launch()
+    sweeping = threading.Thread(target=sweeper.run, args=[stopping], name="sweeper", daemon=True)
+    sweeping.start()
+    log.info("Worker started", extra={"worker": sweeper.identity.id})
+    try:
+        yield
+    finally:
+        stopping.set()
+        sweeping.join(_STOP_PATIENCE_SECONDS)
+        DBOS.destroy(destroy_registry=True)
+        for thread in list(busy):
+            thread.join(_STOP_PATIENCE_SECONDS)
+        sweeper.resign()
+        engine.dispose()
+        log.info("Worker stopped")

@@ -1,0 +1,124 @@
+"""Rows of numbers: from the lists and objects of a request to arrays."""
+
+import math
+import reprlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpserve.errors import InvalidError
+
+Matrix = NDArray[np.float64]
+
+# NumPy holds the interpreter while it reads lists, so other requests get a turn between blocks.
+_BLOCK_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Runs to be stored. NaN in `y` is a failed run, and in `y_std` a noise that is not known."""
+
+    x: Matrix  # (n, inputs)
+    y: Matrix  # (n, outputs)
+    y_std: Matrix | None = None  # (n, outputs)
+    labels: Sequence[str | None] | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Stored runs, in order of their ids. NaN means what it does in a `Batch`."""
+
+    ids: NDArray[np.int64]  # (n,)
+    x: Matrix  # (n, inputs)
+    y: Matrix  # (n, outputs)
+    y_std: Matrix  # (n, outputs)
+    labels: Sequence[str | None]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def as_matrix(rows: list[Any], names: Sequence[str], field: str, *, gaps: bool = False) -> Matrix:
+    """Read rows that are arrays in the order of `names`, or objects keyed by them.
+
+    With `gaps`, null and NaN are allowed and give NaN. An error names the row and the column.
+    """
+    if len(rows) <= _BLOCK_ROWS:
+        return _read_block(rows, 0, names, field, gaps)
+    return np.concatenate(
+        [
+            _read_block(rows[start : start + _BLOCK_ROWS], start, names, field, gaps)
+            for start in range(0, len(rows), _BLOCK_ROWS)
+        ]
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names for a message; a long list is cut short."""
+    shown = ", ".join(map(repr, names[:12]))
+    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
+
+
+def _read_block(
+    rows: list[Any], start: int, names: Sequence[str], field: str, gaps: bool
+) -> Matrix:
+    if not _is_plain(rows, len(names)):
+        rows = [
+            _read_row(row, names, f"{field}[{index}]", gaps)
+            for index, row in enumerate(rows, start)
+        ]
+    return np.array(rows, dtype=np.float64)
+
+
+def _is_plain(rows: list[Any], width: int) -> bool:
+    """Whether all rows are full arrays of finite floats, with no Python loop over the cells."""
+    return (
+        set(map(type, rows)) == {list}
+        and set(map(len, rows)) == {width}
+        and set(map(type, chain.from_iterable(rows))) == {float}
+        and math.isfinite(sum(chain.from_iterable(rows)))
+    )
+
+
+def _read_row(row: object, names: Sequence[str], where: str, gaps: bool) -> list[float]:
+    if row is None and gaps:
+        return [math.nan] * len(names)
+    if isinstance(row, dict):
+        row = _in_declared_order(row, names, where)
+    if not isinstance(row, list):
+        raise InvalidError(
+            f"Row {where} is {reprlib.repr(row)}. Each row must be an array or an object, "
+            f"with a value for each of {listed(names)}."
+        )
+    if len(row) != len(names):
+        raise InvalidError(
+            f"Row {where} has {len(row)} values, but needs {len(names)}: {listed(names)}."
+        )
+    return [_read_cell(cell, name, where, gaps) for cell, name in zip(row, names, strict=True)]
+
+
+def _in_declared_order(row: dict[str, Any], names: Sequence[str], where: str) -> list[Any]:
+    if unknown := row.keys() - names:
+        raise InvalidError(
+            f"Row {where} has the unknown name {reprlib.repr(min(unknown))}. "
+            f"The names are {listed(names)}."
+        )
+    if len(row) < len(names):
+        missing = [name for name in names if name not in row]
+        raise InvalidError(f"Row {where} has no value for {listed(missing)}.")
+    return [row[name] for name in names]
+
+
+def _read_cell(cell: Any, name: str, where: str, gaps: bool) -> float:
+    if type(cell) in (float, int) and abs(cell) <= sys.float_info.max:
+        return float(cell)
+    if gaps and (cell is None or cell != cell):
+        return math.nan
+    shown = "null" if cell is None else "NaN" if cell != cell else reprlib.repr(cell)
+    allowed = "a finite number or null" if gaps else "a finite number"
+    raise InvalidError(f"Row {where}, column {name!r}, is {shown}. It must be {allowed}.")

@@ -1,0 +1,82 @@
+"""What all bodies have in common."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
+
+# The largest whole number that every database column holds.
+MAX_INTEGER = 2**31 - 1
+
+Number = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
+Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
+
+
+class Request(BaseModel):
+    """A body that a caller sends: no unknown field, no NaN, and no "1" in place of 1."""
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, data: object) -> object:
+        # Otherwise a million unknown fields would cost a million errors.
+        if isinstance(data, dict) and len(data) > 100:
+            raise ValueError(f"{len(data):,} fields are far more than this object has")
+        return data
+
+
+class Answer(BaseModel):
+    """A body that the service sends."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    """The `model_config` that shows these bodies in the OpenAPI document."""
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+def _rows_schema(cell: dict[str, Any]) -> WithJsonSchema:
+    row = [{"type": "array", "items": cell}, {"type": "object", "additionalProperties": cell}]
+    return WithJsonSchema({"type": "array", "minItems": 1, "items": {"anyOf": row}})
+
+
+# Cells are checked by `gpserve.rows.as_matrix`, which knows the names of the columns.
+Rows = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": "number"})]
+RowsWithGaps = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": ["number", "null"]})]
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    """Raise a ValueError that names the first name given twice."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"the name {name!r} is used {count} times; each needs its own")
+
+
+class Problem(Answer):
+    """An error, as RFC 9457 describes it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    """The cause and the remedy."""
+
+
+class Accepted(Answer):
+    """Work that goes on. Poll `location` for its result."""
+
+    state: str
+    progress: float
+    stage: str | None
+    fit: int | None
+    location: str
+
+
+class Health(Answer):
+    status: str
+    version: str

@@ -1,0 +1,99 @@
+"""The distribution of an input. Every parameter describes the variable itself, in its units."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from gpserve.schemas.base import Request
+
+
+class _Bounded(Request):
+    lower: float
+    upper: float
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        if not 0 < self.upper - self.lower < float("inf"):
+            raise ValueError(
+                f"lower ({self.lower}) must be below upper ({self.upper}), by a finite amount"
+            )
+        return self
+
+
+class Normal(Request):
+    type: Literal["normal"]
+    mean: float
+    std: PositiveFloat
+
+
+class Uniform(_Bounded):
+    type: Literal["uniform"]
+
+
+class Lognormal(Request):
+    """`mean` and `std` are those of the variable, not of its logarithm."""
+
+    type: Literal["lognormal"]
+    mean: PositiveFloat
+    std: PositiveFloat
+
+
+class Loguniform(_Bounded):
+    type: Literal["loguniform"]
+    lower: PositiveFloat
+    upper: PositiveFloat
+
+
+class Triangular(_Bounded):
+    type: Literal["triangular"]
+    mode: float
+
+    @model_validator(mode="after")
+    def _mode_is_inside(self) -> Self:
+        if not self.lower <= self.mode <= self.upper:
+            raise ValueError(f"mode ({self.mode}) must lie between lower and upper")
+        return self
+
+
+class TruncatedNormal(_Bounded):
+    """A normal distribution of this `mean` and `std`, then cut at `lower` and `upper`."""
+
+    type: Literal["truncated_normal"]
+    mean: float
+    std: PositiveFloat
+
+
+class Gumbel(Request):
+    """The distribution of largest values, by its own `mean` and `std`."""
+
+    type: Literal["gumbel"]
+    mean: float
+    std: PositiveFloat
+
+
+class Weibull(Request):
+    type: Literal["weibull"]
+    shape: PositiveFloat
+    scale: PositiveFloat
+
+
+class Beta(_Bounded):
+    type: Literal["beta"]
+    alpha: PositiveFloat
+    beta: PositiveFloat
+    lower: float = 0.0
+    upper: float = 1.0
+
+
+Distribution = Annotated[
+    Normal
+    | Uniform
+    | Lognormal
+    | Loguniform
+    | Triangular
+    | TruncatedNormal
+    | Gumbel
+    | Weibull
+    | Beta,
+    Field(discriminator="type"),
+]

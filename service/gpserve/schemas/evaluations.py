@@ -1,0 +1,50 @@
+"""Evaluations: the runs of a simulator."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gpserve.schemas.base import Answer, Request, Rows, RowsWithGaps, examples
+
+Split = Literal["train", "test"]
+Label = Annotated[str, Field(max_length=500)]
+
+
+class NewEvaluations(Request):
+    """A batch of runs. A row is an array in declared order, or an object keyed by name."""
+
+    model_config = examples({"x": [[0.0, 0.0, 0.0]], "y": [[9.16666667]], "labels": ["nominal"]})
+
+    x: Rows
+    y: RowsWithGaps
+    """null marks an output that the run failed to give."""
+    y_std: RowsWithGaps | None = None
+    """The known standard deviation of the noise on each value of `y`, in the same unit."""
+    labels: Annotated[list[Label | None], Field(fail_fast=True)] | None = None
+    """Your own name for each run."""
+
+
+class Added(Answer):
+    added: int
+    """Rows stored by this request, failed runs included."""
+    total: int
+    """Rows now in this split."""
+    first_id: int
+    """The id of the first row stored. The others follow it without a gap."""
+
+
+class Evaluation(Answer):
+    id: int
+    split: Split
+    x: list[float]
+    y: list[float | None]
+    y_std: list[float | None] | None
+    label: str | None
+    withdrawn: bool
+    created_at: datetime
+
+
+class EvaluationPage(Answer):
+    total: int
+    items: list[Evaluation]

@@ -1,0 +1,114 @@
+"""A surrogate: its name, its inputs and its outputs."""
+
+import re
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from gpserve.schemas.base import Answer, Number, Request, examples, require_distinct
+from gpserve.schemas.distributions import Distribution
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+
+
+def _visible(name: str) -> str:
+    if not name.strip():
+        raise ValueError("a name cannot be blank")
+    if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", name):
+        raise ValueError("a name cannot hold control characters")
+    return name
+
+
+VariableName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_visible)]
+Unit = Annotated[str, Field(max_length=64)]
+Description = Annotated[str, Field(max_length=10_000)]
+
+
+class Input(Request):
+    name: VariableName
+    unit: Unit | None = None
+    distribution: Distribution | None = None
+    """Without one, the input is taken as uniform over the range of its data."""
+
+
+class Output(Request):
+    name: VariableName
+    unit: Unit | None = None
+
+
+class Definition(Request):
+    """What a surrogate stands for."""
+
+    model_config = examples(
+        {
+            "name": "bracket",
+            "inputs": [
+                {
+                    "name": "load",
+                    "unit": "kN",
+                    "distribution": {"type": "normal", "mean": 5.0, "std": 0.5},
+                },
+                {"name": "thickness", "unit": "mm"},
+            ],
+            "outputs": [{"name": "stress", "unit": "MPa"}],
+        }
+    )
+
+    name: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+    """Up to 64 letters, digits, dots, hyphens and underscores."""
+    description: Description | None = None
+    inputs: Annotated[list[Input], Field(min_length=1, fail_fast=True)]
+    outputs: Annotated[list[Output], Field(min_length=1, fail_fast=True)]
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        # A table holds inputs and outputs side by side, so they share one set of names.
+        require_distinct([*self.input_names, *self.output_names])
+        return self
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.inputs)
+
+    @cached_property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.outputs)
+
+
+class SurrogateChanges(Request):
+    """Only what is given changes, and null clears it. Inputs and outputs are matched by name."""
+
+    model_config = examples({"description": "Cantilever beam", "default_fit": 1})
+
+    description: Description | None = None
+    inputs: list[Input] = Field([], fail_fast=True)
+    outputs: list[Output] = Field([], fail_fast=True)
+    default_fit: Number | None = None
+    """Pins the fit that is served. With null, the newest fit that succeeded is served."""
+
+
+class EvaluationCounts(Answer):
+    train: int
+    test: int
+
+
+class Surrogate(Answer):
+    name: str
+    description: str | None
+    inputs: list[Input]
+    outputs: list[Output]
+    evaluations: EvaluationCounts
+    default_fit: int | None
+    """The pinned fit, if there is one."""
+    served_fit: int | None
+    """The fit that answers by default: the pinned one, else the newest that succeeded."""
+    latest_fit: int | None
+    """The newest fit, whatever its state."""
+    created_at: datetime
+
+
+class SurrogateList(Answer):
+    total: int
+    items: list[Surrogate]

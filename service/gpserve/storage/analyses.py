@@ -1,0 +1,83 @@
+"""Queries on analyses."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from gpserve.errors import NotFoundError
+from gpserve.storage.database import now
+from gpserve.storage.jobs import Job
+from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.storage.tables import analyses as table
+
+# An ended analysis stays at least this long, so that those who wait for it find it.
+_GRACE_SECONDS = 60
+# A failure that the request did not cause is reported for this long; then it is tried afresh.
+_RETRY_SECONDS = 10
+
+_WORTH_RETRYING = (table.c.error_status >= 500) & (table.c.ended_at < now() - _RETRY_SECONDS)
+
+
+def job(analysis_id: int) -> Job:
+    return Job(table.name, analysis_id)
+
+
+def find(connection: sa.Connection, surrogate: StoredSurrogate, key: str) -> int | None:
+    statement = sa.select(table.c.id).where(_has_key(surrogate, key))
+    found: int | None = connection.scalar(statement.where(_WORTH_RETRYING.is_not(True)))
+    return found
+
+
+def insert(connection: sa.Connection, surrogate: StoredSurrogate, key: str, **values: Any) -> int:
+    """Store a queued analysis, in place of any failed one. Needs the surrogate's lock."""
+    connection.execute(sa.delete(table).where(_has_key(surrogate, key)))
+    statement = sa.insert(table).values(
+        surrogate_id=surrogate.id, key=key, state="queued", created_at=now(), **values
+    )
+    analysis_id: int = connection.execute(statement.returning(table.c.id)).scalar_one()
+    return analysis_id
+
+
+def _has_key(surrogate: StoredSurrogate, key: str) -> sa.ColumnElement[bool]:
+    return (table.c.surrogate_id == surrogate.id) & (table.c.key == key)
+
+
+def row(connection: sa.Connection, analysis_id: int) -> sa.Row[Any]:
+    return connection.execute(sa.select(table).where(table.c.id == analysis_id)).one()
+
+
+def get(connection: sa.Connection, surrogate: StoredSurrogate, analysis_id: int) -> sa.Row[Any]:
+    statement = sa.select(table).where(
+        table.c.surrogate_id == surrogate.id, table.c.id == analysis_id
+    )
+    if (found := connection.execute(statement).first()) is None:
+        raise NotFoundError(
+            f"Surrogate {surrogate.name!r} keeps no analysis {analysis_id}. "
+            "Repeat the request that started it."
+        )
+    return found
+
+
+def surplus(connection: sa.Connection, max_count: int, max_bytes: int) -> list[int]:
+    """The oldest ended analyses, without which the rest are within the bounds."""
+    newest_first = (table.c.ended_at.desc(), table.c.id.desc())
+    ranked = (
+        sa.select(
+            table.c.id,
+            table.c.ended_at,
+            sa.func.row_number().over(order_by=newest_first).label("place"),
+            sa.func.sum(table.c.size).over(order_by=newest_first).label("total"),
+        )
+        .where(table.c.state.in_(("succeeded", "failed")))
+        .subquery()
+    )
+    statement = (
+        sa.select(ranked.c.id)
+        .where((ranked.c.place > max_count) | (ranked.c.total > max_bytes))
+        .where(ranked.c.ended_at < now() - _GRACE_SECONDS)
+    )
+    return list(connection.scalars(statement.limit(10_000)))
+
+
+def delete(connection: sa.Connection, ids: list[int]) -> None:
+    connection.execute(sa.delete(table).where(table.c.id.in_(ids)))

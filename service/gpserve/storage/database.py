@@ -1,0 +1,159 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from gpserve.errors import StartupError, UnavailableError
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 30
+_POSTGRES_DISK_FULL = "53100"
+
+
+class now(FunctionElement[float]):
+    """Seconds since 1970 on the database's clock, the only one that all nodes share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(now, "postgresql")
+def _postgres_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that takes an ON CONFLICT clause."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def parse_url(text: str) -> sa.URL:
+    """The address of a database that gpserve can use."""
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise StartupError(
+        "The database must be a file, as in sqlite:///gpserve.db or sqlite:////srv/gpserve.db, "
+        "or a server, as in postgresql://USER:PASSWORD@HOST/NAME."
+    )
+
+
+def create_engine(url: sa.URL) -> sa.Engine:
+    """A pool of connections that wait their turn and commit durably."""
+    on_sqlite = url.drivername == "sqlite"
+    engine = sa.create_engine(
+        url,
+        json_serializer=_to_json,
+        json_deserializer=orjson.loads,
+        hide_parameters=True,
+        pool_size=8,
+        max_overflow=8,
+        pool_timeout=_PATIENCE_SECONDS,
+        pool_pre_ping=not on_sqlite,
+        connect_args={"timeout": _PATIENCE_SECONDS} if on_sqlite else {"connect_timeout": 5},
+    )
+    if on_sqlite:
+        sa.event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _to_json(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = "IMMEDIATE"  # for the transactions that DBOS opens
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+
+class Database:
+    """Hands out transactions. A failure of the database itself becomes an `UnavailableError`."""
+
+    def __init__(self, url: str) -> None:
+        self.url = parse_url(url)
+        self.engine = create_engine(self.url)
+        self.is_sqlite = self.url.drivername == "sqlite"
+        # SQLite's writers sleep and try again, which starves some. Ours queue here instead.
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A consistent view, which never waits for a writer."""
+        with _reporting_failures(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+            connection.commit()  # a rollback would make psycopg drop its prepared statements
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends, or has left no trace."""
+        with self._turn(), _reporting_failures(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._writer.acquire(timeout=_PATIENCE_SECONDS):
+            raise UnavailableError("The database is busy with other writes. Try again.")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    def ping(self) -> None:
+        with self.read() as connection:
+            connection.execute(sa.select(1))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+@contextmanager
+def _reporting_failures() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.TimeoutError as error:
+        raise UnavailableError("All connections to the database are busy. Try again.") from error
+    except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+        log.warning("The database failed: %s", error.orig)
+        if _cannot_write(error.orig):
+            raise UnavailableError(
+                "The database could not write; its disk may be full. Free some space and try again."
+            ) from error
+        raise UnavailableError("The database is not available. Try again.") from error
+
+
+def _cannot_write(error: BaseException | None) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+    return getattr(error, "sqlstate", None) == _POSTGRES_DISK_FULL

@@ -1,0 +1,109 @@
+"""Queries on surrogates."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from gpserve.errors import NotFoundError
+from gpserve.schemas.surrogates import NAME_PATTERN, Definition, EvaluationCounts, Surrogate
+from gpserve.storage.database import now, upsert
+from gpserve.storage.tables import evaluations, fits, surrogates
+
+
+@dataclass(frozen=True)
+class StoredSurrogate:
+    id: int
+    definition: Definition
+    default_fit: int | None
+    revision: int
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+
+def insert(connection: sa.Connection, definition: Definition) -> bool:
+    """Store a new surrogate. False means that its name is taken."""
+    statement = (
+        upsert(connection, surrogates)
+        .values(name=definition.name, definition=definition.model_dump(), created_at=now())
+        .on_conflict_do_nothing()
+        .returning(surrogates.c.id)
+    )
+    return connection.scalar(statement) is not None
+
+
+_BY_NAME = sa.select(surrogates).where(surrogates.c.name == sa.bindparam("name"))
+_BY_NAME_LOCKED = _BY_NAME.with_for_update()
+
+
+def get(connection: sa.Connection, name: str, *, lock: bool = False) -> StoredSurrogate:
+    """With `lock`, other writers to this surrogate wait until the transaction ends."""
+    row = None
+    if re.fullmatch(NAME_PATTERN, name):
+        row = connection.execute(_BY_NAME_LOCKED if lock else _BY_NAME, {"name": name}).first()
+    if row is None:
+        raise NotFoundError(
+            f"There is no surrogate named {name[:100]!r}. GET /v1/surrogates lists them."
+        )
+    return _stored(row)
+
+
+def get_by_id(connection: sa.Connection, surrogate_id: int) -> StoredSurrogate:
+    statement = sa.select(surrogates).where(surrogates.c.id == surrogate_id)
+    return _stored(connection.execute(statement).one())
+
+
+def _stored(row: sa.Row[Any]) -> StoredSurrogate:
+    definition = Definition.model_validate(row.definition)
+    return StoredSurrogate(row.id, definition, row.default_fit, row.revision)
+
+
+def update(connection: sa.Connection, surrogate_id: int, **values: Any) -> None:
+    connection.execute(sa.update(surrogates).where(surrogates.c.id == surrogate_id).values(values))
+
+
+def delete(connection: sa.Connection, surrogate_id: int) -> None:
+    """Delete a surrogate and, through the foreign keys, all that belongs to it."""
+    connection.execute(sa.delete(surrogates).where(surrogates.c.id == surrogate_id))
+
+
+def _rows_in(split: str) -> sa.Label[int]:
+    return (
+        sa.select(sa.func.count())
+        .where(evaluations.c.surrogate_id == surrogates.c.id, evaluations.c.split == split)
+        .where(evaluations.c.withdrawn_in.is_(None))
+        .label(split)
+    )
+
+
+_NEWEST_FIT = sa.select(sa.func.max(fits.c.number)).where(fits.c.surrogate_id == surrogates.c.id)
+_OVERVIEW = sa.select(
+    surrogates,
+    _rows_in("train"),
+    _rows_in("test"),
+    _NEWEST_FIT.label("latest_fit"),
+    _NEWEST_FIT.where(fits.c.state == "succeeded").label("newest_success"),
+)
+
+
+def describe(connection: sa.Connection, surrogate_id: int) -> Surrogate:
+    return _described(connection.execute(_OVERVIEW.where(surrogates.c.id == surrogate_id)).one())
+
+
+def describe_all(connection: sa.Connection) -> list[Surrogate]:
+    """In order of name. Sorted here, because the databases' collations differ."""
+    return sorted(map(_described, connection.execute(_OVERVIEW)), key=lambda s: s.name.lower())
+
+
+def _described(row: sa.Row[Any]) -> Surrogate:
+    return Surrogate(
+        **row.definition,
+        evaluations=EvaluationCounts(train=row.train, test=row.test),
+        default_fit=row.default_fit,
+        served_fit=row.default_fit or row.newest_success,
+        latest_fit=row.latest_fit,
+        created_at=row.created_at,
+    )

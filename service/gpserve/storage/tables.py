@@ -1,0 +1,148 @@
+"""The tables. A change here needs a migration; a test compares the two.
+
+Times are seconds since 1970 on the database's clock (`database.now`). On SQLite, DBOS keeps its
+own tables in the same file without a prefix, so their names are not available here.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+ACTIVE = ("queued", "running")
+
+_Json = sa.JSON(none_as_null=True)
+# SQLite counts a key up by itself only if its type is spelt INTEGER.
+_Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _owner(**options: Any) -> sa.Column[int]:
+    owner = sa.ForeignKey("surrogates.id", ondelete="CASCADE")
+    return sa.Column("surrogate_id", _Key, owner, nullable=False, **options)
+
+
+def _job_columns() -> list[sa.Column[Any]]:
+    """What the workers need of anything that they run."""
+    return [
+        sa.Column("id", _Key, primary_key=True),
+        _owner(),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("progress", sa.Double, nullable=False, server_default="0"),
+        sa.Column("stage", sa.Text),
+        sa.Column("error", sa.Text),
+        sa.Column("error_status", sa.Integer),
+        sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
+        # Only the attempt that holds the claim may report progress or a result.
+        sa.Column("claim", sa.Text),
+        sa.Column("seconds", sa.Double),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("started_at", sa.Double),
+        sa.Column("ended_at", sa.Double),
+    ]
+
+
+# Ids are never used twice (`sqlite_autoincrement`), so a cached model or a job in flight cannot
+# be taken for one of a surrogate that was deleted and made again.
+surrogates = sa.Table(
+    "surrogates",
+    metadata,
+    sa.Column("id", _Key, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("definition", _Json, nullable=False),
+    sa.Column("default_fit", sa.Integer),
+    # Counts the changes to the evaluations: each batch added and each row withdrawn.
+    sa.Column("revision", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# A row is never changed or deleted. It belongs to every revision from `added_in` up to, but not
+# including, `withdrawn_in`; so one number, a fit's `revision`, says which rows that fit saw.
+evaluations = sa.Table(
+    "evaluations",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("split", sa.Text, nullable=False),
+    sa.Column("added_in", sa.Integer, nullable=False),
+    sa.Column("withdrawn_in", sa.Integer),
+    sa.Column("x", _Json, nullable=False),
+    sa.Column("y", _Json, nullable=False),
+    sa.Column("y_std", _Json),
+    sa.Column("label", _Json),  # JSON, because PostgreSQL's text cannot hold every string
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("ix_evaluations_split", "surrogate_id", "split", "withdrawn_in", "added_in"),
+)
+
+fits = sa.Table(
+    "fits",
+    metadata,
+    *_job_columns(),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("row_count", sa.Integer, nullable=False),
+    sa.Column("options", _Json, nullable=False),
+    sa.Column("outputs", _Json),  # what the fit reports for each output
+    sa.UniqueConstraint("surrogate_id", "number"),
+    sqlite_autoincrement=True,
+)
+
+# The fitted models of each fit that succeeded, in `model_format`.
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("fit_id", _Key, sa.ForeignKey("fits.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+# Slow work other than a fit, and its result. Any ended row may be deleted and computed again.
+analyses = sa.Table(
+    "analyses",
+    metadata,
+    *_job_columns(),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("queue", sa.Text, nullable=False),
+    sa.Column("task", sa.Text, nullable=False),
+    sa.Column("request", _Json, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("media_type", sa.Text),
+    sa.Column("content", sa.LargeBinary),
+    sa.UniqueConstraint("surrogate_id", "key"),
+    sqlite_autoincrement=True,
+)
+
+# Points that were suggested. They are pending until reported, released or expired.
+suggestions = sa.Table(
+    "suggestions",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("x", _Json, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("request_key", sa.Text, nullable=False),
+    sa.Column("details", _Json),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("ix_suggestions_request", "surrogate_id", "request_key"),
+)
+
+# The answer to each request that carried an Idempotency-Key, kept as long as its surrogate.
+receipts = sa.Table(
+    "receipts",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("operation", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("answer", _Json, nullable=False),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("machine", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)

@@ -1,0 +1,118 @@
+"""Fit every output of a surrogate, each by itself."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpserve.fitted import FittedSurrogate
+from gpserve.rows import Dataset
+from gpserve.schemas import fits as schemas
+from gpserve.schemas.fits import FitRequest, OutputFit
+from gpserve.schemas.surrogates import Definition
+from gpserve.storage import model_format
+from gpserve.tasks import File, Work
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fit import condition, fit_model
+from gpserve_engine.model import Model
+from gpserve_engine.options import FitOptions, ShiftedLog
+from gpserve_engine.report import describe
+from gpserve_engine.runs import Runs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FitResult(File):
+    """The models, as the content, and the report on them."""
+
+    outputs: dict[str, Any]
+    seconds: float
+    error: str | None  # set if no output could be fitted
+
+
+def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:
+    """One output's column, as the engine takes it."""
+    column = definition.output_names.index(output)
+    y_std = rows.y_std[:, column]
+    return Runs(
+        x=rows.x,
+        y=rows.y[:, column].copy(),
+        y_std=None if np.isnan(y_std).all() else np.nan_to_num(y_std),
+        ids=rows.ids,
+        input_names=definition.input_names,
+    )
+
+
+def options_of(request: FitRequest, output: str) -> FitOptions:
+    """One output's options, as the engine takes them."""
+    given = request.for_output(output)
+    return FitOptions(**{name: _to_engine(value) for name, value in given if value is not None})
+
+
+def _to_engine(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_to_engine, value))
+    return ShiftedLog(value.origin) if isinstance(value, schemas.ShiftedLog) else value
+
+
+def report_on(model: Model) -> OutputFit:
+    return OutputFit(state="succeeded", **_from_engine(describe(model)))
+
+
+def _from_engine(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_from_engine, value))
+    if isinstance(value, ShiftedLog):
+        return {"type": "shifted_log", "origin": float(value.origin)}
+    if dataclasses.is_dataclass(value):
+        return {f.name: _from_engine(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return value
+
+
+def fit_surrogate(work: Work) -> FitResult:
+    started = time.perf_counter()
+    request = FitRequest.model_validate(work.parameters)
+    names = work.definition.output_names
+    models: dict[str, Model] = {}
+    reports: dict[str, OutputFit] = {}
+
+    def progress(index: int, fraction: float) -> None:
+        stage = f"{names[index]} ({index + 1} of {len(names)})"
+        work.progress((index + fraction) / len(names), stage)
+
+    for index, name in enumerate(names):
+        progress(index, 0.0)
+        try:
+            model = _fit_output(work, request, name, partial(progress, index))
+            reports[name] = report_on(model)
+            models[name] = model
+        except EngineError as error:
+            reports[name] = OutputFit(state="failed", error=str(error))
+        except Exception as error:  # whatever is wrong with this output, the others deserve a fit
+            log.exception("Could not fit an output", extra={"output": name})
+            reason = f"An unexpected {type(error).__name__}. The worker's log has the details."
+            reports[name] = OutputFit(state="failed", error=reason)
+    return FitResult(
+        content=model_format.encode(FittedSurrogate(work.definition.input_names, models)),
+        media_type="application/json",
+        outputs={name: report.model_dump() for name, report in reports.items()},
+        seconds=time.perf_counter() - started,
+        error=None if models else f"Output {names[0]!r}: {reports[names[0]].error}",
+    )
+
+
+def _fit_output(
+    work: Work, request: FitRequest, name: str, progress: Callable[[float], None]
+) -> Model:
+    runs = runs_of(work.rows["seen"], work.definition, name)
+    if request.from_fit is None:
+        return fit_model(runs, options_of(request, name), progress=progress)
+    if name not in work.fitted.models:
+        raise EngineError(f"Fit {request.from_fit} has no model of it. Fit without from_fit.")
+    return condition(work.fitted.models[name], runs)
