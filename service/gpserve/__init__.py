@@ -1,1 +1,23 @@
-"""Gaussian-process surrogates as a service."""
+"""Gaussian-process surrogates as a service.
+
+`Client` talks to a service, and `load` predicts from an archive without one.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpserve.client import Client, FitError, NoServiceError, Predictions
+    from gpserve.errors import ServiceError
+    from gpserve.offline import load
+
+__all__ = ["Client", "FitError", "NoServiceError", "Predictions", "ServiceError", "load"]
+
+_HOMES = {"ServiceError": "errors", "load": "offline"}
+
+
+def __getattr__(name: str) -> Any:
+    # Every process imports this package, and `gpserve --help` should not wait for NumPy.
+    if name not in __all__:
+        raise AttributeError(f"module 'gpserve' has no attribute {name!r}")
+    return getattr(import_module(f"gpserve.{_HOMES.get(name, 'client')}"), name)

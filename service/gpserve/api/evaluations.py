@@ -3,17 +3,20 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Request
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gpserve import evaluations
+from gpserve import evaluations, surrogates
 from gpserve.api.bodies import SMALL_BYTES, read_json
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name, Offset, new_router
+from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
+from gpserve.formats.tables import records
 from gpserve.rows import Batch
 from gpserve.schemas.base import MAX_INTEGER
-from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, NewEvaluations, Split
+from gpserve.schemas.evaluations import Evaluation, EvaluationPage, NewEvaluations, Split
 from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.tables import AddedRows
 
 router = new_router(f"{SURROGATE}/evaluations", tag="Evaluations")
 
@@ -25,41 +28,72 @@ AsSeenBy = Annotated[
 ]
 
 
-@router.post("", status_code=201, openapi_extra=request_body(NewEvaluations))
+@router.post(
+    "",
+    status_code=201,
+    response_model_exclude_unset=True,
+    openapi_extra=request_body(
+        NewEvaluations, table_bodies("xi1,xi2,xi3,tip_deflection\n0,0,0,9.16666667\n")
+    ),
+)
 async def add_evaluations(
     node: CurrentNode,
     name: Name,
     request: Request,
+    files: SentTable,
     split: WhichSplit = "train",
     key: IdempotencyKey = None,
-) -> Added:
-    """Store runs of the simulator. If any row is bad, none is stored.
+) -> AddedRows:
+    """Store runs of the simulator, as JSON or as a table. If any row is bad, none is stored.
 
-    When this answers, the rows are on disk. They count from the next fit on.
+    A table is CSV, TSV, blank-separated text or xlsx, raw or in a form, and its columns are matched
+    by name. When this answers, the rows are on disk. They count from the next fit on.
     """
     body = await request.body()
+    left_out: dict[str, object] = {}
 
     def read(definition: Definition) -> Batch:
-        return evaluations.read_batch(read_json(NewEvaluations, body, node.settings), definition)
+        if files is None:
+            sent = read_json(NewEvaluations, body, node.settings)
+            return evaluations.read_batch(sent, definition)
+        batch, unused = records.read_runs(files, definition, node.settings)
+        left_out.update(unused)
+        return batch
 
     add = partial(evaluations.add, node, name, split, read, key)
-    return await (run_in_threadpool(add) if len(body) <= SMALL_BYTES else node.compute(add))
+    is_light = files is None and len(body) <= SMALL_BYTES  # a small workbook can unpack to a lot
+    added = await (run_in_threadpool(add) if is_light else node.compute(add))
+    return AddedRows.model_validate(added.model_dump() | left_out)
 
 
-@router.get("")
+@router.get("", response_model=EvaluationPage, responses={200: OR_CSV})
 def list_evaluations(
     node: CurrentNode,
     name: Name,
+    as_csv: WantsCsv,
     split: WhichSplit = "train",
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=10_000, description="The size of the page.")] = 1_000,
+    limit: Annotated[
+        int | None,
+        Query(ge=1, le=10_000, description="The size of the page: 1,000, or as CSV all rows."),
+    ] = None,
     fit: AsSeenBy = None,
     withdrawn: Annotated[bool, Query(description="List the withdrawn rows instead.")] = False,
-) -> EvaluationPage:
-    """The rows of one split, in order of id, a page at a time."""
-    return evaluations.page(
-        node, name, split, offset=offset, limit=limit, fit=fit, withdrawn=withdrawn
-    )
+) -> EvaluationPage | Response:
+    """The rows of one split, in order of id: a page of JSON, or a table that can be sent back."""
+    read_page = partial(evaluations.page, node, name, split, fit=fit, withdrawn=withdrawn)
+    if not as_csv:
+        return read_page(offset=offset, limit=limit or 1_000)
+    if limit is None:
+        definition, rows = evaluations.load(node, name, split, fit=fit, withdrawn=withdrawn)
+    else:
+        definition = surrogates.get_definition(node, name)
+        rows, offset = (
+            records.as_dataset(definition, read_page(offset=offset, limit=limit).items),
+            0,
+        )
+    columns = [(title, values[offset:]) for title, values in records.run_columns(definition, rows)]
+    return csv_response(columns, f"{name}-{split}.csv")
 
 
 @router.get("/{id}")

@@ -1,0 +1,179 @@
+"""Tables in a request, CSV in an answer, and the route that previews a table."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Query, Request, Response
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+
+from gpserve.api.access import reads_only
+from gpserve.api.routing import CurrentNode, new_router
+from gpserve.errors import InvalidError
+from gpserve.formats.tables.names import split_names
+from gpserve.formats.tables.numbers import DECIMAL_MARKS
+from gpserve.formats.tables.preview import preview
+from gpserve.formats.tables.reader import Files
+from gpserve.formats.tables.records import LeftOut
+from gpserve.formats.tables.writer import Column, write_csv
+from gpserve.schemas.tables import TablePreview
+
+router = new_router("/v1/tables", tag="Evaluations")
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+BINARY = {"type": "string", "format": "binary"}
+FORM = {"schema": {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}}
+
+# The `responses` entry of a route that can answer with CSV.
+OR_CSV: dict[str, Any] = {"content": {"text/csv": {"schema": {"type": "string"}}}}
+
+_LOOKS_LIKE_JSON = re.compile(rb'\s*(\{|\[\s*[\[{"\]\d-]|$)')
+_MAX_FILES = 4
+_FOR_TABLES = "As in the JSON body, for points that are sent as a table."
+
+
+def table_bodies(example: str) -> dict[str, Any]:
+    """The media types of a table, for the OpenAPI document."""
+    return {
+        "text/csv": {"schema": {"type": "string"}, "example": example},
+        XLSX: {"schema": BINARY},
+        "multipart/form-data": FORM,
+    }
+
+
+async def uploaded_files(request: Request) -> dict[str, bytes]:
+    """The files of a form by name, or else the body as one file."""
+    if _media_type(request) != "multipart/form-data":
+        return {"the body": await request.body()}
+    await request.body()  # kept, so that it can be read again
+    try:
+        form = await request.form(max_files=_MAX_FILES, max_fields=_MAX_FILES)
+    except (HTTPException, ValueError) as error:
+        cause = getattr(error, "detail", error)
+        raise InvalidError(f"The form cannot be read: {cause}") from error
+    try:
+        files = {}
+        for count, (field, part) in enumerate(form.multi_items(), 1):
+            if not isinstance(part, UploadFile):  # ignoring split=test would do harm
+                raise InvalidError(
+                    f"The form's field {field[:100]!r} is not a file. "
+                    "Attach a file as in -F file=@NAME, and put options in the URL's query."
+                )
+            files[f"file {count} ({(part.filename or '')[:100]})"] = await part.read()
+    finally:
+        await form.close()
+    if not files:
+        raise InvalidError("The form holds no file. Attach one, as in -F file=@NAME.")
+    return files
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _sent_table(
+    request: Request,
+    names: Annotated[
+        str | None,
+        Query(description="For a table with no header: its columns' names, as a line of CSV."),
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Query(description="For a table that leaves it open whether 1,250 is 1.25 or 1250."),
+    ] = None,
+    sheet: Annotated[
+        str | None, Query(description="For a workbook that holds several tables.")
+    ] = None,
+) -> Files | None:
+    """The table in the request, or None if the body is JSON. curl names neither by default."""
+    body, media_type = await request.body(), _media_type(request)
+    if media_type.endswith("json") or (media_type != "text/csv" and _LOOKS_LIKE_JSON.match(body)):
+        return None
+    if media_type == "application/x-www-form-urlencoded" and not re.search(rb"[\r\n]", body):
+        raise InvalidError(
+            "The body is neither a JSON object nor a table with several lines. "
+            "curl -d drops a file's line ends: use --data-binary @FILE."
+        )
+    try:
+        given = split_names(names) if names else None
+    except csv.Error as error:
+        raise InvalidError("names must be one line, with commas between the names.") from error
+    return Files(await uploaded_files(request), given, decimal and DECIMAL_MARKS[decimal], sheet)
+
+
+async def _wants_csv(
+    request: Request,
+    format: Annotated[
+        Literal["json", "csv"] | None,
+        Query(description="`csv` gives a table, as does the header `Accept: text/csv`."),
+    ] = None,
+) -> bool:
+    if format is not None:
+        return format == "csv"
+    first = request.headers.get("accept", "").partition(",")[0]
+    return first.partition(";")[0].strip().lower() == "text/csv"
+
+
+async def _options_in_query(
+    level: Annotated[float | None, Query(gt=0, lt=1, description=_FOR_TABLES)] = None,
+    include_noise: Annotated[bool | None, Query(description=_FOR_TABLES)] = None,
+    mean_only: Annotated[bool | None, Query(description=_FOR_TABLES)] = None,
+    include: Annotated[Literal["gradient"] | None, Query(description=_FOR_TABLES)] = None,
+) -> dict[str, Any]:
+    """A table has no place for a prediction's options."""
+    options = {"level": level, "include_noise": include_noise, "mean_only": mean_only}
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | ({"include": [include]} if include else {})
+
+
+OptionsInQuery = Annotated[dict[str, Any], Depends(_options_in_query)]
+SentTable = Annotated[Files | None, Depends(_sent_table)]
+WantsCsv = Annotated[bool, Depends(_wants_csv)]
+
+
+def csv_response(
+    columns: Iterable[Column],
+    file_name: str,
+    *,
+    status: int = 200,
+    fit: int | None = None,
+    left_out: LeftOut | None = None,
+) -> Response:
+    """A table to download. What JSON would say beside the rows goes in headers."""
+    headers = download_headers(file_name, fit)
+    if left_out and left_out["ignored_columns"]:
+        headers["Gpserve-Ignored-Columns"] = _header_list(left_out["ignored_columns"])
+    if left_out and left_out["notes"]:
+        headers["Gpserve-Notes"] = _header_list(left_out["notes"])
+    return Response(write_csv(columns), status, headers, "text/csv")
+
+
+def download_headers(file_name: str, fit: int | None = None) -> dict[str, str]:
+    """`file_name` is made of a surrogate's name, which needs no escaping."""
+    headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
+    return headers if fit is None else headers | {"Gpserve-Fit": str(fit)}
+
+
+def _header_list(items: list[str]) -> str:
+    """JSON, cut to a size that proxies pass."""
+    items = items[:100]
+    while len(text := json.dumps(items)) > 1_500:
+        items.pop()
+    return text.replace("\x7f", "\\u007f")
+
+
+@router.post(
+    "/preview",
+    openapi_extra={
+        "requestBody": {"required": True, "content": table_bodies("load,stress\n1.5,120\n2,160\n")}
+    },
+)
+@reads_only
+async def preview_table(node: CurrentNode, files: SentTable) -> TablePreview:
+    """Read a table as an upload would, and store nothing: its columns, and its first rows."""
+    if files is None:
+        raise InvalidError("Send a table: CSV, TSV, blank-separated text or xlsx. This is not one.")
+    return await node.compute(lambda: preview(files.read(node.settings)))

@@ -1,0 +1,8 @@
+"""The Python client of a gpserve service."""
+
+from gpserve.client.arrays import OutputPrediction, Predictions
+from gpserve.client.calls import Client
+from gpserve.client.connection import NoServiceError
+from gpserve.client.resources import FitError
+
+__all__ = ["Client", "FitError", "NoServiceError", "OutputPrediction", "Predictions"]

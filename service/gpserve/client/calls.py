@@ -1,0 +1,185 @@
+"""The client: the calls that use a fit, on top of those that make one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+
+from gpserve.client.arrays import Predictions, Rows, SuggestedPoints, to_matrix
+from gpserve.client.connection import given
+from gpserve.client.resources import File, Resources, path_of
+from gpserve.errors import TooLargeError
+from gpserve.schemas.statistics import Sensitivity, Statistics
+from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
+from gpserve.schemas.surrogates import Surrogate
+
+_POINTS_A_REQUEST = 20_000
+
+
+class Client(Resources):
+    """A gpserve service. Errors are `ServiceError`s that carry the service's own message.
+
+    >>> client = Client()
+    >>> client.create("bracket", ["load", "thickness"], ["stress"])
+    >>> client.add("bracket", x, y)
+    >>> client.fit("bracket")
+    >>> client.predict("bracket", [[5.0, 2.5]])["stress"].mean
+    """
+
+    # Using a fit. By default that is the pinned one, else the newest that succeeded.
+
+    def predict(
+        self,
+        name: str,
+        x: Rows,
+        *,
+        level: float = 0.95,
+        include_noise: bool = True,
+        include: Sequence[Literal["gradient", "covariance"]] = (),
+        mean_only: bool = False,
+        fit: int | None = None,
+    ) -> Predictions:
+        """Predict at any number of points. They are sent in parts, which one fit answers."""
+        points = self._points(name, x)
+        options = {
+            "level": level,
+            "include_noise": include_noise,
+            "include": list(include),
+            "mean_only": mean_only,
+        }
+        can_split = "covariance" not in include
+        size = min(len(points), _POINTS_A_REQUEST) if can_split else len(points)
+        answers, done = [], 0
+        while done < len(points):
+            body = {"x": points[done : done + size], **options}
+            try:
+                response = self.request(
+                    "POST", f"{path_of(name)}/predict", params={"fit": fit}, json=body
+                )
+            except TooLargeError:  # the limits depend on the service and on the model
+                if size == 1 or not can_split:
+                    raise
+                size //= 2
+                continue
+            answers.append(_with_arrays(orjson.loads(response.content)))
+            fit, done = answers[0]["fit"], done + size
+        return Predictions.joined(answers)
+
+    def _points(self, name: str, x: Rows) -> Any:
+        is_plain = isinstance(x, np.ndarray) and x.ndim == 2 and x.size and x.dtype == np.float64
+        if is_plain and np.isfinite(np.asarray(x)).all():
+            return x  # nothing to match by name, so no need to ask for the names
+        return to_matrix(x, self.definition(name).input_names, "x")
+
+    def statistics(
+        self,
+        name: str,
+        *,
+        output: str | None = None,
+        threshold: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        include_noise: bool | None = None,
+        seed: int | None = None,
+        fit: int | None = None,
+    ) -> Statistics:
+        """What the outputs do when the inputs follow their distributions."""
+        params = {
+            "output": output,
+            "threshold": threshold,
+            "quantile": None if quantiles is None else list(quantiles),
+            "include_noise": include_noise,
+            "seed": seed,
+            "fit": fit,
+        }
+        response = self.result("GET", f"{path_of(name)}/statistics", params=params)
+        return Statistics.model_validate_json(response.content)
+
+    def sensitivity(
+        self,
+        name: str,
+        *,
+        output: str | None = None,
+        seed: int | None = None,
+        fit: int | None = None,
+    ) -> Sensitivity:
+        """Sobol indices and main effects."""
+        params = {"output": output, "seed": seed, "fit": fit}
+        response = self.result("GET", f"{path_of(name)}/sensitivity", params=params)
+        return Sensitivity.model_validate_json(response.content)
+
+    # What to run next
+
+    def suggest(
+        self,
+        name: str,
+        count: int,
+        *,
+        strategy: Strategy | None = None,
+        output: str | None = None,
+        threshold: float | None = None,
+        seed: int | None = None,
+        expires_in: float | None = None,
+        fit: int | None = None,
+    ) -> SuggestedPoints:
+        """Reserve points to run. Each is pending until its run is added, or it is released."""
+        options = {
+            "count": count,
+            "strategy": strategy,
+            "output": output,
+            "threshold": threshold,
+            "seed": seed,
+            "expires_in": expires_in,
+        }
+        path = f"{path_of(name)}/suggestions"
+        response = self.result("POST", path, params={"fit": fit}, json=given(options))
+        return SuggestedPoints.model_validate_json(response.content)
+
+    def pending(self, name: str) -> SuggestionPage:
+        """All points that were suggested and are not yet reported, released or expired."""
+
+        def page(offset: int) -> SuggestionPage:
+            params = {"state": "pending", "offset": offset}
+            response = self.request("GET", f"{path_of(name)}/suggestions", params=params)
+            return SuggestionPage.model_validate_json(response.content)
+
+        found = page(0)
+        while len(found.items) < found.total and (more := page(len(found.items)).items):
+            found.items.extend(more)
+        return found
+
+    def release(self, name: str, ids: Sequence[int] | None = None) -> int:
+        """Give back these pending points, or all. Returns how many there were."""
+        path = f"{path_of(name)}/suggestions"
+        # With no id the service releases all, so an empty list must make no request.
+        parts = (
+            [None] if ids is None else [list(ids[at : at + 500]) for at in range(0, len(ids), 500)]
+        )
+        answers = (self.request("DELETE", path, params={"id": part}) for part in parts)
+        return sum(Released.model_validate_json(each.content).released for each in answers)
+
+    # Models out
+
+    def export_onnx(self, name: str, file: File, *, fit: int | None = None) -> None:
+        """Write the model for ONNX Runtime: `x` in, `mean` and `std` out."""
+        response = self.result("GET", f"{path_of(name)}/export.onnx", params={"fit": fit})
+        Path(file).write_bytes(response.content)
+
+    def export_archive(self, name: str, file: File, *, fit: int | None = None) -> None:
+        """Write the definition, the evaluations, and all fits that have ended or only `fit`."""
+        response = self.request("GET", f"{path_of(name)}/export.zip", params={"fit": fit})
+        Path(file).write_bytes(response.content)
+
+    def import_archive(self, file: File, *, name: str | None = None) -> Surrogate:
+        """Make a surrogate from an archive, under its own name or a new one."""
+        content = Path(file).read_bytes()
+        response = self.request("POST", "/v1/archives", params={"name": name}, content=content)
+        return Surrogate.model_validate_json(response.content)
+
+
+def _with_arrays(answer: dict[str, Any]) -> dict[str, Any]:
+    """Lists of floats take four times the memory of arrays."""
+    for quantities in answer["outputs"].values():
+        quantities.update({name: np.array(values, float) for name, values in quantities.items()})
+    return answer

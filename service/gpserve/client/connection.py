@@ -1,0 +1,165 @@
+"""HTTP for the client: the address and the token, safe retries, polling, and errors."""
+
+import os
+import random
+import time
+import uuid
+from collections.abc import Mapping
+from itertools import count
+from typing import Any, Self
+
+import httpx
+import orjson
+from pydantic import BaseModel
+
+from gpserve.errors import InvalidError, ServiceError, UnavailableError, error_for
+
+WAIT_SECONDS = 30  # how long the service is asked to hold a request whose work goes on
+
+_WORTH_RETRYING = (429, 502, 503, 504)
+_LONGEST_PAUSE = 10.0
+_LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
+
+
+class NoServiceError(UnavailableError):
+    """Nothing answers at the address."""
+
+
+class Connection:
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 300,
+        retries: int = 8,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        """Connect to `url`, by default GPSERVE_URL or the local service.
+
+        `token` defaults to GPSERVE_TOKEN, else GPSERVE_READ_TOKEN. `timeout` is the seconds that
+        one request may take, and `retries` how often one is repeated.
+        """
+        env = os.environ.get
+        address = _parse(url or env("GPSERVE_URL") or f"127.0.0.1:{env('GPSERVE_PORT') or 8000}")
+        token = token or address.password or env("GPSERVE_TOKEN") or env("GPSERVE_READ_TOKEN")
+        if token and not token.strip().isprintable():  # httpx would quote it in its error
+            raise InvalidError("The token holds a line break or another control character.")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retries = retries
+        self._has_answered = False
+        self._http = httpx.Client(
+            base_url=self.url,
+            headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else None,
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+            trust_env=address.host not in _LOCAL_HOSTS,  # a proxy cannot reach this machine
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: object = None,
+        content: bytes | None = None,
+        files: Any = None,
+    ) -> httpx.Response:
+        """Make any call of the API. Parameters that are None are left out.
+
+        A POST carries a new idempotency key, so that repeating it can do no harm.
+        """
+        headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
+        if json is not None:
+            content = orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+            headers["Content-Type"] = "application/json"
+        request = self._http.build_request(
+            method,
+            path,
+            params=given(params) or None,
+            content=content,
+            files=files,
+            headers=headers,
+        )
+        return self._send(request)
+
+    def result(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: object = None,
+    ) -> httpx.Response:
+        """Make a call whose work may outlast a request, and wait for its result."""
+        waiting = {**(params or {}), "wait": WAIT_SECONDS}
+        response = self.request(method, path, params=waiting, json=json)
+        while response.status_code == httpx.codes.ACCEPTED:
+            # Only the path is taken, so that the token goes nowhere else.
+            location = httpx.URL(response.headers["Location"]).copy_set_param("wait", WAIT_SECONDS)
+            response = self.request("GET", "/" + location.raw_path.decode().lstrip("/"))
+        return response
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        for attempt in count():
+            is_last = attempt >= self._retries
+            pause = min(0.25 * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            try:
+                response = self._http.send(request)
+            except httpx.TransportError as error:
+                # A service that has answered may be restarting. One that never has is not there.
+                refused = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                if is_last or (refused and not self._has_answered):
+                    raise NoServiceError(
+                        f"No service answers at {self.url} ({error or type(error).__name__}). "
+                        "Start one with `gpserve serve`, or set GPSERVE_URL to its address."
+                    ) from error
+            else:
+                self._has_answered = True
+                # The attempt whose answer was lost may have done the deleting.
+                gone = attempt > 0 and request.method == "DELETE" and response.status_code == 404
+                if response.is_success or gone:
+                    break
+                if is_last or response.status_code not in _WORTH_RETRYING:
+                    raise _error_in(response)
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = max(pause, min(int(asked), 60))
+            time.sleep(pause)
+        return response
+
+
+def given(values: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (values or {}).items() if value is not None}
+
+
+def _parse(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url if "://" in url else f"http://{url}")
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise InvalidError("The service's address must be a URL such as http://127.0.0.1:8000.")
+    return address
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value.tolist()
+
+
+def _error_in(response: httpx.Response) -> ServiceError:
+    if response.headers.get("Content-Type") == "application/problem+json":
+        return error_for(response.status_code)(response.json()["detail"])
+    return NoServiceError(
+        f"{response.url.copy_with(query=None)} answered {response.status_code} "
+        f"{response.reason_phrase}, and not as gpserve would. Check the address."
+    )

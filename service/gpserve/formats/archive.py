@@ -1,0 +1,230 @@
+"""A surrogate in one file: a zip of JSON, with no code in it. docs/export.md describes it.
+
+Reading trusts nothing, since anybody may have made the file.
+"""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+import orjson
+from pydantic import Field, NonNegativeFloat, TypeAdapter, ValidationError
+
+from gpserve.errors import InvalidError, NotFoundError, TooLargeError
+from gpserve.fitted import FittedSurrogate
+from gpserve.formats import zipped
+from gpserve.rows import as_matrix
+from gpserve.schemas.base import MAX_INTEGER, Number, Request
+from gpserve.schemas.evaluations import Label, Split
+from gpserve.schemas.fits import FitRequest, OutputFit
+from gpserve.schemas.surrogates import Definition
+from gpserve.settings import VERSION as PROGRAM_VERSION
+from gpserve.settings import Settings
+from gpserve.storage import model_format
+
+FORMAT = "gpserve-archive"
+VERSION = 1
+
+_MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
+_MOST_COMPONENTS = 16
+# Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
+# a value and to a list in an archive at the limit of size.
+_BYTES_PER_VALUE, _BYTES_PER_LIST = 8, 64
+
+T = TypeVar("T")
+# Counts the changes to the evaluations. There is room left for those still to come.
+Revision = Annotated[int, Field(ge=0, le=MAX_INTEGER // 2)]
+Time = Annotated[float, Field(ge=0, le=1e10)]  # seconds since 1970
+
+
+class Manifest(Request):
+    format: Literal["gpserve-archive"] = "gpserve-archive"
+    version: int = VERSION
+    written_by: str = f"gpserve {PROGRAM_VERSION}"
+    definition: Definition
+    default_fit: Number | None
+    revision: Revision
+
+
+class ArchivedRun(Request):
+    """It belongs to each revision from `added_in` up to, but not including, `withdrawn_in`."""
+
+    id: Number
+    split: Split
+    added_in: Revision
+    withdrawn_in: Revision | None
+    x: list[Any]
+    y: list[Any]
+    y_std: list[Any] | None
+    label: Label | None
+    created_at: Time
+
+
+class ArchivedFit(Request):
+    number: Annotated[int, Field(ge=1, le=MAX_INTEGER // 2)]
+    state: Literal["succeeded", "failed", "cancelled"]
+    revision: Revision
+    row_count: Revision
+    options: dict[str, Any]
+    outputs: dict[str, OutputFit] | None
+    progress: Annotated[float, Field(ge=0, le=1)]
+    error: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None
+    seconds: NonNegativeFloat | None
+    created_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+
+
+@dataclass(frozen=True)
+class Archive:
+    manifest: Manifest
+    runs: list[ArchivedRun]
+    fits: list[ArchivedFit]
+    models: Mapping[int, bytes]  # of each fit that succeeded, by number, in `model_format`
+
+    def served(self, number: int | None = None) -> int:
+        """Fit `number`, else the pinned fit, else the newest that succeeded."""
+        if not self.models:
+            raise NotFoundError("The archive holds no fit that succeeded.")
+        if number is not None and number not in self.models:
+            raise NotFoundError(
+                f"The archive has no model of fit {number}. It has those of {sorted(self.models)}."
+            )
+        return number or self.manifest.default_fit or max(self.models)
+
+    def fitted(self, number: int, settings: Settings) -> FittedSurrogate:
+        """The models of one fit, if they suit the definition and could be served."""
+        fitted, definition = model_format.decode(self.models[number]), self.manifest.definition
+        _require(
+            fitted.input_names == definition.input_names
+            and fitted.models.keys() <= set(definition.output_names),
+            f"the model of fit {number} is one of other variables",
+        )
+        for model in fitted.models.values():
+            rows, inputs = model.runs.x.shape
+            _require(inputs == len(definition.inputs), f"fit {number} has other inputs")
+            _require(len(model.components) <= _MOST_COMPONENTS, f"fit {number} is no blend of ours")
+            settings.enforce("max_fit_rows", rows, f"rows in fit {number}", "Leave that fit out")
+        what = f"bytes of memory, needed to serve fit {number},"
+        settings.enforce("model_cache_bytes", fitted.nbytes, what, "Leave that fit out")
+        return fitted
+
+
+_RUNS = TypeAdapter(Annotated[list[ArchivedRun], Field(fail_fast=True)])
+_FIT_LIST = TypeAdapter(Annotated[list[ArchivedFit], Field(fail_fast=True)])
+
+
+def write_archive(archive: Archive) -> bytes:
+    members = {
+        _MANIFEST: archive.manifest.model_dump_json(indent=2).encode(),
+        _EVALUATIONS: _RUNS.dump_json(archive.runs),
+        _FITS: _FIT_LIST.dump_json(archive.fits, indent=2),
+        **{_model_name(number): content for number, content in archive.models.items()},
+    }
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as file:
+        for name, content in members.items():
+            # With no time stamps, the same surrogate gives the same bytes.
+            file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=4)
+    return out.getvalue()
+
+
+def read_archive(content: bytes, settings: Settings) -> Archive:
+    """Everything is checked but the models, which `Archive.fitted` checks one at a time."""
+    if not content.startswith(zipped.SIGNATURE):
+        raise InvalidError("This is not a gpserve archive, which is a zip file.")
+    members = zipped.unpack(content, "archive", settings, "max_archive_bytes")
+    _refuse_bulk(members, settings)
+    _check_version(members)
+    manifest = _member(members, _MANIFEST, TypeAdapter(Manifest))
+    runs, fits = _member(members, _EVALUATIONS, _RUNS), _member(members, _FITS, _FIT_LIST)
+    settings.enforce("max_stored_rows", len(runs), "rows", "Use a smaller archive")
+    _check_runs(runs, manifest)
+    _check_fits(fits, manifest)
+    succeeded = [fit.number for fit in fits if fit.state == "succeeded"]
+    for name in map(_model_name, succeeded):
+        _require(name in members, f"{name} is missing")
+    _require(manifest.default_fit in (None, *succeeded), "its pinned fit has no model")
+    return Archive(manifest, runs, fits, {each: members[_model_name(each)] for each in succeeded})
+
+
+def _model_name(number: int) -> str:
+    return f"models/{number}.json"
+
+
+def _refuse_bulk(members: Mapping[str, bytes], settings: Settings) -> None:
+    values, lists = (
+        sum(content.count(mark) for content in members.values() for mark in marks)
+        for marks in (b",", b"[{")
+    )
+    if max(values * _BYTES_PER_VALUE, lists * _BYTES_PER_LIST) > settings.max_archive_bytes:
+        raise TooLargeError(
+            f"The archive holds {values:,} values, too many to read. "
+            "Export a single fit, or raise GPSERVE_MAX_ARCHIVE_BYTES."
+        )
+
+
+def _check_version(members: Mapping[str, bytes]) -> None:
+    """First of all, because a newer format may differ in any other way."""
+    if _MANIFEST not in members:
+        raise InvalidError(f"This is not a gpserve archive: it has no {_MANIFEST}.")
+    manifest = _member(members, _MANIFEST, TypeAdapter(dict[str, Any]))
+    if manifest.get("format") != FORMAT:
+        raise InvalidError(f"This is not a gpserve archive: its {_MANIFEST} is of something else.")
+    version = manifest.get("version")
+    _require(type(version) is int and version >= 1, "it has no version")
+    if version != VERSION:
+        raise InvalidError(
+            f"This archive was written by a newer gpserve, in format {version}; "
+            f"this one reads up to format {VERSION}. Upgrade gpserve."
+        )
+
+
+def _member(members: Mapping[str, bytes], name: str, schema: TypeAdapter[T]) -> T:
+    _require(name in members, f"{name} is missing")
+    try:
+        return schema.validate_python(orjson.loads(members[name]))
+    except orjson.JSONDecodeError as error:
+        raise _damaged(f"{name} is not valid JSON") from error
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))[:200]
+        raise _damaged(f"in {name}, at {place or 'the top'}: {first['msg'][:200]}") from error
+
+
+def _check_runs(runs: list[ArchivedRun], manifest: Manifest) -> None:
+    _require(
+        [run.id for run in runs] == list(range(1, len(runs) + 1)), "its rows are not all there"
+    )
+    changes = [change for run in runs for change in (run.added_in, run.withdrawn_in or 0)]
+    _require(max(changes, default=0) <= manifest.revision, "its rows are newer than its manifest")
+    inputs, outputs = manifest.definition.input_names, manifest.definition.output_names
+    try:
+        as_matrix([run.x for run in runs], inputs, "x")
+        as_matrix([run.y for run in runs], outputs, "y", gaps=True)
+        noise = as_matrix([run.y_std for run in runs], outputs, "y_std", gaps=True)
+    except InvalidError as error:
+        raise _damaged(str(error).removesuffix(".")) from error
+    _require(not np.any(noise < 0), "a y_std is negative")
+
+
+def _check_fits(fits: list[ArchivedFit], manifest: Manifest) -> None:
+    _require(len({fit.number for fit in fits}) == len(fits), "two fits have the same number")
+    for fit in fits:
+        _require(fit.revision <= manifest.revision, f"fit {fit.number} is newer than the rows")
+        try:
+            FitRequest.model_validate(fit.options)
+        except ValidationError as error:
+            raise _damaged(f"the options of fit {fit.number} are not valid") from error
+
+
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise _damaged(fault)
+
+
+def _damaged(fault: str) -> InvalidError:
+    return InvalidError(f"The archive is damaged: {fault}. Export it again.")

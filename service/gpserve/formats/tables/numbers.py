@@ -1,0 +1,164 @@
+"""Cells to numbers, however they are spelled, and never by guessing."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpserve.formats.tables.cells import Cell
+
+Mark = Literal[".", ","]
+DECIMAL_MARKS: dict[str, Mark] = {"point": ".", "comma": ","}
+
+_GAP = re.compile(
+    r"|-+|[+-]?nan(\(\w*\))?|n/?a|null|none|failed|-?1\.#(ind|qnan)0*"
+    r"|#(n/a|nv|div/0!|num!|zahl!|value!|wert!)",
+    re.IGNORECASE,
+)
+_SPACING = "'\u2019 \u00a0\u2009\u202f"  # between thousands, wherever it is used
+_EXPONENT = r"(?:[eEdD](?P<exponent>[+-]?[0-9]+)|(?P<bare>(?<=[0-9]{3})[+-][0-9]{3}))?"
+
+
+def _spelling(mark: str, other: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?P<group>[{other}{_SPACING}])[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
+    fraction = rf"(?:[{mark}](?P<fraction>[0-9]*){_EXPONENT}|[eEdD](?P<power>[+-]?[0-9]+))?"
+    return re.compile(
+        rf"(?P<sign>[+\u2212-]?)(?=[{mark}]?[0-9])(?P<whole>{grouped}|[0-9]*+){fraction}"
+    )
+
+
+_SPELLINGS: dict[Mark, re.Pattern[str]] = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_PLAIN = re.compile(r"[0-9eE+.\-]*")
+
+
+def is_gap(cell: Cell) -> bool:
+    """Whether the cell says that there is no value, as after a failed run."""
+    return isinstance(cell, str) and _GAP.fullmatch(cell) is not None
+
+
+def is_number(cell: Cell) -> bool:
+    return not isinstance(cell, str) or any(each.fullmatch(cell) for each in _SPELLINGS.values())
+
+
+def is_text(cell: Cell) -> bool:
+    return not is_gap(cell) and not is_number(cell)
+
+
+class CellError(Exception):
+    """A cell has no single finite value. The message completes a sentence about the cell."""
+
+    def __init__(self, column: int, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.column, self.row = column, row
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What is known of a file's numbers before any is read."""
+
+    decimal: Mark | None = None  # as the user gave it
+    usual: Mark | None = "."  # if the file gives no sign; None where both marks are common
+
+
+def read_numbers(
+    columns: Mapping[int, Sequence[Cell]], notation: Notation
+) -> dict[int, NDArray[np.float64]]:
+    """Read columns, keyed by position. A gap gives NaN.
+
+    "1,250" alone could be either of two numbers, so the other cells have to settle it.
+    """
+    if notation.decimal != "," and notation.usual == "." and (plain := _read_plain(columns)):
+        return plain
+    values = {column: np.empty(len(cells)) for column, cells in columns.items()}
+    habits = _Habits(set(), set())
+    open_cells: list[tuple[int, int, str]] = []
+    for column, cells in columns.items():
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str):
+                values[column][row] = cell
+            elif is_gap(cell):
+                values[column][row] = math.nan
+            elif len(found := _readings(cell, notation.decimal)) == 0:
+                raise CellError(column, row, _why_not(cell, notation))
+            elif len(set(found.values())) > 1:
+                open_cells.append((column, row, cell))
+            else:
+                values[column][row] = next(iter(found.values()))
+                habits.learn(cell, list(found))
+    for column, row, cell in open_cells:
+        found, mark = _readings(cell, None), habits.decimal_mark(cell, notation.usual)
+        if mark is None:
+            low, high = sorted(found.values())
+            raise CellError(
+                column,
+                row,
+                f"could mean {low:g} or {high:g}. "
+                "Say which mark is the decimal one, with the option decimal=point or decimal=comma",
+            )
+        values[column][row] = found[mark]
+    for column, numbers in values.items():
+        if np.isinf(numbers).any():
+            raise CellError(column, int(np.isinf(numbers).argmax()), "is too large a number")
+    return values
+
+
+@dataclass(frozen=True)
+class _Habits:
+    """The marks that the unambiguous cells use."""
+
+    decimal: set[Mark]
+    thousands: set[Mark]
+
+    def learn(self, cell: str, possible: list[Mark]) -> None:
+        if len(possible) == 1:
+            self.decimal.add(possible[0])
+            if _other(possible[0]) in cell:
+                self.thousands.add(_other(possible[0]))
+
+    def decimal_mark(self, cell: str, usual: Mark | None) -> Mark | None:
+        mark: Mark = "." if "." in cell else ","
+        if self.decimal == {mark} or (not self.decimal and usual == mark):
+            return mark
+        # Decimals written the other way are no proof of thousands: this could be a slip of habit.
+        return _other(mark) if self.thousands == {mark} and mark not in self.decimal else None
+
+
+def _other(mark: Mark) -> Mark:
+    return "," if mark == "." else "."
+
+
+def _read_plain(columns: Mapping[int, Sequence[Cell]]) -> dict[int, NDArray[np.float64]] | None:
+    """The quick way, for columns that hold nothing but numbers as programs print them."""
+    try:
+        if all(_PLAIN.fullmatch("".join(map(str, cells))) for cells in columns.values()):
+            values = {column: np.array(cells, np.float64) for column, cells in columns.items()}
+            return values if all(np.isfinite(each).all() for each in values.values()) else None
+    except ValueError:
+        pass
+    return None
+
+
+def _readings(cell: str, decimal: Mark | None) -> dict[Mark, float]:
+    """The cell's value under each decimal mark that makes it a number."""
+    found = {}
+    for mark, spelling in _SPELLINGS.items():
+        if decimal in (None, mark) and (parts := spelling.fullmatch(cell)):
+            whole = parts["whole"].replace(parts["group"] or " ", "")
+            exponent = parts["exponent"] or parts["bare"] or parts["power"] or 0
+            size = float(f"0{whole}.{parts['fraction'] or 0}e{exponent}")
+            found[mark] = size if parts["sign"] in ("", "+") else -size
+    return found
+
+
+def _why_not(cell: str, notation: Notation) -> str:
+    if is_number(cell):
+        return f"is not a number if the decimal mark is {notation.decimal!r}"
+    if cell.startswith("="):
+        return "is a formula with no saved result. Open the file in a spreadsheet and save it"
+    if re.fullmatch(r"[+-]?inf(inity)?", cell, re.IGNORECASE):
+        return "is not finite. If the run failed, leave the output empty or write NaN"
+    return "is not a number"

@@ -1,0 +1,149 @@
+"""A table whose columns are asked for by name."""
+
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpserve.errors import InvalidError
+from gpserve.formats.tables.cells import Cell, as_text
+from gpserve.formats.tables.names import match_columns
+from gpserve.formats.tables.numbers import CellError, Notation, is_number, is_text, read_numbers
+from gpserve.rows import Matrix
+
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "minimum": np.min,
+    "max": np.max,
+    "maximum": np.max,
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    names: tuple[str, ...]  # "" where a column has none
+    columns: tuple[Sequence[Cell], ...]
+    lines: tuple[int, ...]  # where each row stands in the file
+    notation: Notation
+    notes: tuple[str, ...] = ()  # what was left out
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def has_header(self) -> bool:
+        return any(self.names)
+
+    @cached_property
+    def filled(self) -> list[int]:
+        """The positions of the columns that have a name or a value."""
+        return [
+            j
+            for j, cells in enumerate(self.columns)
+            if self.names[j] or cells.count("") < len(self)
+        ]
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether a column is meant as numbers. One misprint must not make it a column of text."""
+        cells = self.columns[column][:: len(self) // 1_000 + 1]
+        return sum(map(is_number, cells)) >= max(1, sum(map(is_text, cells)))
+
+    def text(self, column: int, first: int | None = None) -> list[str]:
+        return list(map(as_text, self.columns[column][:first]))
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        """The same table with these names, one for each column."""
+        if len(names) != len(self.filled):
+            raise InvalidError(
+                f"The table has {len(self.filled)} columns, but {len(names)} names were given."
+            )
+        return replace(
+            self, names=tuple(names), columns=tuple(self.columns[j] for j in self.filled)
+        )
+
+    def require_header(self) -> None:
+        if not self.has_header:
+            raise InvalidError(
+                f"No header names the {len(self.filled)} columns that begin in line "
+                f"{self.lines[0]}. Add a line of names, or give them with the option `names`."
+            )
+
+    def find(
+        self,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        units: Mapping[str, str] | None = None,
+    ) -> dict[str, int]:
+        """The position of each name's column."""
+        self.require_header()
+        return match_columns(self.names, required, optional, units)
+
+    def numbers(self, complete: Sequence[int], with_gaps: Sequence[int] = ()) -> Matrix:
+        """These columns side by side. Those `with_gaps` have NaN where a run gave no value."""
+        wanted = [*complete, *with_gaps]
+        try:
+            values = read_numbers({j: self.columns[j] for j in wanted}, self.notation)
+        except CellError as error:
+            raise self.error(error.column, error.row, str(error)) from error
+        for j in complete:
+            if (gaps := np.isnan(values[j])).any():
+                cause = "is not a number. Only an output may be missing"
+                raise self.error(j, int(gaps.argmax()), cause)
+        matrix = np.column_stack([values[j] for j in wanted])
+        self._refuse_summaries(matrix)
+        return matrix
+
+    def error(self, column: int, row: int, cause: str) -> InvalidError:
+        cell = self.columns[column][row]
+        return InvalidError(
+            f"Line {self.lines[row]}, column {self.title(column)[:200]!r}: "
+            f"{'an empty cell' if cell == '' else reprlib.repr(cell)} {cause}."
+        )
+
+    def _refuse_summaries(self, matrix: Matrix) -> None:
+        """A last row that adds up or averages the others would pass for a run."""
+        tail = range(max(3, len(self) - 6), len(self))
+        labels = [
+            (row, label)
+            for row in tail
+            for cells in self.columns
+            if (label := str(cells[row]).lower().rstrip(":")) in _SUMMARIES
+        ]
+        above = np.ma.masked_invalid(matrix[: labels[0][0] if labels else -1])
+        checks = [(row, label, _SUMMARIES[label], 1e-3) for row, label in labels]
+        # Zeros and small whole numbers add up by chance.
+        if len(self) > 4 and matrix.shape[1] > 1 and matrix[-1].all() and (matrix[-1] % 1).any():
+            checks.append((len(self) - 1, "sum", np.sum, 1e-6))
+        for row, label, statistic, tolerance in checks:
+            with np.errstate(all="ignore"):
+                summary = [statistic(c.compressed()) if c.count() else np.nan for c in above.T]
+                is_summary = np.allclose(matrix[row], summary, rtol=tolerance, atol=0)
+            if is_summary:
+                raise InvalidError(
+                    f"Line {self.lines[row]} is the {label} of the rows above it, not a run. "
+                    "Delete it."
+                )
+
+
+def join(tables: Mapping[str, Table]) -> Table:
+    """Tables side by side, paired by row. The keys name them in a message."""
+    first = next(iter(tables.values()))
+    if any(len(table) != len(first) for table in tables.values()):
+        counts = ", ".join(f"{name} has {len(table):,}" for name, table in tables.items())
+        raise InvalidError(f"Files are paired by row, but their rows differ in number: {counts}.")
+    usual = {table.notation.usual for table in tables.values()}
+    return Table(
+        names=tuple(table.names[j] for table in tables.values() for j in table.filled),
+        columns=tuple(table.columns[j] for table in tables.values() for j in table.filled),
+        lines=first.lines,
+        notation=replace(first.notation, usual=usual.pop() if len(usual) == 1 else None),
+        notes=tuple(f"{name}: {note}" for name, table in tables.items() for note in table.notes),
+    )

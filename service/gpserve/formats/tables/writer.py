@@ -1,0 +1,39 @@
+"""CSV that a spreadsheet opens safely and that `read_table` reads back exactly."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpserve.formats.tables.cells import escape
+
+Column = tuple[str, Sequence[Any] | NDArray[Any]]
+
+_BLOCK_ROWS = 2_000
+
+
+def write_csv(columns: Iterable[Column]) -> str:
+    """Columns of equal length, each with its name. None and NaN are written as empty cells."""
+    names, values = zip(*columns, strict=True)
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(map(escape, names))
+    for start in range(0, len(values[0]), _BLOCK_ROWS):
+        block = [_cells(each[start : start + _BLOCK_ROWS]) for each in values]
+        writer.writerows(zip(*block, strict=True))
+    return out.getvalue()
+
+
+def _cells(values: Sequence[Any] | NDArray[Any]) -> list[Any]:
+    return list(map(_cell, values.tolist() if isinstance(values, np.ndarray) else values))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return escape(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value != value else value
