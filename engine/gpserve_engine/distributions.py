@@ -1,0 +1,211 @@
+"""The distributions of the inputs, which are independent of one another.
+
+A point is described in three ways: by `x`, in the user's units; by its standard normal scores,
+in which sampling reaches far into the tails; and by its coordinates, which run from 0 to 1 across
+the region where the inputs are likely and in which distances are measured.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import log1p, pi, sqrt
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import ndtr, ndtri
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.errors import EngineError
+
+LARGEST_SCORE = 12.0  # a probability of 2e-33
+LIKELY_SCORE = 3.0  # coordinates span this many standard deviations, or their like, either way
+LARGEST_VALUE = 1e100
+
+
+@dataclass(frozen=True)
+class Varying:
+    """An input that follows a continuous distribution."""
+
+    law: Any  # a frozen distribution of scipy.stats
+    logarithmic: bool = False  # whether its values differ by factors rather than by amounts
+
+    def from_scores(self, scores: Floats) -> Floats:
+        tail, above = ndtr(-np.minimum(np.abs(scores), LARGEST_SCORE)), scores > 0
+        x = np.empty_like(tail)
+        x[above], x[~above] = self.law.isf(tail[above]), self.law.ppf(tail[~above])
+        return np.asarray(np.clip(x, *self.law.support()))
+
+    def probability_outside(self, lower: float, upper: float) -> float:
+        return float(self.law.cdf(lower) + self.law.sf(upper))
+
+    @cached_property
+    def span(self) -> Floats:
+        """The ends (2,) of the likely region: those of the support, unless they are far out."""
+        likely = self.from_scores(np.array([-LIKELY_SCORE, LIKELY_SCORE]))
+        support = np.array(self.law.support(), dtype=float)
+        gaps = np.abs(self._warp(support) - self._warp(likely))
+        return np.where(gaps <= np.ptp(self._warp(likely)) / 4, support, likely)
+
+    def coordinates(self, x: Floats) -> Floats:
+        lower, upper = self._warp(self.span)
+        return np.asarray((self._warp(x) - lower) / (upper - lower))
+
+    def from_coordinates(self, coordinates: Floats) -> Floats:
+        lower, upper = self._warp(self.span)
+        warped = lower + coordinates * (upper - lower)
+        x = np.exp(warped) if self.logarithmic else warped
+        return np.asarray(np.clip(x, *self.law.support()))
+
+    def log_density(self, x: Floats) -> Floats:
+        """Of the coordinate, up to a constant. Held finite at the ends of the support."""
+        x = np.clip(x, *self.from_scores(np.array([-5.0, 5.0])))
+        density = self.law.logpdf(x) + (self._warp(x) if self.logarithmic else 0)
+        middle = self.from_scores(np.array([-1.0, 0.0, 1.0]))
+        usual = self.law.logpdf(middle) + (self._warp(middle) if self.logarithmic else 0)
+        return np.asarray(np.clip(density - np.median(usual), -30, 1))
+
+    def _warp(self, x: Floats) -> Floats:
+        return np.log(np.maximum(x, 1e-300)) if self.logarithmic else x
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """An input that has one value."""
+
+    value: float
+
+    @property
+    def span(self) -> Floats:
+        return np.full(2, self.value)
+
+    def from_scores(self, scores: Floats) -> Floats:
+        return np.full_like(scores, self.value)
+
+    def probability_outside(self, lower: float, upper: float) -> float:
+        return float(not lower <= self.value <= upper)
+
+    def coordinates(self, x: Floats) -> Floats:
+        return np.full_like(x, 0.5)
+
+    def from_coordinates(self, coordinates: Floats) -> Floats:
+        return np.full_like(coordinates, self.value)
+
+    def log_density(self, x: Floats) -> Floats:
+        return np.zeros_like(x)
+
+
+Marginal = Varying | Fixed
+
+
+def normal(mean: float, std: float) -> Marginal:
+    return Varying(stats.norm(mean, std))
+
+
+def uniform(lower: float, upper: float) -> Marginal:
+    return Varying(stats.uniform(lower, upper - lower)) if upper > lower else Fixed(lower)
+
+
+def lognormal(mean: float, std: float) -> Marginal:
+    """By the mean and standard deviation of the variable, not of its logarithm."""
+    ratio = (std / mean) * (std / mean)
+    return Varying(stats.lognorm(sqrt(log1p(ratio)), scale=mean / sqrt(1 + ratio)), True)
+
+
+def loguniform(lower: float, upper: float) -> Marginal:
+    return Varying(stats.loguniform(lower, upper), logarithmic=True)
+
+
+def triangular(lower: float, mode: float, upper: float) -> Marginal:
+    return Varying(stats.triang((mode - lower) / (upper - lower), lower, upper - lower))
+
+
+def truncated_normal(mean: float, std: float, lower: float, upper: float) -> Marginal:
+    """By the mean and standard deviation before the cut."""
+    return Varying(stats.truncnorm((lower - mean) / std, (upper - mean) / std, mean, std))
+
+
+def gumbel(mean: float, std: float) -> Marginal:
+    scale = std * sqrt(6) / pi
+    return Varying(stats.gumbel_r(mean - np.euler_gamma * scale, scale))
+
+
+def weibull(shape: float, scale: float) -> Marginal:
+    return Varying(stats.weibull_min(shape, scale=scale), logarithmic=shape < 1)
+
+
+def beta(alpha: float, beta: float, lower: float, upper: float) -> Marginal:
+    return Varying(stats.beta(alpha, beta, lower, upper - lower))
+
+
+FAMILIES: dict[str, Callable[..., Marginal]] = {
+    "normal": normal,
+    "uniform": uniform,
+    "lognormal": lognormal,
+    "loguniform": loguniform,
+    "triangular": triangular,
+    "truncated_normal": truncated_normal,
+    "gumbel": gumbel,
+    "weibull": weibull,
+    "beta": beta,
+}
+
+
+def checked(marginal: Marginal, name: str) -> Marginal:
+    """Refuse parameters that floating point cannot follow; fix a spread that it cannot resolve."""
+    with np.errstate(all="ignore"):
+        values = marginal.from_scores(np.array([-LARGEST_SCORE, -1.0, 0.0, 1.0, LARGEST_SCORE]))
+    if not (np.abs(values) <= LARGEST_VALUE).all():
+        raise EngineError(
+            f"The distribution of {name!r} is too extreme to sample: its values must stay within "
+            f"{LARGEST_VALUE:g} in size. Check its parameters, or change its units."
+        )
+    resolved = values[3] - values[1] > 1e-14 * abs(values[2]) + 1e-290
+    return marginal if resolved else Fixed(float(values[2]))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The joint distribution. Every array of points is (m, d)."""
+
+    marginals: Sequence[Marginal]
+
+    def __len__(self) -> int:
+        return len(self.marginals)
+
+    @property
+    def varying(self) -> int:
+        """How many of the inputs vary."""
+        return sum(isinstance(each, Varying) for each in self.marginals)
+
+    def from_scores(self, scores: Floats) -> Floats:
+        return np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
+
+    def coordinates(self, x: Floats) -> Floats:
+        """Runs far outside the likely region are held near it, so that distances stay finite."""
+        with np.errstate(over="ignore"):
+            columns = [each.coordinates(column) for each, column in self._columns(x)]
+        return np.clip(np.column_stack(columns), -1e6, 1e6)
+
+    def from_coordinates(self, coordinates: Floats) -> Floats:
+        return np.column_stack([each.from_coordinates(t) for each, t in self._columns(coordinates)])
+
+    def log_density(self, x: Floats) -> Floats:
+        """Of the coordinates, up to a constant, as (m,)."""
+        return np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
+
+    def _columns(self, points: Floats) -> list[tuple[Marginal, Floats]]:
+        return list(zip(self.marginals, points.T, strict=True))
+
+
+def sobol_points(count: int, dimensions: int, random: np.random.Generator) -> Floats:
+    """The first `count` points of a freshly scrambled Sobol sequence, inside the unit cube."""
+    sequence = stats.qmc.Sobol(dimensions, bits=30, rng=random)
+    points: Floats = sequence.random_base2((count - 1).bit_length())[:count]
+    return points + 2.0**-31  # to the middle of its cell, so that no score is infinite
+
+
+def sobol_scores(count: int, dimensions: int, random: np.random.Generator) -> Floats:
+    """The same, as standard normal scores."""
+    scores: Floats = ndtri(sobol_points(count, dimensions, random))
+    return scores

@@ -1,0 +1,74 @@
+"""The distribution of an output when the inputs follow theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.distributions import Inputs
+from gpserve_engine.ensemble import DRAWS, Ensemble
+from gpserve_engine.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
+from gpserve_engine.model import Model
+
+POINTS = 2048  # in each replicate
+DENSITY_POINTS = 81
+PROBABILITIES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: Estimate
+    std: Estimate
+    quantiles: Curve  # at their probabilities
+    density: Curve | None  # None if the output has no spread
+
+
+def describe(
+    model: Model,
+    inputs: Inputs,
+    probabilities: Sequence[float] = PROBABILITIES,
+    *,
+    include_noise: bool = True,
+    seed: int = 0,
+) -> Statistics:
+    random = np.random.default_rng(seed)
+    scores = replicated_scores(POINTS, len(inputs) + 1, random)  # the last is the noise's
+    x = inputs.from_scores(scores[:, :-1])
+    values = Ensemble.of(model, x, random)(x, scores[:, -1] if include_noise else None)
+    level = np.median(values[:, 0])  # taken out, to keep the digits of an output with an offset
+    values -= level
+    samples = np.sort(values.reshape(DRAWS, REPLICATES, POINTS))
+    values.sort()
+    at = np.array(probabilities)
+    return Statistics(
+        mean=estimate(level + samples.mean(axis=-1)),
+        std=estimate(samples.std(axis=-1), values.std(axis=-1)).clipped(0),
+        quantiles=Curve(
+            at, estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
+        ),
+        density=_density(
+            samples, np.median(_quantiles(values, np.array([1e-3, 1 - 1e-3])), 0), level
+        ),
+    )
+
+
+def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+    """Of samples that are sorted along their last axis."""
+    count = ordered.shape[-1]
+    position = np.clip(probabilities * count - 0.5, 0, count - 1)
+    below = np.minimum(position.astype(int), count - 2)
+    step = ordered[..., below + 1] - ordered[..., below]
+    return np.asarray(ordered[..., below] + (position - below) * step)
+
+
+def _density(samples: Floats, ends: Floats, level: float) -> Curve | None:
+    """The probability of falling within one grid step of each point, over that width."""
+    step = float(np.ptp(ends)) / (DENSITY_POINTS - 5)
+    if step <= 1e-15 * abs(level) + 1e-290:
+        return None
+    edges = ends[0] + step * np.arange(-3, DENSITY_POINTS - 1)
+    below = np.array([[np.searchsorted(sample, edges) for sample in draw] for draw in samples])
+    shares = estimate((below[..., 2:] - below[..., :-2]) / POINTS).clipped(0)
+    parts = (shares.value, shares.lower, shares.upper)
+    return Curve(level + edges[1:-1], Estimate(*(part / (2 * step) for part in parts)))
