@@ -51,6 +51,18 @@ def fit(api, path, **options):
     return ended
 
 
+def start_slow_fit(api, outputs=200, **options):
+    """Start a fit that takes a while for each output. With 200, no test will see it end.
+
+    Returns the surrogate's path. The fit is its first.
+    """
+    x = np.random.default_rng(0).uniform(size=(100, 3))
+    path = create(api, outputs=[f"y{k}" for k in range(outputs)])
+    add(api, path, x, np.sin(x @ np.random.default_rng(1).uniform(1, 4, size=(3, outputs))))
+    _checked(api.post(f"{path}/fits", json={"restarts": 10, **options}), 202)
+    return path
+
+
 def predict(api, path, x, fit=None, **options):
     body = {"x": np.asarray(x).tolist(), **options}
     params = {} if fit is None else {"fit": fit}

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 import httpx
+import psutil
 
 
 def eventually(probe, seconds=90):
@@ -20,6 +21,13 @@ def eventually(probe, seconds=90):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
         time.sleep(0.03)
     return value
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def environment(**settings):
@@ -61,6 +69,15 @@ class Process:
         """The entries of the log so far that have this message."""
         entries = [json.loads(line) for line in self._lines[:] if line.startswith("{")]
         return [entry for entry in entries if entry["message"] == message]
+
+    def job_process(self, path, index=0):
+        """Wait for the process that runs a surrogate's first job, or a later one."""
+
+        def started():
+            name = path.rpartition("/")[2]
+            return [job for job in self.logged("Job started") if job["surrogate"] == name][index:]
+
+        return psutil.Process(eventually(started)[0]["pid"])
 
     def ready(self):
         def announced():

@@ -25,6 +25,7 @@ from gpserve.api import (
     statistics,
     suggestions,
     surrogates,
+    tables,
     umbridge,
     validation,
 )
@@ -36,6 +37,7 @@ from gpserve.settings import VERSION
 _ROUTERS = (
     surrogates.router,
     evaluations.router,
+    tables.router,
     fits.router,
     analyses.router,
     predictions.router,

@@ -11,10 +11,21 @@ from gpserve.api.access import Headers, reads_only
 from gpserve.api.bodies import SMALL_BYTES, read_json, to_json
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, new_router
+from gpserve.api.tables import (
+    OR_CSV,
+    OptionsInQuery,
+    SentTable,
+    WantsCsv,
+    csv_response,
+    table_bodies,
+)
 from gpserve.catalog import Served
+from gpserve.errors import InvalidError
+from gpserve.formats.tables import records
 from gpserve.node import Node
 from gpserve.rows import Matrix, as_matrix
-from gpserve.schemas.predictions import PredictionRequest, Predictions
+from gpserve.schemas.predictions import PredictionOptions, PredictionRequest
+from gpserve.schemas.tables import PredictedRows
 
 PATH = f"{SURROGATE}/predict"
 router = new_router(tag="Predictions")
@@ -25,18 +36,55 @@ _ANY_JSON = (b"*/*", b"application/json")
 _BLOCK_VALUES = 50_000
 
 
-@router.post(PATH, response_model=Predictions, openapi_extra=request_body(PredictionRequest))
+@router.post(
+    PATH,
+    response_model=PredictedRows,
+    responses={200: OR_CSV},
+    openapi_extra=request_body(PredictionRequest, table_bodies("xi1,xi2,xi3\n0.5,-1,0.2\n")),
+)
 @reads_only
 async def predict(
-    node: CurrentNode, name: Name, request: Request, fit: FitNumber = None
+    node: CurrentNode,
+    name: Name,
+    request: Request,
+    files: SentTable,
+    in_query: OptionsInQuery,
+    as_csv: WantsCsv,
+    fit: FitNumber = None,
 ) -> Response:
     """The mean, standard deviation and interval of each output at each point.
 
     `mean` is the expectation, also under a transform. `std` covers a new evaluation, so it
-    includes fitted noise unless `include_noise` is false.
+    includes fitted noise unless `include_noise` is false. The points may be a table, whose
+    columns are matched by name, and the answer may be CSV.
     """
-    content = await _answer(node, name, fit, await request.body())
-    return Response(content, media_type="application/json")
+    body = await request.body()
+    if files is None and in_query:
+        raise InvalidError(f"With a JSON body, give {min(in_query)} in the body, not in the query.")
+    if files is None and not as_csv:
+        return Response(await _answer(node, name, fit, body), media_type="application/json")
+    served = await node.catalog.served(name, fit)
+
+    def answer() -> Response:
+        options: PredictionOptions
+        if files is None:
+            (x, options), left_out = _read(node, served, body), None
+        else:
+            x, left_out = records.read_points(files, served.definition.inputs, node.settings)
+            options = PredictionOptions(**in_query)
+            predictions.check_size(node.settings, served, len(x), options)
+        if not as_csv:
+            content = _predict_in_blocks(served, x, options, left_out)
+            return Response(content, media_type="application/json")
+        predicted = predictions.predict(served, x, options)
+        predictions.require_finite(predicted)
+        columns = records.prediction_columns(
+            served.fitted.input_names, x, predicted["outputs"], predicted["extrapolated"]
+        )
+        file_name = f"{name}-predictions.csv"
+        return csv_response(columns, file_name, fit=served.number, left_out=left_out)
+
+    return await node.compute(answer)
 
 
 async def answer_directly(
@@ -82,14 +130,16 @@ def _read(node: Node, served: Served, body: bytes) -> tuple[Matrix, PredictionRe
     return as_matrix(request.x, served.fitted.input_names, "x"), request
 
 
-def _predict_in_blocks(served: Served, x: Matrix, request: PredictionRequest) -> bytes:
+def _predict_in_blocks(
+    served: Served, x: Matrix, request: PredictionOptions, left_out: records.LeftOut | None = None
+) -> bytes:
     predicted = predictions.predict(served, x, request)
     predictions.require_finite(predicted)
     outputs = {
         name: {quantity: _written(values) for quantity, values in arrays.items()}
         for name, arrays in predicted["outputs"].items()
     }
-    return to_json({**predicted, "outputs": outputs})
+    return to_json({**predicted, "outputs": outputs, **(left_out or {})})
 
 
 def _written(values: Matrix) -> orjson.Fragment:

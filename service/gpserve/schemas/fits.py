@@ -8,7 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from gpserve.schemas.base import Answer, Number, Request, Seed, examples
 
 # Spelt out, so that the client need not import the engine. A test holds it to the engine's list.
-Kernel = Literal["matern52", "matern32", "squared_exponential", "matern52_product"]
+Kernel = Literal[
+    "matern52", "matern32", "squared_exponential", "matern52_product", "matern52_anova"
+]
 Trend = Literal["zero", "constant", "linear"]
 FitState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 

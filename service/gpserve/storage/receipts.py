@@ -40,12 +40,13 @@ def once(
     receipt = connection.execute(sa.select(table).filter_by(**identity)).first()
     if receipt is None:
         answer = action()
-        connection.execute(sa.insert(table).values(**identity, fingerprint=digest, answer=answer))
+        # In an array, because SQLite would hand a bare number back as a number, not as JSON.
+        connection.execute(sa.insert(table).values(**identity, fingerprint=digest, answer=[answer]))
         return answer
     if receipt.fingerprint != digest:
         raise InvalidError(
             f"The Idempotency-Key {key!r} was already used for a different request. "
             "Use a new key for each new request."
         )
-    earlier: T = receipt.answer
+    earlier: T = receipt.answer[0]
     return earlier

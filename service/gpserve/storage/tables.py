@@ -112,19 +112,34 @@ analyses = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# Requests for suggestions. They are answered in order, each knowing the points given before it.
+suggestion_requests = sa.Table(
+    "suggestion_requests",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("parameters", _Json, nullable=False),
+    sa.Column("answer", _Json),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("ix_suggestion_requests_state", "surrogate_id", "state"),
+)
+
 # Points that were suggested. They are pending until reported, released or expired.
 suggestions = sa.Table(
     "suggestions",
     metadata,
     _owner(primary_key=True),
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("request_id", sa.Integer, nullable=False),
     sa.Column("x", _Json, nullable=False),
+    sa.Column("tolerance", _Json, nullable=False),  # by input: how far a report may be from `x`
     sa.Column("state", sa.Text, nullable=False),
-    sa.Column("request_key", sa.Text, nullable=False),
-    sa.Column("details", _Json),
+    # The evaluation that reported it; until then, the last one that is known not to.
+    sa.Column("evaluation_id", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
-    sa.Index("ix_suggestions_request", "surrogate_id", "request_key"),
+    sa.Index("ix_suggestions_state", "surrogate_id", "state"),
 )
 
 # The answer to each request that carried an Idempotency-Key, kept as long as its surrogate.

@@ -93,16 +93,27 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "suggestion_requests",
+        _owner(primary_key=True),
+        _required("id", sa.Integer, primary_key=True, autoincrement=False),
+        _required("state", sa.Text),
+        _required("parameters", sa.JSON),
+        sa.Column("answer", sa.JSON),
+        _required("created_at", sa.Double),
+        sa.Index("ix_suggestion_requests_state", "surrogate_id", "state"),
+    )
+    op.create_table(
         "suggestions",
         _owner(primary_key=True),
         _required("id", sa.Integer, primary_key=True, autoincrement=False),
+        _required("request_id", sa.Integer),
         _required("x", sa.JSON),
+        _required("tolerance", sa.JSON),
         _required("state", sa.Text),
-        _required("request_key", sa.Text),
-        sa.Column("details", sa.JSON),
+        _required("evaluation_id", sa.Integer),
         _required("created_at", sa.Double),
         _required("expires_at", sa.Double),
-        sa.Index("ix_suggestions_request", "surrogate_id", "request_key"),
+        sa.Index("ix_suggestions_state", "surrogate_id", "state"),
     )
     op.create_table(
         "receipts",
