@@ -106,14 +106,18 @@ def near_threshold(
     side = reliability.rare_side(model, inputs, threshold, random)
     proposal = reliability.search(model, inputs, threshold, side, random, include_noise=False)
 
+    def distance(x: Floats) -> Floats:
+        """From the threshold, in standard deviations."""
+        prediction = model.predict(x, include_noise=False)
+        gap = np.abs(prediction.mean - threshold)
+        return np.asarray(gap / (CAUTION * prediction.std + 1e-6 * gap + 1e-300))
+
     def draw(size: int) -> tuple[Floats, Floats]:
         scores, weights = proposal.sample(POPULATION, random)
         wide, wide_weights = _widened(inputs, POPULATION, random)
         x = np.vstack([inputs.from_scores(scores[:, :-1]), wide])
-        prediction = model.predict(x, include_noise=False)
-        distance = np.abs(prediction.mean - threshold) / (CAUTION * prediction.std + 1e-150)
         log_weights = np.log(np.concatenate([weights, wide_weights]) + 1e-300)
-        stakes = softmax(log_weights + log_ndtr(-np.minimum(distance, 1e3)))
+        stakes = softmax(log_weights + log_ndtr(-distance(x)))
         # Drawn by the root of their stakes, with a floor for when few points are in doubt.
         odds = np.sqrt(stakes + 1e-6 * softmax(log_weights)) + 1e-150
         rows = np.argsort(random.exponential(size=len(x)) / odds)[:size]
@@ -125,7 +129,9 @@ def near_threshold(
         sites = Sites.of(each, x)
         worth = each.weight * stakes / (sites.variance + run_noise(each))
         beliefs.append(_Belief.of(each, sites, worth, due))
-    return _greedy(territory, count, x, beliefs, _Belief.fall_in_integral)
+    # A far run informs the boundary only if the model is right; a near one does in any case.
+    nearness = 1 / (1 + distance(x) ** 2)
+    return _greedy(territory, count, x, beliefs, lambda each: nearness * each.fall_in_integral())
 
 
 def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Floats, Floats]:

@@ -5,29 +5,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import ndtr
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.distributions import Inputs
-from gpserve_engine.fit import fit_model
-from gpserve_engine.model import Model
-from gpserve_engine.options import FitOptions
-from gpserve_engine.runs import Runs
+from gpserve_engine.failures import Failures
 
-CLASSIFIED_RUNS = 200  # of either outcome; the most that the model of failures is fitted to
 MOST_DUE = 1_000  # each strategy factorises their covariance
-SAFE = 0.7  # of the best chance of success anywhere
-
-# The outcome is a step, so the kernel is a rough one. Noise stands for failures with no pattern.
-_CLASSIFIER = FitOptions(
-    kernel="matern32",
-    trend="constant",
-    input_transform="none",
-    output_transform="none",
-    noise="fit",
-    length_scale_bounds=(0.1, 100.0),
-    calibrate=False,
-)
 
 
 @dataclass(frozen=True)
@@ -70,7 +53,7 @@ class Territory:
         return self._failures.is_safe(self.inputs.coordinates(x))
 
     @cached_property
-    def _failures(self) -> "_Failures | None":
+    def _failures(self) -> Failures | None:
         good, bad = (
             np.unique(self.inputs.coordinates(x), axis=0) for x in (self.succeeded, self.failed)
         )
@@ -78,36 +61,7 @@ class Territory:
             bad = bad[np.isinf(KDTree(good).query(bad, distance_upper_bound=1e-9)[0])]
         if not len(good) or not len(bad) or len(good) + len(bad) < 3:
             return None
-        return _Failures.of(good, bad)
-
-
-@dataclass(frozen=True)
-class _Failures:
-    """A regression of the outcome, 1 or -1, on the coordinates. It learns which inputs decide."""
-
-    model: Model
-    neighbours: KDTree  # of all runs, over the model's length scales
-    outcomes: Floats
-    best_chance: float
-
-    @classmethod
-    def of(cls, good: Floats, bad: Floats) -> "_Failures":
-        runs = Runs(np.vstack([good, bad]), np.repeat([1.0, -1.0], [len(good), len(bad)]))
-        order = np.random.default_rng(0).permutation(len(runs))
-        chosen = [order[runs.y[order] == outcome][:CLASSIFIED_RUNS] for outcome in (1, -1)]
-        model = fit_model(runs.take(np.concatenate(chosen)), _CLASSIFIER)
-        neighbours = KDTree(model.components[0].points(runs.x))
-        return cls(model, neighbours, runs.y, float(_chance(model, runs.x[chosen[0]]).max()))
-
-    def is_safe(self, coordinates: Floats) -> Flags:
-        _, nearest = self.neighbours.query(self.model.components[0].points(coordinates))
-        likely = _chance(self.model, coordinates) >= SAFE * self.best_chance
-        return np.asarray(likely & (self.outcomes[nearest] > 0))
-
-
-def _chance(model: Model, coordinates: Floats) -> Floats:
-    prediction = model.predict(coordinates)
-    return np.asarray(ndtr(prediction.mean / (prediction.std + 1e-6)))
+        return Failures.of(good, bad)
 
 
 @dataclass

@@ -1,0 +1,160 @@
+"""Build a surrogate of a Python function: suggest, evaluate, submit and refit, until done."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from gpserve.client.arrays import to_matrix
+from gpserve.client.resources import path_of
+from gpserve.errors import InvalidError, ServiceError
+from gpserve.rows import Matrix, listed
+from gpserve.schemas.fits import Fit
+from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy, Suggestions
+from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.validation import Metric, Validation
+
+if TYPE_CHECKING:
+    from gpserve.client.calls import Client
+
+# From one point, in declared order, to a number, a row or a dict by name. None or NaN is a failure.
+Simulator = Callable[[Matrix], Any]
+
+_FEWEST_RUNS = 3  # that a fit takes
+_MOST_FAILURES = 100  # in a row; then it is the simulator that is wrong, not the points
+_STALLED = 0.9  # of the best error at half as many runs
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Where the loop stands."""
+
+    fit: Fit | None  # the latest; None while too few runs have succeeded
+    runs: int  # made by this loop, the failed ones too
+    failed: int
+    error: float | None  # of the worst output; measured only if there is a target
+    stopped: Literal["budget", "target_error", "stalled", "failing"] | None
+
+
+def learn(
+    client: "Client",
+    name: str,
+    simulator: Simulator,
+    *,
+    budget: int | None = None,
+    target_error: float | None = None,
+    metric: Metric = "nrmse",
+    batch: int = 5,
+    initial: int | None = None,
+    strategy: Strategy | None = None,
+    output: str | None = None,
+    threshold: float | None = None,
+    seed: int = 0,
+    fit_options: Mapping[str, Any] | None = None,
+    on_round: Callable[[Learned], object] | None = None,
+) -> Learned:
+    """Make at most `budget` runs, or as many as bring the validated error to `target_error`.
+
+    Sobol points come first, until `initial` runs have succeeded, counting those already stored.
+    Each run is stored as soon as it is made, so after any interruption another call carries on.
+    With no budget, the loop also stops if doubling the runs has not helped, or if all runs fail.
+    """
+    if budget is None and target_error is None:
+        raise InvalidError("Give a budget of runs, a target_error, or both.")
+    if (budget is not None and budget < 1) or (target_error is not None and not target_error > 0):
+        raise InvalidError("The budget and the target_error must be positive.")
+    definition = client.definition(name)
+    goal = {"strategy": strategy, "output": output, "threshold": threshold, "seed": seed}
+    _check(definition, NewSuggestions.model_validate({"count": batch, **goal}))
+    enough = max(initial or max(10, 2 * len(definition.inputs) + 2), _FEWEST_RUNS)
+    runs = failed = failures_in_a_row = 0
+    errors: dict[int, float] = {}  # by the number of runs that had succeeded
+
+    while True:
+        succeeded = int(np.isfinite(client.evaluations(name).y).any(axis=1).sum())
+        fit = error = None
+        if succeeded >= (_FEWEST_RUNS if runs == budget else enough):
+            fit = client.fit(name, **fit_options or {})
+        if fit and target_error is not None:
+            error = errors[succeeded] = _validated_error(client, name, fit, output, metric)
+
+        stopped: Any = None
+        if error is not None and target_error is not None and error <= target_error:
+            stopped = "target_error"
+        elif runs == budget:
+            stopped = "budget"
+        elif budget is None and failures_in_a_row >= _MOST_FAILURES:
+            stopped = "failing"
+        elif budget is None and _has_stalled(errors, enough):
+            stopped = "stalled"
+        state = Learned(fit, runs, failed, error, stopped)
+        if on_round and (runs or fit):
+            on_round(state)
+        if stopped:
+            return state
+
+        count = batch if fit else enough - succeeded
+        count = count if budget is None else min(count, budget - runs)
+        how: Any = {**goal, "fit": fit.number} if fit else {"strategy": "sobol", "seed": seed}
+        for worked in _run(client, definition, simulator, client.suggest(name, count, **how)):
+            runs, failed = runs + 1, failed + (not worked)
+            failures_in_a_row = 0 if worked else failures_in_a_row + 1
+
+
+def _check(definition: Definition, goal: NewSuggestions) -> None:
+    """Refuse now what the service would refuse only after the first runs were paid for."""
+    outputs = definition.output_names
+    needs_one = len(outputs) > 1 and (goal.strategy in GOAL_SEEKING or goal.threshold is not None)
+    if goal.output not in outputs and (goal.output is not None or needs_one):
+        raise InvalidError(f"output must be one of {listed(outputs)}.")
+
+
+def _run(
+    client: "Client", definition: Definition, simulator: Simulator, points: Suggestions
+) -> list[bool]:
+    """Evaluate and store each point. Returns whether each gave any output."""
+    worked: list[bool] = []
+    try:
+        for x in np.array(points.x):
+            y = _as_row(simulator(x.copy()), definition)
+            client.add(definition.name, x[None], y)
+            worked.append(bool(np.isfinite(y).any()))
+    except BaseException:
+        with suppress(ServiceError):  # they expire anyway, and the first error matters more
+            client.release(definition.name, points.ids[len(worked) :])
+        raise
+    return worked
+
+
+def _as_row(result: Any, definition: Definition) -> Matrix:
+    outputs = definition.output_names
+    if result is None:
+        return np.full((1, len(outputs)), np.nan)
+    if isinstance(result, Mapping):
+        if missing := [each for each in outputs if each not in result]:
+            raise InvalidError(f"The simulator's result has no {listed(missing)}: {result!r}")
+        result = [result[each] for each in outputs]
+    row = np.asarray(result, dtype=float).reshape(1, -1)
+    row = np.where(np.isinf(row), np.nan, row)  # a run that diverged has failed
+    return to_matrix(row, outputs, "The simulator's result", gaps=True)
+
+
+def _validated_error(
+    client: "Client", name: str, fit: Fit, output: str | None, metric: Metric
+) -> float:
+    """On the test split if the verdict rests on it, else by cross-validation."""
+    params = {"fit": fit.number, "output": output}
+    response = client.result("GET", f"{path_of(name)}/validation", params=params)
+    reports = Validation.model_validate_json(response.content).outputs.values()
+    # An undefined error is that of a constant output.
+    return max(getattr(getattr(each, each.based_on), metric) or 0.0 for each in reports)
+
+
+def _has_stalled(errors: Mapping[int, float], initial: int) -> bool:
+    """Whether the last doubling of the runs gained next to nothing. Few runs are too erratic."""
+    newest = max(errors, default=0)
+    earlier = [error for runs, error in errors.items() if 2 * initial <= runs <= newest / 2]
+    later = [error for runs, error in errors.items() if runs > newest / 2]
+    return bool(earlier) and min(later) > _STALLED * min(earlier)

@@ -1,0 +1,39 @@
+"""The inputs' distributions, as the engine takes them."""
+
+from gpserve.errors import ConflictError
+from gpserve.rows import Matrix, listed
+from gpserve.schemas.statistics import Caveat
+from gpserve.schemas.surrogates import Definition, Input
+from gpserve_engine.distributions import FAMILIES, Inputs, Marginal, checked, uniform
+
+
+def inputs_of(definition: Definition, x: Matrix) -> Inputs:
+    """An input with no declared distribution is uniform over its range in x (n, inputs)."""
+    if not len(x) and (names := _undeclared(definition)):
+        raise ConflictError(
+            f"There is neither a distribution nor any training run for {listed(names)}. "
+            f"Declare distributions with PATCH /v1/surrogates/{definition.name}."
+        )
+    return Inputs([_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)])
+
+
+def _marginal(declared: Input, values: Matrix) -> Marginal:
+    if declared.distribution is None:
+        return checked(uniform(float(values.min()), float(values.max())), declared.name)
+    parameters = declared.distribution.model_dump(exclude={"type"})
+    return checked(FAMILIES[declared.distribution.type](**parameters), declared.name)
+
+
+def assumptions(definition: Definition) -> list[Caveat]:
+    """What every answer that rests on `inputs_of` has to say."""
+    if not (names := _undeclared(definition)):
+        return []
+    message = (
+        f"No distribution is declared for {listed(names)}. "
+        "Such an input is taken as uniform over the range of its data."
+    )
+    return [Caveat(code="assumed_uniform", message=message)]
+
+
+def _undeclared(definition: Definition) -> list[str]:
+    return [each.name for each in definition.inputs if each.distribution is None]

@@ -1,0 +1,140 @@
+"""The statistics and the sensitivity of each output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpserve.rows import listed
+from gpserve.schemas import statistics as schemas
+from gpserve.schemas.statistics import Caveat, OutputSensitivity, OutputStatistics
+from gpserve.tasks import Work
+from gpserve.tasks.inputs import assumptions, inputs_of
+from gpserve_engine import reliability, sensitivity, statistics
+from gpserve_engine.distributions import Inputs
+from gpserve_engine.estimates import Curve, Estimate
+from gpserve_engine.model import Model
+from gpserve_engine.transforms import Log
+
+_NOTABLE_NOISE = 0.01  # of the output's variance
+
+
+def describe_outputs(work: Work) -> schemas.Statistics:
+    assert work.fit is not None
+    inputs = inputs_of(work.definition, work.rows["seen"].x)
+    return schemas.Statistics(
+        fit=work.fit.number,
+        threshold=work.parameters["threshold"],
+        outputs={name: _describe(work, model, inputs) for name, model in _models(work)},
+        warnings=assumptions(work.definition),
+    )
+
+
+def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
+    threshold, probabilities = work.parameters["threshold"], work.parameters["quantiles"]
+    options = {name: work.parameters[name] for name in ("include_noise", "seed")}
+    found = statistics.describe(model, inputs, probabilities, **options)
+    warnings, above, below = list(_caveats(work, model, inputs)), None, None
+    if threshold is not None:
+        chances = reliability.probabilities(model, inputs, threshold, **options)
+        above, below = _estimate(chances.above), _estimate(chances.below)
+        warnings += _threshold_caveats(model, threshold)
+    quantiles = found.quantiles.estimate
+    return OutputStatistics(
+        mean=_estimate(found.mean),
+        std=_estimate(found.std),
+        quantiles={str(p): _estimate(quantiles, k) for k, p in enumerate(probabilities)},
+        density=None if found.density is None else _curve(found.density),
+        probability_above=above,
+        probability_below=below,
+        warnings=warnings,
+    )
+
+
+def analyse_outputs(work: Work) -> schemas.Sensitivity:
+    assert work.fit is not None
+    inputs = inputs_of(work.definition, work.rows["seen"].x)
+    return schemas.Sensitivity(
+        fit=work.fit.number,
+        outputs={name: _analyse(work, model, inputs) for name, model in _models(work)},
+        warnings=assumptions(work.definition),
+    )
+
+
+def _analyse(work: Work, model: Model, inputs: Inputs) -> OutputSensitivity:
+    found = sensitivity.analyse(model, inputs, seed=work.parameters["seed"])
+    names, warnings = work.definition.input_names, list(_caveats(work, model, inputs))
+    if found.total is None:
+        message = "The output does not vary, so it has no variance to share out."
+        warnings.append(Caveat(code="constant_output", message=message))
+    if found.noise_share > _NOTABLE_NOISE:
+        message = (
+            f"The fit takes {found.noise_share:.0%} of the variance for noise. The indices share "
+            "out the rest, and their intervals allow for that part to be an input's after all."
+        )
+        warnings.append(Caveat(code="noisy_output", message=message))
+
+    def by_input(indices: Estimate | None) -> dict[str, schemas.Estimate | None]:
+        return {name: _estimate(indices, j) if indices else None for j, name in enumerate(names)}
+
+    return OutputSensitivity(
+        first_order=by_input(found.first_order),
+        total=by_input(found.total),
+        main_effects=dict(zip(names, map(_curve, found.main_effects), strict=True)),
+        warnings=warnings,
+    )
+
+
+def _models(work: Work) -> Iterator[tuple[str, Model]]:
+    """The models that were asked for, with progress reported before each."""
+    output = work.parameters["output"]
+    names = work.fitted.output_names if output is None else (output,)
+    for index, name in enumerate(names):
+        model = work.fitted.model(name)
+        work.progress(index / len(names), f"{name} ({index + 1} of {len(names)})")
+        yield name, model
+
+
+def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
+    domain = model.domain
+    usual = 0.1 + 6 / len(model.runs)  # n random runs leave 2 / (n + 1) outside, on average
+    columns = work.definition.input_names, inputs.marginals, domain.lower, domain.upper
+    if beyond := [
+        name
+        for name, marginal, lower, upper in zip(*columns, strict=True)
+        if marginal.probability_outside(lower, upper) > min(usual, 0.9)
+    ]:
+        message = (
+            f"Much of the distribution of {listed(beyond)} lies outside the range of the runs, "
+            "so the answer rests on extrapolation. Add runs there."
+        )
+        yield Caveat(code="extrapolated", message=message)
+    if model.failed_runs:
+        message = (
+            f"{model.failed_runs} of the runs failed. The answer takes the output to go on "
+            "smoothly where they did, and does not count them as passing any threshold."
+        )
+        yield Caveat(code="failed_runs", message=message)
+
+
+def _threshold_caveats(model: Model, threshold: float) -> Iterator[Caveat]:
+    transform = model.components[0].hyperparameters.output_transform
+    if isinstance(transform, Log) and transform.declared and transform.sign * threshold <= 0:
+        message = (
+            'The fit was given output_transform "log", which says that the output cannot reach 0 '
+            'or this threshold. If it can, fit again with "auto".'
+        )
+        yield Caveat(code="ruled_out_by_transform", message=message)
+    elif not model.runs.y.min() <= threshold <= model.runs.y.max():
+        message = (
+            "No run has passed the threshold, so its probability rests on extrapolation. "
+            'The suggestion strategy "threshold" finds the runs that would settle it.'
+        )
+        yield Caveat(code="threshold_not_reached", message=message)
+
+
+def _estimate(estimate: Estimate, index: Any = ()) -> schemas.Estimate:
+    return schemas.Estimate(**{part: values[index] for part, values in vars(estimate).items()})
+
+
+def _curve(curve: Curve) -> schemas.Curve:
+    parts = {part: values.tolist() for part, values in vars(curve.estimate).items()}
+    return schemas.Curve(at=curve.at.tolist(), **parts)

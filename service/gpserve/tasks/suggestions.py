@@ -1,0 +1,83 @@
+"""Choose the points of one request for suggestions."""
+
+from typing import Any
+
+import numpy as np
+
+from gpserve.errors import ConflictError
+from gpserve.rows import Matrix
+from gpserve.schemas.statistics import Caveat
+from gpserve.schemas.suggestions import NewSuggestions
+from gpserve.tasks import Work
+from gpserve.tasks.fit import runs_of
+from gpserve.tasks.inputs import assumptions, inputs_of
+from gpserve_engine import learning
+from gpserve_engine.design import space_filling
+from gpserve_engine.fit import condition
+from gpserve_engine.improvement import expected_improvement
+from gpserve_engine.matching import tolerances
+from gpserve_engine.model import Model
+from gpserve_engine.territory import Territory
+
+# A model takes in the runs that came after its fit, unless they are more than this many.
+_MOST_LATER_RUNS = 2_000
+
+
+def choose(work: Work) -> dict[str, Any]:
+    """Takes the `request`, and the points that are `pending` and that were `reported`."""
+    request = NewSuggestions.model_validate(work.parameters["request"])
+    if request.output is not None:
+        outputs: tuple[str, ...] = (request.output,)
+    else:
+        outputs = work.fitted.output_names if work.fit else work.definition.output_names
+    territory = _territory(work, outputs)
+    x = _points(work, request, outputs, territory)
+    warnings = assumptions(work.definition)
+    if len(territory.failed) and not len(territory.succeeded):
+        message = "Every run so far has failed, so there is no telling where one would succeed."
+        warnings.append(Caveat(code="all_runs_failed", message=message))
+    return {"x": x, "tolerance": tolerances(territory.inputs, x), "warnings": warnings}
+
+
+def _territory(work: Work, outputs: tuple[str, ...]) -> Territory:
+    train, test = work.rows["train"], work.rows["test"]
+    inputs = inputs_of(work.definition, train.x)
+    if not inputs.varying:
+        raise ConflictError(
+            "No input varies, so there is only one point to run. "
+            f"Declare distributions with PATCH /v1/surrogates/{work.definition.name}."
+        )
+    pending, reported = (
+        np.reshape(work.parameters[name], (-1, len(inputs))) for name in ("pending", "reported")
+    )
+    missing = np.isnan(train.y[:, [work.definition.output_names.index(each) for each in outputs]])
+    failed = missing.all(axis=1)  # a run that gave any of these outputs was worth making
+    spent = np.vstack([test.x, reported])
+    return Territory(inputs, train.x[~failed], train.x[failed], pending, spent)
+
+
+def _points(
+    work: Work, request: NewSuggestions, outputs: tuple[str, ...], territory: Territory
+) -> Matrix:
+    strategy, count, seed = request.strategy, request.count, request.seed
+    if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
+        return space_filling(territory, count, strategy, seed)
+    models = [_current_model(work, each) for each in outputs]
+    if request.threshold is not None:
+        return learning.near_threshold(models[0], territory, count, request.threshold, seed)
+    if strategy in ("minimise", "maximise"):
+        sign = 1 if strategy == "maximise" else -1
+        return expected_improvement(models[0], territory, count, sign, seed)
+    if strategy == "cholesky":
+        return learning.pivoted_cholesky(models, territory, count, seed)
+    return learning.integrated_variance(models, territory, count, seed)
+
+
+def _current_model(work: Work, output: str) -> Model:
+    """The fit's model, conditioned on today's runs, so that no refit is needed between batches."""
+    model = work.fitted.model(output)
+    runs = runs_of(work.rows["train"], work.definition, output)
+    usable = runs.usable()
+    if np.array_equal(usable.row_ids, model.runs.row_ids):
+        return model
+    return condition(model, runs) if len(usable) <= len(model.runs) + _MOST_LATER_RUNS else model
