@@ -1,5 +1,79 @@
-"""Routes for figures."""
+"""The route for figures."""
 
-from gpserve.api.routing import SURROGATE, new_router
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+
+from gpserve import drawings
+from gpserve.api.analyses import MAY_BE_PENDING, as_response
+from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
+from gpserve.schemas.figures import FigureQuery, Format
+from gpserve.schemas.validation import Source
 
 router = new_router(SURROGATE, tag="Figures")
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_CONTENT = {
+    "image/png": _BINARY,
+    "image/svg+xml": _BINARY,
+    "application/json": {"schema": {"type": "object"}},
+}
+# An SVG that is opened by itself is a document, which could otherwise run scripts.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+FigureName = Annotated[
+    str,
+    Path(
+        json_schema_extra={"enum": list(drawings.RECIPES)},
+        openapi_examples={"cross-sections": {"value": "cross-sections"}},
+    ),
+]
+FigureFormat = Annotated[
+    Format,
+    Path(description="json gives the numbers.", openapi_examples={"png": {"value": "png"}}),
+]
+Inputs = Annotated[
+    list[str] | None,
+    Query(description="The inputs to show. By default, the most influential."),
+]
+Nominal = Annotated[
+    list[str] | None,
+    Query(
+        description="Where the other inputs are held: a value for every input, as `1,0,0.5`, or "
+        "items of `NAME:VALUE`. By default, each input's median."
+    ),
+]
+
+
+@router.get(
+    "/figures/{figure}.{format}",
+    response_class=Response,
+    responses={**MAY_BE_PENDING, 200: {"description": "The figure.", "content": _CONTENT}},
+)
+async def draw_figure(
+    node: CurrentNode,
+    name: Name,
+    figure: FigureName,
+    format: FigureFormat,
+    fit: FitNumber = None,
+    output: Annotated[str | None, Query(description="By default, the first.")] = None,
+    inputs: Inputs = None,
+    nominal: Nominal = None,
+    source: Annotated[
+        Source | None,
+        Query(description="For predictions and calibration. By default test, given 20 runs."),
+    ] = None,
+    threshold: Annotated[
+        float | None, Query(allow_inf_nan=False, description="For statistics: a limit to mark.")
+    ] = None,
+    seed: Annotated[int, Query(ge=0, lt=2**32, description="For random paths.")] = 0,
+    wait: Wait = 30,
+) -> Response:
+    """A figure of one output, in your own names and units. It is drawn on the workers, and kept."""
+    query = FigureQuery(fit, output, source=source, threshold=threshold, seed=seed, wait=wait)
+    drawn = await drawings.draw(
+        node, name, figure, format, query, inputs=inputs or (), nominal=nominal or ()
+    )
+    response = as_response(drawn)
+    response.headers["Content-Security-Policy"] = _POLICY
+    return response

@@ -32,10 +32,14 @@ def number(value: float, digits: int = 3) -> str:
 def tidy(axis: Axis) -> None:
     """Give an axis these ticks, unless its figure has chosen its own."""
     if type(axis.get_major_locator()) in (AutoLocator, LogLocator):
-        axis.set_major_locator(_Spaced())
-        if axis.isDefault_majfmt:  # type: ignore[attr-defined]
-            axis.set_major_formatter(_Whole())
-        axis.set_minor_formatter(NullFormatter())
+        space(axis, keep_labels=not axis.isDefault_majfmt)
+
+
+def space(axis: Axis, *, keep_labels: bool = False) -> None:
+    axis.set_major_locator(_Spaced())
+    axis.set_minor_formatter(NullFormatter())
+    if not keep_labels:
+        axis.set_major_formatter(_Whole())
 
 
 def _labels(ticks: Sequence[float], *, log: bool) -> list[str]:

@@ -1,5 +1,5 @@
-"""The web page."""
+"""The web page: rendered here, and brought to life by scripts that use the public API."""
 
-from gpserve.api.routing import new_router
+from gpserve.web.routes import router
 
-router = new_router(include_in_schema=False)
+__all__ = ["router"]

@@ -1,0 +1,171 @@
+"""The numbers behind each figure of a fit."""
+
+from dataclasses import fields
+
+import numpy as np
+from scipy.special import bdtr
+
+from gpserve.figures import accuracy, hyperparameters, maps, paths
+from gpserve.figures.parts import Band, Scatter
+from gpserve.tasks import Work
+from gpserve.tasks.drawing import deliver
+from gpserve.tasks.views import View
+from gpserve_engine.sampling import model_prior_paths, posterior_paths, prior_paths
+from gpserve_engine.sections import likelihood_surface, prior_band, transformed_ranges, unit_factors
+from gpserve_engine.transforms import Log
+
+_KERNELS = {
+    "squared_exponential": "Squared exponential",
+    "matern52": "Matérn 5/2",
+    "matern32": "Matérn 3/2",
+}
+_SHOWN_LENGTH_SCALE = 0.2  # of the range; a fitted one is often too long to show any roughness
+
+
+def sample_paths(work: Work) -> object:
+    view, seed = View(work), work.parameters["seed"]
+    along = view.span(view.first(1)[0], 201)
+    x = view.points(along)
+    lower, trend, upper = prior_band(view.model, x)
+    numbers = paths.SamplePaths(
+        output=view.output,
+        along=along,
+        nominal=view.nominal,
+        prior=Band(trend, lower, upper),
+        prior_paths=model_prior_paths(view.model, x, 5, seed),
+        posterior=view.band(along, include_noise=False),
+        posterior_paths=posterior_paths(view.model, x, 5, seed),
+        runs=view.runs_in_plane(),
+    )
+    return deliver(work, numbers, paths.draw_sample_paths)
+
+
+def kernels(work: Work) -> object:
+    view, seed = View(work), work.parameters["seed"]
+    along = view.span(view.first(1)[0], 301)
+    points = np.linspace(0, 1 / _SHOWN_LENGTH_SCALE, len(along.values))[:, None]
+
+    def weight(kernel: str) -> float:
+        # Along one input, a product kernel has the profile that its name starts with.
+        used = view.model.components
+        return sum(each.weight for each in used if each.hyperparameters.kernel.startswith(kernel))
+
+    drawn = [
+        paths.KernelPaths(kernel, label, weight(kernel), prior_paths(kernel, points, 4, seed))
+        for kernel, label in _KERNELS.items()
+    ]
+    numbers = paths.Kernels(view.output, along, _SHOWN_LENGTH_SCALE, drawn)
+    return deliver(work, numbers, paths.draw_kernels)
+
+
+def likelihood(work: Work) -> object:
+    view = View(work)
+    numbers = hyperparameters.Likelihood(view.output, [], [])
+    if not view.is_constant:
+        columns = view.first(2)
+        surface = likelihood_surface(view.model, columns)
+        factors = unit_factors(view.model)[columns]
+        numbers = hyperparameters.Likelihood(
+            output=view.output,
+            inputs=[view.input(j) for j in columns],
+            length_scales=list(factors[:, None] * surface.scales),
+            neg_log_likelihood=surface.values,
+            fitted=factors * surface.fitted,
+            at_fitted=surface.at_fitted,
+            minimum=factors * surface.minimum,
+            at_minimum=surface.at_minimum,
+            transformed=any(_is_transformed(view, j) for j in columns),
+            rows=surface.rows if surface.rows < len(view.model.runs) else None,
+        )
+    return deliver(work, numbers, hyperparameters.draw_likelihood)
+
+
+def length_scales(work: Work) -> object:
+    view = View(work)
+    component, ranges = view.model.components[0], transformed_ranges(view.model)
+    fitted, initial = component.hyperparameters.length_scales, component.initial_length_scales
+    in_units = fitted * unit_factors(view.model)
+    shown = [
+        hyperparameters.LengthScale(
+            view.input(j), fitted[j], initial[j], ranges[j], _is_transformed(view, j), in_units[j]
+        )
+        for j in ([] if view.is_constant else view.several(usual=16, most=100))
+    ]
+    numbers = hyperparameters.LengthScales(view.output, shown, len(ranges) - len(shown))
+    return deliver(work, numbers, hyperparameters.draw_length_scales)
+
+
+def _is_transformed(view: View, column: int) -> bool:
+    return isinstance(view.model.components[0].hyperparameters.input_transforms[column], Log)
+
+
+def predictions(work: Work) -> object:
+    given = {each.name: work.parameters[each.name] for each in fields(accuracy.Predictions)}
+    given |= {name: np.array(given[name]) for name in ("y", "mean", "std", "edges", "counts")}
+    given["output"] = View(work).output
+    numbers = accuracy.Predictions(**given)
+    return deliver(work, numbers, accuracy.draw_predictions)
+
+
+def calibration(work: Work) -> object:
+    curve, count = work.parameters["calibration"] or {}, work.parameters["count"]
+    nominal, empirical = (np.array(curve.get(key, [])) for key in ("nominal", "empirical"))
+    cumulative = bdtr(np.arange(count + 1), count, nominal[:, None])
+    lower, upper = (np.sum(cumulative < tail, axis=1) / count for tail in (0.025, 0.975))
+    numbers = accuracy.Calibration(
+        View(work).output, work.parameters["source"], count, nominal, empirical, lower, upper
+    )
+    return deliver(work, numbers, accuracy.draw_calibration)
+
+
+def convergence(work: Work) -> object:
+    measured = work.parameters["curves"]
+    own = measured[0][1]
+    curves = [accuracy.Curve(label, each["rows"], each["errors"]) for label, each in measured]
+    numbers = accuracy.Convergence(
+        View(work).output, own["measured_on"], curves, own["rate"], own["message"]
+    )
+    return deliver(work, numbers, accuracy.draw_convergence)
+
+
+def cross_sections(work: Work) -> object:
+    view = View(work)
+    columns = view.several(usual=4, most=6)
+    lines = [view.span(j, 401 if len(columns) == 1 else 101) for j in columns]
+    sides = [view.span(j, _steps(view, 31)) for j in columns]
+    planes = [
+        maps.Plane(x, y, view.model.mean(view.points(x, y)).reshape(len(y.values), -1))
+        for row, y in enumerate(sides)
+        for x in sides[:row]
+    ]
+    numbers = maps.CrossSections(
+        output=view.output,
+        nominal=view.nominal,
+        at_nominal=float(view.model.mean(np.array([list(view.nominal.values())]))[0]),
+        slices=[maps.Slice(along, view.band(along, include_noise=True)) for along in lines],
+        planes=planes,
+        runs=view.runs_in_plane(),
+    )
+    return deliver(work, numbers, maps.draw_cross_sections)
+
+
+def uncertainty_map(work: Work) -> object:
+    view = View(work)
+    columns, x = view.first(2), view.model.runs.x
+    spans = [view.span(j, _steps(view, 81) if len(columns) == 2 else 601) for j in columns]
+    std = view.model.predict(view.points(*spans)).std
+    numbers = maps.UncertaintyMap(
+        output=view.output,
+        nominal=view.nominal,
+        x=spans[0],
+        y=spans[1] if len(spans) == 2 else None,
+        std=std.reshape([len(each.values) for each in spans]),
+        runs=Scatter(x[:, columns[0]], x[:, columns[1]] if len(spans) == 2 else np.zeros(len(x))),
+        constant=view.is_constant,
+    )
+    return deliver(work, numbers, maps.draw_uncertainty_map)
+
+
+def _steps(view: View, usual: int) -> int:
+    """The size of a grid over two inputs: coarser for a model that is slow to evaluate."""
+    return usual if view.model.operations_per_point < 2e6 else usual // 2 + 1
