@@ -70,14 +70,14 @@ class Process:
         entries = [json.loads(line) for line in self._lines[:] if line.startswith("{")]
         return [entry for entry in entries if entry["message"] == message]
 
+    def jobs(self, path):
+        """What the log says of each job that was started here for a surrogate."""
+        name = path.rpartition("/")[2]
+        return [job for job in self.logged("Job started") if job["surrogate"] == name]
+
     def job_process(self, path, index=0):
         """Wait for the process that runs a surrogate's first job, or a later one."""
-
-        def started():
-            name = path.rpartition("/")[2]
-            return [job for job in self.logged("Job started") if job["surrogate"] == name][index:]
-
-        return psutil.Process(eventually(started)[0]["pid"])
+        return psutil.Process(eventually(lambda: self.jobs(path)[index:])[0]["pid"])
 
     def ready(self):
         def announced():

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
+# A server that has vanished gives an error in half a minute, rather than in TCP's two hours.
+_POSTGRES_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
 
 
 class now(FunctionElement[float]):
@@ -71,10 +73,9 @@ def create_engine(url: sa.URL) -> sa.Engine:
         max_overflow=8,
         pool_timeout=_PATIENCE_SECONDS,
         pool_pre_ping=not on_sqlite,
-        connect_args={"timeout": _PATIENCE_SECONDS} if on_sqlite else {"connect_timeout": 5},
+        connect_args={"timeout": _PATIENCE_SECONDS} if on_sqlite else _POSTGRES_TIMEOUTS,
     )
-    if on_sqlite:
-        sa.event.listen(engine, "connect", _configure_sqlite)
+    sa.event.listen(engine, "connect", _configure_sqlite if on_sqlite else _configure_postgres)
     return engine
 
 
@@ -87,6 +88,12 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+
+def _configure_postgres(connection: Any, _: object) -> None:
+    # A node that freezes in a transaction must not hold its locks against the others for ever.
+    connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+    connection.commit()
 
 
 class Database:
@@ -144,7 +151,9 @@ def _reporting_failures() -> Iterator[None]:
         yield
     except sa.exc.TimeoutError as error:
         raise UnavailableError("All connections to the database are busy. Try again.") from error
-    except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+    except sa.exc.DBAPIError as error:
+        if not (isinstance(error, sa.exc.OperationalError) or error.connection_invalidated):
+            raise
         log.warning("The database failed: %s", error.orig)
         if _cannot_write(error.orig):
             raise UnavailableError(
