@@ -30,7 +30,7 @@ FORM = {"schema": {"type": "object", "properties": {"file": BINARY}, "required":
 # The `responses` entry of a route that can answer with CSV.
 OR_CSV: dict[str, Any] = {"content": {"text/csv": {"schema": {"type": "string"}}}}
 
-_LOOKS_LIKE_JSON = re.compile(rb'\s*(\{|\[\s*[\[{"\]\d-]|$)')
+_LOOKS_LIKE_JSON = re.compile(rb'\s*(\{|\[\s*[\[{"\]\d-])')
 _MAX_FILES = 4
 _FOR_TABLES = "As in the JSON body, for points that are sent as a table."
 
@@ -90,6 +90,8 @@ async def _sent_table(
 ) -> Files | None:
     """The table in the request, or None if the body is JSON. curl names neither by default."""
     body, media_type = await request.body(), _media_type(request)
+    if not body:
+        raise InvalidError("The body is empty. Send JSON, or a table.")
     if media_type.endswith("json") or (media_type != "text/csv" and _LOOKS_LIKE_JSON.match(body)):
         return None
     if media_type == "application/x-www-form-urlencoded" and not re.search(rb"[\r\n]", body):

@@ -54,14 +54,7 @@ def find_header(rows: Sequence[Row], expected: Set[str], *, last: bool = False) 
             row.line if (last or row.marker) and not most else -row.line,
         )
 
-    header = max(candidates, key=merit, default=None)
-    above = [run for run in runs if header and run.line < header.line]
-    if header and len(above) > 1 and len(numeric) > 1:
-        raise InvalidError(
-            f"Line {above[0].line} holds numbers above the header in line {header.line}. "
-            "A file must hold one table."
-        )
-    return header
+    return max(candidates, key=merit, default=None)
 
 
 def arrange(
@@ -75,6 +68,7 @@ def arrange(
         names = [""] * len(first.cells)
     else:
         first, names = header, _names(header, expected)
+        _refuse_runs_above(header, head(rows))
     below = [row for row in rows if row.line >= first.line and row is not header]
     runs = [row for row in below if not row.marker and not (header and row.cells == header.cells)]
     left_out = {"a comment": [row for row in below if row.marker and _has_number(row)]}
@@ -105,6 +99,15 @@ def _typical_runs(rows: Sequence[Row]) -> list[Row]:
     frequency = Counter(count for count in counts if count)
     usual = max(frequency, key=lambda count: (count * frequency[count], count), default=1)
     return [row for row, count in zip(rows, counts, strict=True) if count >= usual]
+
+
+def _refuse_runs_above(header: Row, rows: Sequence[Row]) -> None:
+    above = [run for run in _typical_runs(rows) if run.line < header.line]
+    if len(above) > 1 and sum(map(is_number, above[0].cells)) > 1:
+        raise InvalidError(
+            f"Line {above[0].line} holds numbers above the header in line {header.line}. "
+            "A file must hold one table."
+        )
 
 
 def _text_above(run: Row, rows: Sequence[Row], numeric: Set[int]) -> list[Row]:

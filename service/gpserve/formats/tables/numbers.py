@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -69,12 +69,12 @@ def read_numbers(
 ) -> dict[int, NDArray[np.float64]]:
     """Read columns, keyed by position. A gap gives NaN.
 
-    "1,250" alone could be either of two numbers, so the other cells have to settle it.
+    "1,250" alone could be either of two numbers, so its column has to settle it, or else the table.
     """
     if notation.decimal != "," and notation.usual == "." and (plain := _read_plain(columns)):
         return plain
     values = {column: np.empty(len(cells)) for column, cells in columns.items()}
-    habits = _Habits(set(), set())
+    table, habits = _Habits(), {column: _Habits() for column in columns}
     open_cells: list[tuple[int, int, str]] = []
     for column, cells in columns.items():
         for row, cell in enumerate(cells):
@@ -88,9 +88,14 @@ def read_numbers(
                 open_cells.append((column, row, cell))
             else:
                 values[column][row] = next(iter(found.values()))
-                habits.learn(cell, list(found))
+                if len(found) == 1:
+                    habits[column].learn(cell, *found)
+                    table.learn(cell, *found)
     for column, row, cell in open_cells:
-        found, mark = _readings(cell, None), habits.decimal_mark(cell, notation.usual)
+        witness = habits[column] if habits[column].decimal else table
+        found, mark = _readings(cell, None), witness.decimal_mark(cell, notation.usual)
+        if mark is None and table.decimal == witness.decimal:
+            mark = table.decimal_mark(cell, notation.usual)
         if mark is None:
             low, high = sorted(found.values())
             raise CellError(
@@ -110,14 +115,13 @@ def read_numbers(
 class _Habits:
     """The marks that the unambiguous cells use."""
 
-    decimal: set[Mark]
-    thousands: set[Mark]
+    decimal: set[Mark] = field(default_factory=set)
+    thousands: set[Mark] = field(default_factory=set)
 
-    def learn(self, cell: str, possible: list[Mark]) -> None:
-        if len(possible) == 1:
-            self.decimal.add(possible[0])
-            if _other(possible[0]) in cell:
-                self.thousands.add(_other(possible[0]))
+    def learn(self, cell: str, decimal: Mark) -> None:
+        self.decimal.add(decimal)
+        if _other(decimal) in cell:
+            self.thousands.add(_other(decimal))
 
     def decimal_mark(self, cell: str, usual: Mark | None) -> Mark | None:
         mark: Mark = "." if "." in cell else ","

@@ -64,7 +64,9 @@ def _read_text(
     lines: Sequence[str], settings: Settings, expected: Set[str], decimal: Mark | None
 ) -> Table:
     sample = _sample(lines)
-    separator = max(text.SEPARATORS, key=lambda each: _merit(sample, each, settings, expected))
+    # The first wins a tie, and a comma that is known to be the decimal mark should not.
+    separators = sorted(text.SEPARATORS, key=lambda each: each == decimal)
+    separator = max(separators, key=lambda each: _merit(sample, each, settings, expected))
     rows = list(within_limits(text.split_rows(lines, separator), settings))
     # Semicolons are how the countries of the decimal comma save CSV.
     notation = Notation(decimal, usual=None if separator == ";" else ".")

@@ -145,6 +145,15 @@ def prediction_columns(
     return point_columns(inputs, x) + [(_unused(name, inputs), each) for name, each in results()]
 
 
+def sample_columns(inputs: Sequence[str], x: Matrix, paths: Mapping[str, Matrix]) -> list[Column]:
+    """Each point, then each path of each output: `stress_1`, `stress_2` and so on."""
+    return point_columns(inputs, x) + [
+        (_unused(f"{output}_{number}", inputs), path)
+        for output, drawn in paths.items()
+        for number, path in enumerate(drawn, 1)
+    ]
+
+
 def _unused(name: str, taken: Sequence[str]) -> str:
     """The user's names come first; a column of ours makes way."""
     alike = set(map(loosely, taken))

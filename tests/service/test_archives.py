@@ -1,0 +1,247 @@
+"""An archive moves a surrogate to another service, or out of any. A bad one is refused."""
+
+import io
+import json
+import struct
+import subprocess
+import sys
+import tracemalloc
+import uuid
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import gpserve
+from gpserve.errors import InvalidError, NotFoundError, TooLargeError
+from gpserve.formats.archive import read_archive
+from gpserve.settings import Settings
+from harness import add, beam_rows, create, fit, predict, problem
+
+LIMITS = Settings()
+POINTS = beam_rows(7, 5)[0]
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+
+
+@pytest.fixture(scope="module")
+def original(sqlite_server):
+    """Two fits, the first pinned; a withdrawn row, a failed run, known noise and test rows."""
+    api, outputs = sqlite_server.api, ("tip_deflection", "max_curvature")
+    path = create(api, outputs=[{"name": name, "unit": "m"} for name in outputs])
+    x, y = beam_rows(count=14, outputs=outputs)
+    y[3, 1] = np.nan
+    add(api, path, x[:12], y[:12], labels=[f"run {row}" for row in range(12)])
+    add(api, path, *beam_rows(1, 3, outputs), split="test")
+    fit(api, path, kernel="matern52")
+    api.delete(f"{path}/evaluations/2")
+    add(api, path, x[12:], y[12:], y_std=[[0.01, None]] * 2)
+    fit(api, path)
+    api.patch(path, json={"default_fit": 1})
+    return path
+
+
+@pytest.fixture(scope="module")
+def archive(sqlite_server, original):
+    return sqlite_server.api.get(f"{original}/export.zip").raise_for_status().content
+
+
+def members_of(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        return {name: json.loads(file.read(name)) for name in file.namelist()}
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", method) as file:
+        for name, content in members.items():
+            file.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
+    return out.getvalue()
+
+
+def changed(content, *place, to):
+    members = inner = members_of(content)
+    for step in place[:-1]:
+        inner = inner[step]
+    inner[place[-1]] = to
+    return zipped(members)
+
+
+def restore(api, content, **request):
+    name = f"copy-{uuid.uuid4().hex[:8]}"
+    answer = api.post("/v1/archives", params={"name": name}, content=content, **request)
+    return answer, f"/v1/surrogates/{name}"
+
+
+def test_an_import_has_the_same_rows_fits_and_predictions(sqlite_api, original, archive, api):
+    answer, copy = restore(api, archive)
+
+    assert (answer.status_code, answer.headers["Location"]) == (201, copy)
+    for listing in ("fits", "evaluations?fit=1", "evaluations?split=test", "evaluations"):
+        assert api.get(f"{copy}/{listing}").json() == sqlite_api.get(f"{original}/{listing}").json()
+    for number in (None, 2):
+        assert predict(api, copy, POINTS, number) == predict(sqlite_api, original, POINTS, number)
+    again = members_of(api.get(f"{copy}/export.zip").content)
+    again["manifest.json"]["definition"]["name"] = original.rpartition("/")[2]
+    assert again == members_of(archive)
+
+
+def test_an_import_goes_on_living(api, archive):
+    _, copy = restore(api, archive)
+
+    added = add(api, copy, [[0.0, 0.0, 0.0]], [[9.17, 3.27e-3]])
+    refit = fit(api, copy, from_fit=2)
+
+    assert (added["first_id"], refit["number"], refit["rows"]) == (18, 3, 14)
+    assert api.get(f"{copy}/evaluations?fit=2").json()["total"] == 13
+
+
+def test_an_import_overwrites_nothing_and_can_be_repeated(sqlite_api, archive):
+    taken = sqlite_api.post("/v1/archives", files={"file": ("a.zip", archive)})
+    first, _ = restore(sqlite_api, archive, headers={"Idempotency-Key": "k"})
+    second = sqlite_api.post(first.url, content=archive, headers={"Idempotency-Key": "k"})
+
+    assert "exists already" in problem(taken, 409)
+    assert (second.status_code, second.json()) == (201, first.json())
+
+
+def test_an_archive_can_hold_one_fit_or_none(sqlite_api, original):
+    single = sqlite_api.get(f"{original}/export.zip?fit=2").content
+    bare = sqlite_api.get(f"{create(sqlite_api)}/export.zip").content
+
+    assert restore(sqlite_api, single)[0].json()["served_fit"] == 2
+    assert [name for name in members_of(single) if "models" in name] == ["models/2.json"]
+    assert restore(sqlite_api, bare)[0].json()["evaluations"] == {"train": 0, "test": 0}
+
+
+def test_load_predicts_as_the_service_does(sqlite_api, original, archive, tmp_path):
+    (file := tmp_path / "a.zip").write_bytes(archive)
+    options = {"level": 0.8, "include_noise": False, "include": ["gradient", "covariance"]}
+
+    for number in (None, 2):
+        found = gpserve.load(file, fit=number).predict(POINTS, **options)
+
+        served = predict(sqlite_api, original, POINTS, number, **options)
+        assert (found.fit, found.extrapolated.tolist()) == (served["fit"], served["extrapolated"])
+        for name, quantities in served["outputs"].items():
+            for quantity, values in quantities.items():
+                assert_array_equal(getattr(found[name], quantity), values)
+    with pytest.raises(NotFoundError, match=r"no model of fit 3\. It has those of \[1, 2\]"):
+        gpserve.load(file, fit=3)
+
+
+def test_load_needs_nothing_of_the_server(archive, tmp_path):
+    (file := tmp_path / "a.zip").write_bytes(archive)
+    script = (
+        "import sys, gpserve; gpserve.load(sys.argv[1]).predict([0, 0, 0]);"
+        "print(*{'fastapi', 'sqlalchemy', 'dbos', 'matplotlib'} & sys.modules.keys())"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", script, file], text=True) == "\n"
+
+
+MODEL = ("models/2.json", "outputs", "tip_deflection")
+DAMAGE = {
+    "not a zip": (lambda a: b"a,b\n1,2\n", "not a gpserve archive"),
+    "another zip": (lambda a: zipped({"a.txt": b"a"}), "no manifest.json"),
+    "cut off": (lambda a: a[: len(a) // 2], "damaged or incomplete"),
+    "flipped bit": (lambda a: a[:900] + bytes([a[900] ^ 1]) + a[901:], "damaged"),
+    "bzip2": (lambda a: zipped(members_of(a), zipfile.ZIP_BZIP2), "unusual method"),
+    "newer": (lambda a: changed(a, "manifest.json", "version", to=2), "newer gpserve"),
+    "newer model": (lambda a: changed(a, "models/2.json", "version", to=2), "newer gpserve"),
+    "newer engine": (lambda a: changed(a, *MODEL, "version", to=99), "upgrade gpserve"),
+    "lost model": (
+        lambda a: changed(a, "fits.json", 1, "number", to=7),
+        "models/7.json is missing",
+    ),
+    "lost pin": (lambda a: changed(a, "manifest.json", "default_fit", to=5), "pinned fit"),
+    "short row": (lambda a: changed(a, "evaluations.json", 4, "x", to=[1]), "x[4] has 1 values"),
+    "same id": (lambda a: changed(a, "evaluations.json", 4, "id", to=1), "rows are not all there"),
+    "other inputs": (lambda a: changed(a, "models/2.json", "inputs", 0, to="z"), "other variables"),
+    "no weights": (lambda a: changed(a, *MODEL, "components", 0, "weights", to=[]), "weights"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_or_newer_archive_is_refused_whole(sqlite_api, archive, damage):
+    spoil, message = DAMAGE[damage]
+
+    answer, copy = restore(sqlite_api, spoil(archive))
+
+    assert message in problem(answer, 422)
+    assert sqlite_api.get(copy).status_code == 404
+
+
+def peak_bytes(error, message, content, limits):
+    tracemalloc.start()
+    try:
+        with pytest.raises(error, match=message):
+            read_archive(content, limits)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_zip_bomb_is_not_inflated_even_if_it_hides_its_size():
+    limits, size = Settings(max_archive_bytes=2**20), 2**25
+    bomb = zipped({"manifest.json": bytes(size)})
+    liar = bomb.replace(struct.pack("<I", size), struct.pack("<I", 100))
+
+    assert peak_bytes(TooLargeError, "GPSERVE_MAX_ARCHIVE_BYTES", bomb, limits) < 2**20
+    assert peak_bytes(InvalidError, "damaged", liar, limits) < 2**20
+
+
+def test_bulk_is_refused_before_it_is_parsed():
+    lists = zipped({"manifest.json": b"[" + b"[]," * 300_000 + b"[]]"})
+    files = zipped({str(number): b"" for number in range(10_001)}, zipfile.ZIP_STORED)
+
+    assert peak_bytes(TooLargeError, "too many", lists, Settings(max_archive_bytes=2**20)) < 2**22
+    assert peak_bytes(TooLargeError, "10,000 files", files, LIMITS) < 2**20
+
+
+def test_a_model_that_could_not_be_served_is_refused(archive):
+    for limit in ({"max_fit_rows": 5}, {"model_cache_bytes": 100}):
+        with pytest.raises(TooLargeError, match="fit 2"):
+            read_archive(archive, LIMITS).fitted(2, Settings(**limit))
+
+
+@seeded
+@given(st.floats(0, 1), st.integers(0, 8), st.binary(max_size=8), st.booleans())
+def test_damaged_bytes_are_refused_or_change_nothing(archive, place, length, new, in_directory):
+    at = len(archive) - int(place * (350 if in_directory else len(archive)))
+
+    with suppress(InvalidError, TooLargeError):
+        found = read_archive(archive[:at] + new + archive[at + length :], LIMITS)
+        assert found == read_archive(archive, LIMITS)
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
+values = scalars | st.lists(scalars, max_size=3) | st.dictionaries(st.text(max_size=2), scalars)
+
+
+@seeded
+@given(st.data(), values)
+def test_any_change_of_content_is_refused_or_leaves_a_surrogate(sqlite_server, archive, data, new):
+    place, inner = [], members_of(archive)
+    while (
+        isinstance(inner, dict | list)
+        and inner
+        and (len(place) < 2 or data.draw(st.integers(0, 7)))
+    ):
+        keys = list(inner) if isinstance(inner, dict) else range(len(inner))
+        place.append(data.draw(st.sampled_from(keys)))
+        inner = inner[place[-1]]
+    api = sqlite_server.api
+
+    answer, copy = restore(api, changed(archive, *place, to=new))
+
+    assert answer.status_code in (201, 413, 422), answer.text
+    if answer.status_code == 201:
+        for part in ("fits", "evaluations", "export.zip"):
+            assert api.get(f"{copy}/{part}").status_code == 200
+        for number in (1, 2):
+            used = api.post(f"{copy}/predict?fit={number}", json={"x": POINTS.tolist()})
+            assert used.status_code < 500
+        api.delete(copy)
