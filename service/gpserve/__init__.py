@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpserve.client import Client, FitError, NoServiceError, Predictions
+    from gpserve.client import Client, FitError, Learned, NoServiceError, Predictions
     from gpserve.errors import ServiceError
     from gpserve.offline import load
 
-__all__ = ["Client", "FitError", "NoServiceError", "Predictions", "ServiceError", "load"]
+__all__ = ["Client", "FitError", "Learned", "NoServiceError", "Predictions", "ServiceError", "load"]
 
 _HOMES = {"ServiceError": "errors", "load": "offline"}
 

@@ -1,5 +1,9 @@
-"""The verbs that talk to a running service."""
+"""The verbs that talk to a running service. docs/client.md describes them."""
 
 import typer
 
+from gpserve.cli import ask, build, keep, plan
+
 app = typer.Typer()
+for group in (build, ask, plan, keep):
+    app.add_typer(group.app)

@@ -3,6 +3,7 @@
 from gpserve.client.arrays import OutputPrediction, Predictions
 from gpserve.client.calls import Client
 from gpserve.client.connection import NoServiceError
+from gpserve.client.loop import Learned
 from gpserve.client.resources import FitError
 
-__all__ = ["Client", "FitError", "NoServiceError", "OutputPrediction", "Predictions"]
+__all__ = ["Client", "FitError", "Learned", "NoServiceError", "OutputPrediction", "Predictions"]

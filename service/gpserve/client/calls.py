@@ -1,19 +1,24 @@
 """The client: the calls that use a fit, on top of those that make one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote
 
 import numpy as np
 import orjson
 
+from gpserve.client import loop
 from gpserve.client.arrays import Predictions, Rows, SuggestedPoints, to_matrix
 from gpserve.client.connection import given
 from gpserve.client.resources import File, Resources, path_of
 from gpserve.errors import TooLargeError
+from gpserve.rows import Matrix
+from gpserve.schemas.figures import Format
 from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 from gpserve.schemas.surrogates import Surrogate
+from gpserve.schemas.validation import LearningCurves, Metric, Source, Validation
 
 _POINTS_A_REQUEST = 20_000
 
@@ -72,6 +77,74 @@ class Client(Resources):
         if is_plain and np.isfinite(np.asarray(x)).all():
             return x  # nothing to match by name, so no need to ask for the names
         return to_matrix(x, self.definition(name).input_names, "x")
+
+    def samples(
+        self,
+        name: str,
+        x: Rows,
+        count: int,
+        *,
+        source: Literal["posterior", "prior"] = "posterior",
+        seed: int | None = None,
+        fit: int | None = None,
+        **prior: Any,
+    ) -> dict[str, Matrix]:
+        """Paths (count, points) of each output. `kernel` and `length_scales` describe a prior."""
+        body = {"x": self._points(name, x), "count": count, "source": source, "seed": seed, **prior}
+        path = f"{path_of(name)}/samples"
+        answer = orjson.loads(
+            self.result("POST", path, params={"fit": fit}, json=given(body)).content
+        )
+        return {output: np.array(paths, float) for output, paths in answer["outputs"].items()}
+
+    def validation(
+        self, name: str, *, output: str | None = None, fit: int | None = None
+    ) -> Validation:
+        """How far the fit can be trusted: a verdict for each output, and the figures behind it."""
+        params = {"output": output, "fit": fit}
+        response = self.result("GET", f"{path_of(name)}/validation", params=params)
+        return Validation.model_validate_json(response.content)
+
+    def learning_curve(
+        self,
+        name: str,
+        *,
+        output: str | None = None,
+        target: float | None = None,
+        metric: Metric | None = None,
+        fit: int | None = None,
+    ) -> LearningCurves:
+        """Whether more runs would help, and about how many the `target` error takes."""
+        params = {"output": output, "target": target, "metric": metric, "fit": fit}
+        response = self.result("GET", f"{path_of(name)}/learning-curve", params=params)
+        return LearningCurves.model_validate_json(response.content)
+
+    def figure(
+        self,
+        name: str,
+        figure: str,
+        format: Format = "png",
+        *,
+        output: str | None = None,
+        inputs: Sequence[str] = (),
+        nominal: Mapping[str, float] | None = None,
+        source: Source | None = None,
+        threshold: float | None = None,
+        seed: int | None = None,
+        fit: int | None = None,
+    ) -> bytes:
+        """The bytes of a figure such as "predictions". `nominal` holds inputs at these values."""
+        params = {
+            "output": output,
+            "inputs": list(inputs),
+            "nominal": [f"{each}:{float(value)!r}" for each, value in (nominal or {}).items()],
+            "source": source,
+            "threshold": threshold,
+            "seed": seed,
+            "fit": fit,
+        }
+        path = f"{path_of(name)}/figures/{quote(f'{figure}.{format}', safe='')}"
+        return self.result("GET", path, params=params).content
 
     def statistics(
         self,
@@ -158,6 +231,8 @@ class Client(Resources):
         )
         answers = (self.request("DELETE", path, params={"id": part}) for part in parts)
         return sum(Released.model_validate_json(each.content).released for each in answers)
+
+    learn = loop.learn
 
     # Models out
 

@@ -2,10 +2,10 @@
 
 import os
 import random
-import time
 import uuid
 from collections.abc import Mapping
 from itertools import count
+from time import sleep
 from typing import Any, Self
 
 import httpx
@@ -134,7 +134,7 @@ class Connection:
                     raise _error_in(response)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, min(int(asked), 60))
-            time.sleep(pause)
+            sleep(pause)
         return response
 
 

@@ -1,23 +1,30 @@
 """The calls that create, read and change what the service stores."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import quote
 
 import numpy as np
 
 from gpserve.client.arrays import Rows, to_matrix
 from gpserve.client.connection import WAIT_SECONDS, Connection
-from gpserve.errors import ConflictError
+from gpserve.errors import ConflictError, NotFoundError
 from gpserve.formats.tables.names import join_names
 from gpserve.formats.tables.records import as_dataset
 from gpserve.rows import Dataset
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, Split
 from gpserve.schemas.fits import Fit, FitPage
-from gpserve.schemas.surrogates import Definition, Input, Output, Surrogate, SurrogateList
+from gpserve.schemas.surrogates import (
+    NAME_PATTERN,
+    Definition,
+    Input,
+    Output,
+    Surrogate,
+    SurrogateList,
+)
 from gpserve.schemas.tables import AddedRows
 
 File = str | PathLike[str]
@@ -134,11 +141,18 @@ class Resources(Connection):
         response = self.request("POST", f"{path_of(name)}/evaluations", params=params, files=parts)
         return AddedRows.model_validate_json(response.content)
 
-    def evaluations(self, name: str, split: Split = "train", *, fit: int | None = None) -> Dataset:
+    def evaluations(
+        self, name: str, split: Split = "train", *, fit: int | None = None, withdrawn: bool = False
+    ) -> Dataset:
         """All rows of a split, or those that `fit` saw: `ids`, `x`, `y`, `y_std` and `labels`."""
         definition = self.definition(name)
         width = len(definition.inputs) + len(definition.outputs)
-        params = {"split": split, "fit": fit, "limit": min(10_000, _VALUES_A_PAGE // width)}
+        params = {
+            "split": split,
+            "fit": fit,
+            "withdrawn": withdrawn,
+            "limit": min(10_000, _VALUES_A_PAGE // width),
+        }
         items: list[Evaluation] = []
         while True:
             response = self.request(
@@ -204,8 +218,12 @@ class Resources(Connection):
 
 
 def path_of(name: str) -> str:
-    # Dots too, so that no name can be taken for a step up the path.
-    return f"{ROOT}/{quote(name, safe='').replace('.', '%2E') or '%20'}"
+    if not re.fullmatch(NAME_PATTERN, name):  # with a slash, it would reach another route
+        raise NotFoundError(
+            f"There is no surrogate named {name!r}. "
+            "A name has up to 64 letters, digits, dots, hyphens and underscores."
+        )
+    return f"{ROOT}/{name}"
 
 
 def _declared(variables: Sequence[Variable]) -> list[Any]:

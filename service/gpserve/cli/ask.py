@@ -1,0 +1,233 @@
+"""The verbs that put questions to a fitted surrogate."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, cast
+
+import typer
+
+from gpserve.cli.build import require_good
+from gpserve.cli.common import (
+    AsJson,
+    Check,
+    ColumnNames,
+    Decimal,
+    FitNumber,
+    Name,
+    OneOutput,
+    Seed,
+    Sheet,
+    Tables,
+    Target,
+    Url,
+    connected,
+)
+
+app = typer.Typer()
+_PANEL = "Ask a surrogate"
+
+Threshold = Annotated[float | None, typer.Option(help="A limit, in the output's units.")]
+
+
+@app.command(rich_help_panel=_PANEL)
+def predict(
+    name: Annotated[str, typer.Argument(help="The surrogate's name, or an archive's file.")],
+    files: Tables,
+    to: Target = None,
+    level: Annotated[float, typer.Option(help="The probability of the interval.")] = 0.95,
+    noise: Annotated[bool, typer.Option(help="Count the noise of a new run in std.")] = True,
+    gradient: Annotated[bool, typer.Option("--gradient", help="Add the mean's gradient.")] = False,
+    mean_only: Annotated[bool, typer.Option("--mean-only", help="Give no std.")] = False,
+    fit: FitNumber = None,
+    names: ColumnNames = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Predict at the points in a table, and write CSV."""
+    from functools import partial
+
+    import gpserve
+    from gpserve.cli import printing
+    from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
+    from gpserve.formats.tables.records import prediction_columns, read_points
+
+    with connected(url) as client:
+        tables = open_tables(files, names, decimal, sheet)
+        if name.lower().endswith(".zip") and Path(name).is_file():
+            loaded = gpserve.load(name, fit=fit)
+            definition, ask = loaded.definition, partial(loaded.predict)
+        else:
+            definition, ask = client.definition(name), partial(client.predict, name, fit=fit)
+        x, unused = read_points(tables, definition.inputs, UNLIMITED)
+        include: list[Literal["gradient", "covariance"]] = ["gradient"] if gradient else []
+        found = ask(x, level=level, include_noise=noise, include=include, mean_only=mean_only)
+        printing.left_out(unused)
+        if outside := int(found.extrapolated.sum()):
+            printing.note(f"{outside:,} of {len(x):,} points lie outside the training runs.")
+        outputs, flags = found.arrays(), found.extrapolated
+        if as_json:
+            put_json({"fit": found.fit, "extrapolated": flags, "outputs": outputs}, to)
+        else:
+            put_csv(prediction_columns(definition.input_names, x, outputs, flags), to)
+
+
+@app.command(rich_help_panel=_PANEL)
+def validate(
+    name: Name,
+    output: OneOutput = None,
+    check: Check = False,
+    fit: FitNumber = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Say how far a fit can be trusted."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found = client.validation(name, output=output, fit=fit)
+        (put_json if as_json else printing.validation)(found)
+        if check:
+            declared = [output] if output else client.surrogate(name).outputs
+            require_good(found, unfitted=len(found.outputs) < len(declared))
+
+
+@app.command(rich_help_panel=_PANEL)
+def learning_curve(
+    name: Name,
+    output: OneOutput = None,
+    target: Annotated[
+        float | None, typer.Option(help="The error to reach.", show_default="half of today's")
+    ] = None,
+    metric: Annotated[
+        Literal["relative_l2", "nrmse", "rmse"], typer.Option(help="How errors are measured.")
+    ] = "relative_l2",
+    fit: FitNumber = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Say whether more runs would help, and about how many."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found = client.learning_curve(name, output=output, target=target, metric=metric, fit=fit)
+        (put_json if as_json else printing.learning_curves)(found)
+
+
+@app.command(rich_help_panel=_PANEL)
+def statistics(
+    name: Name,
+    output: OneOutput = None,
+    threshold: Threshold = None,
+    quantile: Annotated[list[float] | None, typer.Option(help="Such as 0.99.")] = None,
+    seed: Seed = None,
+    fit: FitNumber = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Give the outputs' mean, spread and quantiles, and the chance of passing a threshold."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found = client.statistics(
+            name, output=output, threshold=threshold, quantiles=quantile, seed=seed, fit=fit
+        )
+        (put_json if as_json else printing.statistics)(found)
+
+
+@app.command(rich_help_panel=_PANEL)
+def sensitivity(
+    name: Name,
+    output: OneOutput = None,
+    seed: Seed = None,
+    fit: FitNumber = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Rank the inputs by their Sobol indices."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found = client.sensitivity(name, output=output, seed=seed, fit=fit)
+        (put_json if as_json else printing.sensitivity)(found)
+
+
+@app.command(rich_help_panel=_PANEL)
+def samples(
+    name: Name,
+    files: Tables,
+    count: Annotated[int, typer.Option(min=1, help="How many paths.")] = 10,
+    prior: Annotated[bool, typer.Option("--prior", help="Draw from the prior.")] = False,
+    seed: Seed = None,
+    to: Target = None,
+    fit: FitNumber = None,
+    names: ColumnNames = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Draw whole functions at the points in a table, and write CSV with a column for each."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
+    from gpserve.formats.tables.records import read_points, sample_columns
+
+    with connected(url) as client:
+        tables, definition = open_tables(files, names, decimal, sheet), client.definition(name)
+        x, unused = read_points(tables, definition.inputs, UNLIMITED)
+        printing.left_out(unused)
+        paths = client.samples(
+            name, x, count, source="prior" if prior else "posterior", seed=seed, fit=fit
+        )
+        if as_json:
+            put_json({"outputs": paths}, to)
+        else:
+            put_csv(sample_columns(definition.input_names, x, paths), to)
+
+
+@app.command(rich_help_panel=_PANEL)
+def figure(
+    name: Name,
+    figure: Annotated[str, typer.Argument(help="Such as predictions or cross-sections.")],
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            "--to", "-o", help="A .png, .svg or .json file.", show_default="NAME-FIGURE.png"
+        ),
+    ] = None,
+    output: OneOutput = None,
+    shown: Annotated[list[str] | None, typer.Option("--input", help="An input to show.")] = None,
+    nominal: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Where to hold an input.")
+    ] = None,
+    threshold: Threshold = None,
+    seed: Seed = None,
+    fit: FitNumber = None,
+    url: Url = None,
+) -> None:
+    """Save a figure."""
+    to = to or Path(f"{name}-{figure}.png")
+    if (form := to.suffix.lower().lstrip(".")) not in ("png", "svg", "json"):
+        raise typer.BadParameter("The file must end in .png, .svg or .json.", param_hint="--to")
+    try:
+        held = {key: float(value) for key, value in (n.rsplit("=", 1) for n in nominal or ())}
+    except ValueError as error:
+        raise typer.BadParameter("Write it as NAME=NUMBER.", param_hint="--nominal") from error
+    with connected(url) as client:
+        content = client.figure(
+            name,
+            figure,
+            cast(Any, form),
+            output=output,
+            inputs=shown or (),
+            nominal=held,
+            threshold=threshold,
+            seed=seed,
+            fit=fit,
+        )
+        to.write_bytes(content)
+    typer.echo(f"Wrote {to}")

@@ -1,0 +1,191 @@
+"""The verbs that make a surrogate and choose what it serves."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gpserve.cli.common import (
+    AsJson,
+    Check,
+    ColumnNames,
+    Decimal,
+    Exit,
+    Name,
+    Sheet,
+    Split,
+    Tables,
+    Url,
+    connected,
+)
+
+if TYPE_CHECKING:
+    from gpserve.client import Client
+    from gpserve.schemas.validation import Validation
+
+app = typer.Typer()
+_PANEL = "Build a surrogate"
+
+FitOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="An option of the fit, such as noise=fit."),
+]
+Validate = Annotated[bool, typer.Option(help="Validate the fit, which takes some refits.")]
+
+
+@app.command(rich_help_panel=_PANEL)
+def fit(
+    files: Tables,
+    outputs: Annotated[
+        list[str] | None, typer.Option(help="The output columns: a,b or first..last.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The input columns.", show_default="the numeric ones before the first output"
+        ),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The surrogate's name.", show_default="the file's")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(help="A table of runs to validate with.")] = None,
+    options: FitOptions = None,
+    validate: Validate = True,
+    check: Check = False,
+    names: ColumnNames = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Make a surrogate from a table of runs, fit it, and say whether to trust it.
+
+    Run it again when the table has grown: only the new rows are added.
+    """
+    from gpserve.cli import fitting, printing
+    from gpserve.cli.files import UNLIMITED, open_tables
+    from gpserve.formats.tables.records import read_runs
+
+    with connected(url) as client:
+        name, parsed = name or fitting.name_after(files[0]), fitting.parse_options(options or ())
+        tables = open_tables(files, names, decimal, sheet)
+        definition, runs, unused = fitting.read(tables, name, inputs or (), outputs or ())
+        tests = test and read_runs(open_tables([test], names, decimal, None), definition, UNLIMITED)
+        fitting.ensure(client, definition)
+        added = fitting.add_new(client, name, runs, "train")
+        printing.note(f"{name}: {len(runs.x):,} runs, {added:,} of them new")
+        printing.note(f"Inputs: {printing.names(definition.input_names)}")
+        printing.note(f"Outputs: {printing.names(definition.output_names)}")
+        printing.left_out(unused)
+        if not inputs:
+            printing.note("If an input is missing here, or is really a result, give --inputs.")
+        if tests:
+            fitting.add_new(client, name, tests[0], "test")
+        read = {"added": added, **unused}
+        _fit_and_report(client, name, parsed, read, validate or check, check, as_json)
+
+
+@app.command(rich_help_panel=_PANEL)
+def add(
+    name: Name,
+    files: Tables,
+    split: Split = "train",
+    names: ColumnNames = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Add the runs in a table. They count from the next fit on."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import UNLIMITED, open_tables, put_json
+    from gpserve.formats.tables.records import read_runs
+
+    with connected(url) as client:
+        tables = open_tables(files, names, decimal, sheet)
+        runs, unused = read_runs(tables, client.definition(name), UNLIMITED)
+        added = client.add(name, runs.x, runs.y, y_std=runs.y_std, labels=runs.labels, split=split)
+        if as_json:
+            return put_json(added.model_dump() | unused)
+        printing.left_out(unused)
+        return printing.say(
+            f"Added {added.added:,} runs. {name} has {added.total:,} to {split} on."
+        )
+
+
+@app.command(rich_help_panel=_PANEL)
+def refit(
+    name: Name,
+    options: FitOptions = None,
+    validate: Validate = True,
+    check: Check = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Fit a surrogate to the runs that it has now."""
+    from gpserve.cli.fitting import parse_options
+
+    with connected(url) as client:
+        parsed = parse_options(options or ())
+        _fit_and_report(client, name, parsed, {}, validate or check, check, as_json)
+
+
+def _fit_and_report(
+    client: "Client",
+    name: str,
+    options: dict[str, Any],
+    read: dict[str, Any],
+    validate: bool,
+    check: bool,
+    as_json: bool,
+) -> None:
+    from gpserve.cli import fitting, printing
+    from gpserve.cli.files import put_json
+
+    ended = fitting.fit_with_progress(client, name, options)
+    printing.fit_warnings(ended)
+    validation = None
+    if validate:
+        with printing.console(stderr=True).status("Validating"):
+            validation = client.validation(name, fit=ended.number)
+    surrogate, page = client.surrogate(name), client.page_url(name)
+    if surrogate.default_fit:
+        printing.note(f"Fit {surrogate.default_fit} is pinned, and so is still the one served.")
+    if as_json:
+        report = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
+        put_json(report | read)
+    else:
+        if validation:
+            printing.note("")
+            printing.validation(validation)
+        printing.say(f"\n{page}")
+    if check and validation:
+        unfitted = len(validation.outputs) < len(ended.outputs)
+        require_good(validation, unfitted=unfitted)
+
+
+def require_good(validation: "Validation", *, unfitted: bool = False) -> None:
+    if unfitted or any(each.verdict.code != "good" for each in validation.outputs.values()):
+        raise typer.Exit(Exit.NOT_GOOD)
+
+
+@app.command(rich_help_panel=_PANEL)
+def cancel(
+    name: Name, fit: Annotated[int, typer.Argument(help="The fit's number.")], url: Url = None
+) -> None:
+    """Stop a fit."""
+    with connected(url) as client:
+        client.cancel(name, fit)
+    typer.echo(f"Cancelled fit {fit} of {name}.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def pin(
+    name: Name,
+    fit: Annotated[int | None, typer.Argument(help="Leave it out to serve the newest.")] = None,
+    url: Url = None,
+) -> None:
+    """Serve one fit, whatever is fitted later."""
+    with connected(url) as client:
+        client.pin(name, fit)
+    typer.echo(f"{name} serves {'its newest fit' if fit is None else f'fit {fit}'}.")

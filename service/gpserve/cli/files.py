@@ -1,0 +1,57 @@
+"""Tables from the user's files, and results to a file or to standard output."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import BaseModel, ByteSize
+
+from gpserve.formats.tables.names import split_names
+from gpserve.formats.tables.numbers import DECIMAL_MARKS
+from gpserve.formats.tables.reader import Files
+from gpserve.formats.tables.writer import Column, write_csv
+from gpserve.settings import Settings
+
+# The service's limits protect it from others. A user's own file is read whatever its size.
+_PLENTY = 2**40
+UNLIMITED = Settings.model_construct(
+    max_batch_rows=_PLENTY,
+    max_points=_PLENTY,
+    max_request_values=_PLENTY,
+    max_body_bytes=ByteSize(2**31),
+)
+
+
+def open_tables(
+    paths: Sequence[Path], names: str | None, decimal: str | None, sheet: str | None
+) -> Files:
+    contents = {
+        str(path): sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        for path in paths
+    }
+    mark = None if decimal is None else DECIMAL_MARKS[decimal]
+    return Files(contents, split_names(names) if names else None, mark, sheet)
+
+
+def put_csv(columns: Iterable[Column], target: Path | None) -> None:
+    _put(write_csv(columns).encode(), target)
+
+
+def put_json(content: object, target: Path | None = None) -> None:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    _put(orjson.dumps(content, default=_plain, option=options), target)
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()
+
+
+def _put(content: bytes, target: Path | None) -> None:
+    """As UTF-8 whatever the terminal's encoding, so that a pipe gets what a file would."""
+    if target is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    else:
+        target.write_bytes(content)

@@ -1,0 +1,108 @@
+"""The verbs that list, move and delete surrogates."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpserve.cli.common import AsJson, Name, Split, Url, connected
+
+app = typer.Typer()
+_PANEL = "Keep surrogates"
+
+
+@app.command("list", rich_help_panel=_PANEL)
+def list_surrogates(as_json: AsJson = False, url: Url = None) -> None:
+    """List the surrogates."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        (put_json if as_json else printing.surrogates)(client.surrogates())
+
+
+@app.command(rich_help_panel=_PANEL)
+def show(name: Name, as_json: AsJson = False, url: Url = None) -> None:
+    """Show a surrogate's variables, its newest fits, and what the served one chose."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found, fits, page = (
+            client.surrogate(name),
+            client.fits(name, limit=10),
+            client.page_url(name),
+        )
+        if as_json:
+            put_json(found.model_dump(mode="json") | {"fits": fits, "page": page})
+        else:
+            served = client.get_fit(name, found.served_fit) if found.served_fit else None
+            printing.surrogate(found, fits, served)
+            printing.say(f"\n{page}")
+
+
+@app.command(rich_help_panel=_PANEL)
+def export(
+    name: Name,
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            help=".zip for an archive, .onnx for the model, .csv for the runs.",
+            show_default="NAME.zip",
+        ),
+    ] = None,
+    fit: Annotated[int | None, typer.Option(min=1, help="Export only this fit.")] = None,
+    split: Split = "train",
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Write a surrogate to a file: as an archive, as ONNX, or its runs as CSV."""
+    from gpserve.cli.files import put_csv, put_json
+    from gpserve.formats.tables.records import run_columns
+
+    file = file or Path(f"{name}.zip")
+    if (kind := file.suffix.lower()) not in (".zip", ".onnx", ".csv"):
+        raise typer.BadParameter("It must end in .zip, .onnx or .csv.", param_hint="FILE")
+    with connected(url) as client:
+        if kind == ".csv":
+            runs = client.evaluations(name, split, fit=fit)
+            put_csv(run_columns(client.definition(name), runs), file)
+        else:
+            (client.export_onnx if kind == ".onnx" else client.export_archive)(name, file, fit=fit)
+    if as_json:
+        put_json({"file": str(file), "bytes": file.stat().st_size})
+    else:
+        typer.echo(f"Wrote {file}")
+
+
+@app.command("import", rich_help_panel=_PANEL)
+def import_archive(
+    file: Annotated[Path, typer.Argument(help="An archive that `gpserve export` wrote.")],
+    name: Annotated[str | None, typer.Option(help="A new name for the surrogate.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Make a surrogate from an archive."""
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        made = client.import_archive(file, name=name)
+        if as_json:
+            put_json(made)
+        else:
+            typer.echo(f"Imported {made.name}: {client.page_url(made.name)}")
+
+
+@app.command(rich_help_panel=_PANEL)
+def delete(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    url: Url = None,
+) -> None:
+    """Delete a surrogate with all its runs and fits."""
+    with connected(url) as client:
+        runs = client.surrogate(name).evaluations
+        if not yes:
+            typer.confirm(f"Delete {name} and its {runs.train + runs.test:,} runs?", abort=True)
+        client.delete(name)
+    typer.echo(f"Deleted {name}.")

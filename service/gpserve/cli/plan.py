@@ -1,0 +1,89 @@
+"""The verbs about what to run next."""
+
+from typing import Annotated, Any, cast
+
+import typer
+
+from gpserve.cli.common import AsJson, FitNumber, Name, OneOutput, Seed, Target, Url, connected
+
+app = typer.Typer()
+_PANEL = "Plan more runs"
+
+
+@app.command(rich_help_panel=_PANEL)
+def suggest(
+    name: Name,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many points.")] = 5,
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            help="sobol, latin_hypercube, random, ivar, cholesky, minimise, maximise or threshold.",
+            show_default="sobol before any fit, then ivar",
+        ),
+    ] = None,
+    output: OneOutput = None,
+    threshold: Annotated[float | None, typer.Option(help="A limit to find the edge of.")] = None,
+    seed: Seed = None,
+    to: Target = None,
+    fit: FitNumber = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Reserve the points that are best run next, and write CSV.
+
+    Fill in their outputs, and give the table to `gpserve add`.
+    """
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_csv, put_json
+    from gpserve.formats.tables.records import point_columns
+
+    with connected(url) as client:
+        found = client.suggest(
+            name,
+            count,
+            strategy=cast(Any, strategy),  # the service knows which there are
+            output=output,
+            threshold=threshold,
+            seed=seed,
+            fit=fit,
+        )
+        printing.warnings(found.warnings)
+        if as_json:
+            put_json(found, to)
+        else:
+            put_csv(point_columns(found.inputs, found.x, found.ids), to)
+
+
+@app.command(rich_help_panel=_PANEL)
+def pending(name: Name, to: Target = None, as_json: AsJson = False, url: Url = None) -> None:
+    """Write the suggested points that are still to be run."""
+    import numpy as np
+
+    from gpserve.cli.files import put_csv, put_json
+    from gpserve.formats.tables.records import point_columns
+
+    with connected(url) as client:
+        found = client.pending(name)
+        x = np.reshape([each.x for each in found.items], (-1, len(found.inputs)))
+        if as_json:
+            put_json(found, to)
+        else:
+            put_csv(point_columns(found.inputs, x, [each.id for each in found.items]), to)
+
+
+@app.command(rich_help_panel=_PANEL)
+def release(
+    name: Name,
+    ids: Annotated[list[int] | None, typer.Argument(help="Their ids; by default, all.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Give back suggested points that will not be run."""
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        released = client.release(name, ids or None)
+    if as_json:
+        put_json({"released": released})
+    else:
+        typer.echo(f"Released {released:,} points.")
