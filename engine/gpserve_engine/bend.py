@@ -5,11 +5,11 @@ straight line at r = 0, and otherwise the log of the distance from an origin out
 below them if r > 0, above them if r < 0. The plain log is r = log(largest / smallest).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.options import ShiftedLog, TransformName
 
 STRAIGHT = 1e-4  # a smaller bend is taken as none, since its log would lose too many digits
@@ -31,17 +31,21 @@ class UnitColumns:
 
     lower: Floats
     upper: Floats
-    width: Floats  # 1 where the column is constant
+    width: Floats  # nominal, and far below the value, where the column is constant
     rising: Floats  # s
     falling: Floats  # 1 - s, without the cancellation
 
     @classmethod
     def of(cls, columns: Floats) -> "UnitColumns":
         lower, upper = columns.min(axis=0), columns.max(axis=0)
-        constant = upper == lower
-        width = upper - lower + constant
-        rising, falling = (columns - lower) / width, (upper - columns + constant) / width
+        nominal = np.where(upper == lower, np.maximum(1e-9 * np.abs(lower), 1e-90), 0.0)
+        width = upper - lower + nominal
+        rising, falling = (columns - lower) / width, (upper - columns + nominal) / width
         return cls(lower, upper, width, rising, falling)
+
+    def take(self, rows: Indices) -> "UnitColumns":
+        """Some of the rows, on the scale of all of them."""
+        return replace(self, rising=self.rising[rows], falling=self.falling[rows])
 
     def plain_log(self) -> Floats:
         """The bend of each column's plain log, or 0 where its values are not all of one sign."""
@@ -54,7 +58,8 @@ class UnitColumns:
         r = np.where(straight, STRAIGHT, bends)
         growth = np.exp(r)
         mix = self.falling + self.rising * growth
-        values, share, log_mix = np.log(mix) / r, self.rising * growth / mix, np.log(mix)
+        log_mix, share = np.log(mix), self.rising * growth / mix
+        values = log_mix / r
         return Bent(
             values=np.where(straight, self.rising, values),
             motion=(share - values) / r,

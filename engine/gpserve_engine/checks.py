@@ -1,8 +1,10 @@
 """Reasons to refuse a fit that can be seen at once."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Floats
 from gpserve_engine.errors import EngineError
 from gpserve_engine.options import FitOptions, ShiftedLog, TransformName
 from gpserve_engine.posterior import Basis
@@ -23,11 +25,8 @@ def check(runs: Runs, options: FitOptions) -> None:
             )
     usable = runs.usable()
     check_rows(usable, linear_trend=options.trend == "linear")
-    if options.noise in ("none", 0) and not options.nugget and (groups := usable.conflicts()):
-        raise EngineError(
-            f"Rows {listed(usable.row_ids[groups[0]])} have the same inputs and different outputs, "
-            'which noise "none" rules out: withdraw the wrong one, or let the noise be fitted.'
-        )
+    if options.noise in ("none", 0) and not options.nugget:
+        refuse_conflicts(usable, 'noise "none"', "let the noise be fitted")
     _check_side(options.output_transform, "output_transform", "the output", usable.y, usable)
     chosen = options.input_transform
     for j, column in enumerate(usable.x.T):
@@ -51,11 +50,23 @@ def check_rows(usable: Runs, *, linear_trend: bool) -> None:
             f"{purpose} needs at least {needed} successful training rows with different inputs, "
             f"and has {distinct}: add more evaluations."
         )
+    ranges = np.ptp(np.column_stack([usable.x, usable.y]), axis=0)
+    for j in np.flatnonzero((ranges > 0) & (ranges < 1 / LARGEST_VALUE)):
+        name = usable.input_name(int(j)) if j < usable.x.shape[1] else "the output"
+        raise EngineError(f"The range of {name} is below {1 / LARGEST_VALUE:g}: change the units.")
 
 
-def listed(ids: Indices, most: int = 8) -> str:
-    """Row ids for a message: "3 and 21", or "1, 2, 3 and 40 more"."""
-    names = [str(each) for each in np.sort(ids)]
+def refuse_conflicts(runs: Runs, cause: str, remedy: str) -> None:
+    if groups := runs.conflicts():
+        raise EngineError(
+            f"Rows {listed(sorted(runs.row_ids[groups[0]]))} have the same inputs and different "
+            f"outputs, which {cause} rules out: withdraw the wrong one, or {remedy}."
+        )
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """For a message: "3 and 21", or "a, b, c and 40 more"."""
+    names = [str(each) for each in items]
     if len(names) > most:
         names[most:] = [f"{len(names) - most} more"]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]

@@ -72,7 +72,7 @@ class Component:
         """The part of the variance of z that no two evaluations share."""
         hyper = self.hyperparameters
         noise = hyper.noise**2 if include_noise else 0.0
-        return noise if self.inflation is None else self.inflation**2 * (noise + hyper.nugget)
+        return noise + (self.inflation or 0.0) ** 2 * hyper.nugget
 
     def latent(self, x: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of z at x (m, d), without the white variance."""

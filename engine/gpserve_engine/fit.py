@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.checks import check, check_rows
+from gpserve_engine.checks import check, check_rows, refuse_conflicts
 from gpserve_engine.component import Component
+from gpserve_engine.errors import EngineError
+from gpserve_engine.explanation import explain, is_constant, warnings
 from gpserve_engine.model import Model
 from gpserve_engine.options import FitOptions
 from gpserve_engine.problem import Problem
@@ -15,25 +17,39 @@ from gpserve_engine.selection import select
 
 __all__ = ["check", "condition", "fit_model"]
 
+DEFAULTS = FitOptions()
+
 
 def fit_model(
     runs: Runs,
-    options: FitOptions = FitOptions(),  # noqa: B008 - it is frozen
+    options: FitOptions = DEFAULTS,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Model:
     """Fit one output. The same runs, in any order, and the same options give the same model."""
     check(runs, options)
     usable = runs.usable()
-    components = select(Problem(usable, options), progress)
+    problem = Problem(usable, _without_search(options) if is_constant(usable) else options)
+    selection = select(problem, progress)
+    components = tuple(
+        replace(
+            problem.component(each.form, each.parameters),
+            weight=weight,
+            inflation=each.assessment.inflation if options.calibrate else None,
+        )
+        for each, weight in selection.blend
+    )
+    notices = tuple(warnings(usable, selection.blend[0][0].assessment.error))
+    model = Model(components, usable, runs.failed, notices)
+    model = replace(model, explanation=tuple(explain(model, selection, options)))
     progress(1.0)
-    return Model(components, usable, int(np.isnan(runs.y).sum()))
+    return model
 
 
 def condition(model: Model, runs: Runs) -> Model:
     """Keep the model's components, hyperparameters and calibration, and condition on `runs`."""
-    usable = runs.usable()
-    linear = any(each.hyperparameters.trend == "linear" for each in model.components)
-    check_rows(usable, linear_trend=linear)
+    usable, kept = runs.usable(), [each.hyperparameters for each in model.components]
+    check_rows(usable, linear_trend=any(each.trend == "linear" for each in kept))
+    _check_still_applies(model, usable)
     components = tuple(
         replace(
             Component.condition(each.hyperparameters, usable),
@@ -43,4 +59,33 @@ def condition(model: Model, runs: Runs) -> Model:
         )
         for each in model.components
     )
-    return Model(components, usable, int(np.isnan(runs.y).sum()))
+    explanation = ("The components and hyperparameters are those of an earlier fit.",)
+    updated = Model(components, usable, runs.failed, explanation=explanation)
+    error = float(np.sqrt(np.mean((updated.leave_one_out().mean - usable.y) ** 2)))
+    return replace(updated, warnings=tuple(warnings(usable, error)))
+
+
+def _without_search(options: FitOptions) -> FitOptions:
+    """A constant output has nothing to choose by."""
+    return replace(
+        options,
+        kernel="matern52" if options.kernel == "auto" else options.kernel,
+        trend="constant" if options.trend == "auto" else options.trend,
+        input_transform="none" if options.input_transform == "auto" else options.input_transform,
+        noise="none" if options.noise == "auto" else options.noise,
+    )
+
+
+def _check_still_applies(model: Model, runs: Runs) -> None:
+    """Hyperparameters say nothing of what never varied, and would be confidently wrong about it."""
+    remedy = "fit again without from_fit"
+    if is_constant(model.runs) and not is_constant(runs):
+        raise EngineError(f"The output was constant in the earlier fit, and now varies: {remedy}.")
+    woken = (np.ptp(model.runs.x, axis=0) == 0) & (np.ptp(runs.x, axis=0) > 0)
+    if woken.any():
+        name = runs.input_name(int(np.argmax(woken)))
+        raise EngineError(f"{name} was constant in the earlier fit, and now varies: {remedy}.")
+    if not model.runs.conflicts() and not all(
+        each.hyperparameters.noise for each in model.components
+    ):
+        refuse_conflicts(runs, "a fit without noise", remedy)

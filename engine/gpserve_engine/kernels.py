@@ -4,7 +4,7 @@ Rasmussen and Williams, section 4.2. Every kernel here is 1 at distance 0.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
 
@@ -65,16 +65,20 @@ class Kernel(ABC):
 
     @abstractmethod
     def correlation(self, a: Floats, b: Floats) -> Floats:
-        """k(a_i, b_l) for a (m, d) and b (n, d), as (m, n)."""
+        """k(a_i, b_l) for a block of points a (m, d) and b (n, d), as (m, n)."""
 
     @abstractmethod
-    def slopes(self, a: Floats, b: Floats) -> Iterator[Floats]:
-        """The derivative of k(a_i, b_l) in a_ij, as one (m, n) matrix for each input j."""
+    def slopes(self, a: Floats, b: Floats) -> Floats:
+        """The derivative of k(a_i, b_l) in a_ij for a block of points, as (d, m, n)."""
+
+    @abstractmethod
+    def profiles_per_pair(self, inputs: int) -> int:
+        """How many exponentials one correlation costs."""
 
     def cross(self, a: Floats, b: Floats) -> Floats:
         """`correlation` for any number of points, with no large temporaries."""
         matrix = np.empty((len(a), len(b)))
-        for rows in blocks(len(a), len(b)):
+        for rows in blocks(len(a), len(b) * self.profiles_per_pair(a.shape[1])):
             matrix[rows] = self.correlation(a[rows], b)
         return matrix
 
@@ -88,11 +92,13 @@ class Radial(Kernel):
     def correlation(self, a: Floats, b: Floats) -> Floats:
         return self.profile(cdist(a, b, "sqeuclidean"), None)
 
-    def slopes(self, a: Floats, b: Floats) -> Iterator[Floats]:
+    def slopes(self, a: Floats, b: Floats) -> Floats:
         decay = np.empty((len(a), len(b)))
         self.profile(cdist(a, b, "sqeuclidean"), decay)
-        for ours, theirs in zip(a.T, b.T, strict=True):
-            yield (theirs - ours[:, None]) * decay
+        return _gaps(a, b) * decay
+
+    def profiles_per_pair(self, inputs: int) -> int:
+        return 1
 
 
 @dataclass(frozen=True)
@@ -100,35 +106,40 @@ class Product(Kernel):
     """k = product over the inputs of (floor + (1 - floor) profile(distance along that input)).
 
     A floor keeps points correlated that are far apart along only a few inputs, so the kernel
-    favours sums of effects of few inputs each.
+    favours sums of effects of few inputs each, as in an analysis of variance.
     """
 
     profile: Profile
     floor: float = 0.0
 
     def correlation(self, a: Floats, b: Floats) -> Floats:
-        product = np.ones((len(a), len(b)))
-        for ours, theirs in zip(a.T, b.T, strict=True):
-            product *= self.factor(theirs - ours[:, None], None)
+        gaps = _gaps(a, b)
+        product: Floats = self._factors(np.square(gaps, out=gaps), None).prod(axis=0)
         return product
 
-    def slopes(self, a: Floats, b: Floats) -> Iterator[Floats]:
-        product = self.correlation(a, b)
-        decay = np.empty_like(product)
-        for ours, theirs in zip(a.T, b.T, strict=True):
-            gap = theirs - ours[:, None]
-            others = product / self.factor(gap, decay)
-            yield others * decay * gap
+    def slopes(self, a: Floats, b: Floats) -> Floats:
+        gaps = _gaps(a, b)
+        decay = np.empty_like(gaps)
+        factors = self._factors(gaps * gaps, decay)
+        gaps *= decay
+        gaps /= factors
+        gaps *= (1 - self.floor) * factors.prod(axis=0)
+        return gaps
 
-    def factor(self, gap: Floats, decay: Floats | None) -> Floats:
-        """One input's term of the product."""
-        value = self.profile(gap * gap, decay)
+    def profiles_per_pair(self, inputs: int) -> int:
+        return inputs
+
+    def _factors(self, squared: Floats, decay: Floats | None) -> Floats:
+        factors = self.profile(squared, decay)
         if self.floor:
-            value *= 1 - self.floor
-            value += self.floor
-            if decay is not None:
-                decay *= 1 - self.floor
-        return value
+            factors *= 1 - self.floor
+            factors += self.floor
+        return factors
+
+
+def _gaps(a: Floats, b: Floats) -> Floats:
+    """b_lj - a_ij, as (d, m, n)."""
+    return np.subtract(np.ascontiguousarray(b.T)[:, None, :], a.T[:, :, None], order="C")
 
 
 KERNELS: dict[str, Kernel] = {
@@ -136,4 +147,5 @@ KERNELS: dict[str, Kernel] = {
     "matern32": Radial(matern32),
     "squared_exponential": Radial(squared_exponential),
     "matern52_product": Product(matern52),
+    "matern52_anova": Product(matern52, floor=0.8),
 }

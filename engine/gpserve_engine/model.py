@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.component import Component
 from gpserve_engine.domain import Domain
-from gpserve_engine.kernels import KERNELS, Product
+from gpserve_engine.kernels import KERNELS
 from gpserve_engine.runs import Runs
 from gpserve_engine.transforms import Log
 
@@ -65,7 +65,7 @@ class Model:
         """The rough cost of one more point in `predict`, in floating-point operations."""
         count, inputs = self.runs.x.shape
         kernels = [KERNELS[each.hyperparameters.kernel] for each in self.components]
-        profiles = sum(inputs if isinstance(each, Product) else 1 for each in kernels)
+        profiles = sum(each.profiles_per_pair(inputs) for each in kernels)
         return count * (len(kernels) * (count + 10 * inputs) + 100 * profiles)
 
     def prepare(self) -> "Model":

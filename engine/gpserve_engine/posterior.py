@@ -17,6 +17,7 @@ from gpserve_engine.kernels import KERNELS
 from gpserve_engine.options import Trend
 
 NUGGET = 1e-11  # of the variance. Much less still factorises, but variances turn to round-off.
+JITTERS = (0.0, *(NUGGET * 10.0**power for power in range(10)))  # added in turn until K factorises
 SOLVE_ROWS = 256  # a triangular solve streams all of L, so give it enough rows to pay for that
 
 
@@ -68,12 +69,13 @@ class Factor:
         unmix, failed = lapack.dtrtri(np.triu(packed[: basis.shape[1]]))
         return None if failed else cls(lower, lapack.dorgqr(packed, reflectors)[0], unmix)
 
-    def solve(self, z: Floats) -> tuple[Floats, Floats]:
-        """Generalised least squares: the kernel's weights P z (n,), and the trend's (p,)."""
+    def solve(self, z: Floats) -> tuple[Floats, Floats, float]:
+        """Generalised least squares: the kernel's weights P z (n,), the trend's (p,), and z' P z."""
         whitened = blas.dtrsv(self.lower, z, lower=True)
         along = whitened @ self.span
         residual = whitened - self.span @ along
-        return blas.dtrsv(self.lower, residual, lower=True, trans=True), self.unmix @ along
+        weights = blas.dtrsv(self.lower, residual, lower=True, trans=True)
+        return weights, self.unmix @ along, float(residual @ residual)
 
     def log_determinant(self) -> float:
         """log |K| + log |H' K^-1 H|."""
@@ -106,7 +108,7 @@ class Posterior:
         factor, diagonal = _factorise(kernel, basis, points, diagonal)
         # Solving for the deviations keeps the digits of an output with a large offset.
         level = float(np.median(z)) if basis.constant else 0.0
-        weights, coefficients = factor.solve(z - level)
+        weights, coefficients, _ = factor.solve(z - level)
         coefficients[:1] += level
         posterior = cls(kernel, basis, points, diagonal, weights, coefficients)
         vars(posterior)["factor"] = factor
@@ -120,7 +122,7 @@ class Posterior:
         """Equation (2.41), as (m,)."""
         mean = self.basis.at(points) @ self.coefficients
         for rows in blocks(len(points), len(self.points)):
-            mean[rows] += KERNELS[self.kernel].correlation(points[rows], self.points) @ self.weights
+            mean[rows] += KERNELS[self.kernel].cross(points[rows], self.points) @ self.weights
         return mean
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
@@ -168,9 +170,9 @@ class Posterior:
         gradient = np.zeros_like(points)
         gradient[:, self.basis.columns] = coefficients[:, 1:]
         weights = np.broadcast_to(weights, (len(points), len(self.points)))
-        for rows in blocks(len(points), len(self.points)):
-            for j, slope in enumerate(KERNELS[self.kernel].slopes(points[rows], self.points)):
-                gradient[rows, j] += np.vecdot(slope, weights[rows])
+        for rows in blocks(len(points), self.points.size):
+            slopes = KERNELS[self.kernel].slopes(points[rows], self.points)
+            gradient[rows] += np.vecdot(slopes, weights[rows]).T
         return gradient
 
     def leave_one_out(self, repeats: list[Indices]) -> tuple[Floats, Floats]:
@@ -194,7 +196,7 @@ def _factorise(
     kernel: str, basis: Basis, points: Floats, diagonal: Floats
 ) -> tuple[Factor, Floats]:
     """Factorise K, adding no more to its diagonal than this machine's LAPACK needs."""
-    for jitter in (0.0, *NUGGET * 10.0 ** np.arange(10)):
+    for jitter in JITTERS:
         matrix = KERNELS[kernel].cross(points, points)
         matrix[np.diag_indices_from(matrix)] += diagonal + jitter
         if factor := Factor.of(matrix, basis.at(points)):

@@ -21,6 +21,10 @@ class Runs:
         return len(self.y)
 
     @property
+    def failed(self) -> int:
+        return int(np.isnan(self.y).sum())
+
+    @property
     def known_noise(self) -> Floats:
         return np.zeros(len(self)) if self.y_std is None else np.nan_to_num(self.y_std)
 

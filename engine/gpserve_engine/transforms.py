@@ -4,7 +4,7 @@ Each is defined, and invertible, on the whole real line: no query falls outside 
 """
 
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import exp, log
 
 import numpy as np
 
@@ -86,8 +86,7 @@ def make_transform(name: TransformName, values: Floats, *, is_output: bool) -> T
         # The tangents serve only to keep answers finite. An output must keep its sign.
         near = max(nearest * (exp(-200) if is_output else 1e-6), 1e-300)
         return Log(origin, sign, near, farthest * 1e12, declared=True)
-    reach = max(4.0, sqrt(farthest / nearest))
-    return Log(origin, sign, nearest / 2, farthest * reach, declared=False)
+    return Log(origin, sign, nearest / 2, farthest * 4, declared=False)
 
 
 def transform_inputs(transforms: tuple[Transform, ...], x: Floats) -> Floats:
