@@ -47,7 +47,8 @@ def estimate(by_replicate: Floats, pooled: Floats | None = None) -> Estimate:
     `pooled` (draws, ...) is the statistic on all samples together, if that is not their mean.
     """
     pooled = by_replicate.mean(axis=1) if pooled is None else pooled
-    error = by_replicate.std(axis=1, ddof=1) / sqrt(REPLICATES)
+    size = np.abs(by_replicate).max() or 1.0  # taken out, so that no square overflows or vanishes
+    error = size * (by_replicate / size).std(axis=1, ddof=1) / sqrt(REPLICATES)
     plausible = pooled + np.multiply.outer(_STUDENT, error)
     lower, upper = np.quantile(plausible, [0.025, 0.975], axis=(0, 1))
     return Estimate(np.clip(np.median(pooled, axis=0), lower, upper), lower, upper)

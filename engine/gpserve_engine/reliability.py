@@ -113,11 +113,12 @@ def _plausible(
 
 def noise_std(model: Model, y: Floats) -> Floats:
     """The std (m,) of the fitted noise, in the output's units, where the output is y (m,)."""
-    variance = np.zeros_like(y)
+    std = np.zeros_like(y)
     for each in model.components:
         noise = each.white_variance(include_noise=True) - each.white_variance(include_noise=False)
-        variance += each.weight * noise / each.hyperparameters.output_transform.slope(y) ** 2
-    return np.sqrt(variance)
+        slope = each.hyperparameters.output_transform.slope(y)
+        std = np.hypot(std, (each.weight * noise) ** 0.5 / slope)
+    return std
 
 
 def _cluster(scores: Floats, weights: Floats, random: np.random.Generator) -> Floats:

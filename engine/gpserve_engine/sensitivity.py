@@ -130,6 +130,7 @@ def _main_effects(
         effects.append(basis @ central[own] - average @ central[own])
         variances.append(_WEIGHTS @ (at_nodes @ central[own] - average @ central[own]) ** 2)
         ends = marginal.coordinates(marginal.from_scores(np.array([-CURVE_SCORE, CURVE_SCORE])))
+        ends = np.where(np.abs(ends - [0, 1]) < 0.02, [0, 1], ends)  # as far as a bound next to it
         at = np.unique(marginal.from_coordinates(np.linspace(ends[0], ends[1], CURVE_POINTS)))
         shape = spline.at(at).toarray() - average
         pooled = levels + (shape @ coefficients[own]).T

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.distributions import Inputs
@@ -12,7 +13,7 @@ from gpserve_engine.estimates import REPLICATES, Curve, Estimate, estimate, repl
 from gpserve_engine.model import Model
 
 POINTS = 2048  # in each replicate
-DENSITY_POINTS = 81
+DENSITY_POINTS = 101
 PROBABILITIES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
 
@@ -47,9 +48,7 @@ def describe(
         quantiles=Curve(
             at, estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
         ),
-        density=_density(
-            samples, np.median(_quantiles(values, np.array([1e-3, 1 - 1e-3])), 0), level
-        ),
+        density=_density(samples, values, level),
     )
 
 
@@ -62,13 +61,15 @@ def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
     return np.asarray(ordered[..., below] + (position - below) * step)
 
 
-def _density(samples: Floats, ends: Floats, level: float) -> Curve | None:
-    """The probability of falling within one grid step of each point, over that width."""
-    step = float(np.ptp(ends)) / (DENSITY_POINTS - 5)
-    if step <= 1e-15 * abs(level) + 1e-290:
+def _density(samples: Floats, ordered: Floats, level: float) -> Curve | None:
+    """Histograms on a grid, smoothed over a tenth of the output's spread."""
+    probabilities = np.array([0.001, 0.16, 0.84, 0.999])
+    first, low, high, last = np.median(_quantiles(ordered, probabilities), axis=0)
+    if last - first <= 1e-13 * abs(level) + 1e-290:
         return None
-    edges = ends[0] + step * np.arange(-3, DENSITY_POINTS - 1)
+    bandwidth = (high - low) / 20
+    margin = max(3 * bandwidth, (last - first) / DENSITY_POINTS)
+    edges, step = np.linspace(first - margin, last + margin, DENSITY_POINTS + 1, retstep=True)
     below = np.array([[np.searchsorted(sample, edges) for sample in draw] for draw in samples])
-    shares = estimate((below[..., 2:] - below[..., :-2]) / POINTS).clipped(0)
-    parts = (shares.value, shares.lower, shares.upper)
-    return Curve(level + edges[1:-1], Estimate(*(part / (2 * step) for part in parts)))
+    heights = gaussian_filter1d(np.diff(below) / (POINTS * step), max(bandwidth / step, 0.5))
+    return Curve(level + edges[1:] - step / 2, estimate(heights).clipped(0))

@@ -1,0 +1,66 @@
+"""The distribution of an output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpserve.figures.parts import CONSTANT, empty_figure
+from gpserve.figures.style import BAND, BLUE, GREY, INK, RED, legend_below, new_figure
+from gpserve.figures.text import Variable
+from gpserve.figures.ticks import number
+from gpserve.schemas.statistics import Curve, Estimate, OutputStatistics
+
+
+@dataclass(frozen=True)
+class Distribution:
+    output: Variable
+    statistics: OutputStatistics
+    threshold: float | None
+    notes: list[str]
+
+
+def draw(numbers: Distribution) -> Figure:
+    found, title = numbers.statistics, f"Distribution of {numbers.output.short_name}"
+    if found.density is None:
+        return empty_figure(title, f"{CONSTANT}: {number(found.mean.value, 6)}.")
+    caption = f"Mean {_quoted(found.mean)}; standard deviation {_quoted(found.std)}."
+    if found.probability_above and found.probability_below:
+        sides = {"above": found.probability_above, "below": found.probability_below}
+        side = min(sides, key=lambda each: sides[each].value)
+        caption += f" Probability {side} {numbers.threshold:g}: {_quoted(sides[side])}."
+    caption = " ".join([caption, "Intervals are 95%.", *numbers.notes])
+    figure = new_figure(7.2, 4.0, title, caption)
+    axes, density = figure.subplots(), found.density
+    axes.plot(density.at, density.value, color=BLUE, label="Density", zorder=3)
+    axes.fill_between(density.at, density.lower, density.upper, color=BAND, lw=0, label="Interval")
+    axes.axvline(found.mean.value, color=INK, lw=1.2, label="Mean")
+    for probability in ("0.05", "0.95"):
+        at = found.quantiles[probability].value
+        axes.axvline(at, color=GREY, lw=1, ls=":", label="5% and 95%")
+    axes.set(xlabel=numbers.output.label(6), ylabel="Probability density", ylim=(0, None))
+    axes.margins(x=0.02)
+    if numbers.threshold is not None and found.probability_above:
+        _mark_threshold(axes, density, numbers.threshold, found.probability_above.value < 0.5)
+    legend_below(figure, columns=5)
+    return figure
+
+
+def _mark_threshold(axes: Axes, density: Curve, threshold: float, rare_above: bool) -> None:
+    """Shade its rarer side; unless it is so far off that the density would shrink to a spike."""
+    first, last = density.at[0], density.at[-1]
+    if not 2 * first - last <= threshold <= 2 * last - first:
+        return
+    axes.axvline(threshold, color=RED, lw=1.4, label="Threshold")
+    tail = np.linspace(threshold, max(last, threshold) if rare_above else min(first, threshold))
+    heights = np.interp(tail, density.at, density.value, left=0, right=0)
+    axes.fill_between(tail, heights, color=RED, alpha=0.35, lw=0, zorder=2)
+
+
+def _quoted(estimate: Estimate) -> str:
+    """With enough digits to tell the ends of the interval apart."""
+    ratio = abs(estimate.value) / (estimate.upper - estimate.lower or np.inf)
+    digits = int(np.clip(np.log10(ratio + 1) + 2.5, 2, 12))
+    value, lower, upper = (f"{each:.{digits}g}" for _, each in estimate)
+    return f"{value} ({lower} to {upper})"
