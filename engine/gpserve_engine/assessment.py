@@ -46,7 +46,7 @@ def assess(
 
     transform, width = output
     held_out = transform.forward(y) - errors * width
-    predicted, _ = moments.mean_and_variance(transform, held_out, stds * (inflation * width))
+    predicted = moments.summary(transform, held_out, stds * (inflation * width), 0.0).mean
     unit = float(likelihood.output.width[0])
     error = float(np.sqrt(np.mean((predicted - y) ** 2))) + 1e-16 * unit
 

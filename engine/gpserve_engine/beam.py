@@ -57,7 +57,7 @@ def tutorial_points(seed: int, count: int, terms: int = 3) -> Floats:
 
 @cache
 def _modes() -> Floats:
-    """sqrt(lambda_k) phi_k at the element midpoints, (MAX_TERMS, ELEMENTS), positive at the clamp."""
+    """sqrt(lambda_k) phi_k at the midpoints, (MAX_TERMS, ELEMENTS), positive at the clamp."""
     midpoints = (np.arange(ELEMENTS) + 0.5) / ELEMENTS
     gaps = (midpoints[:, None] - midpoints) / CORRELATION_LENGTH
     values, vectors = np.linalg.eigh(np.exp(-(gaps**2) / 2))

@@ -11,7 +11,7 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.options import Trend
 from gpserve_engine.posterior import Posterior
 from gpserve_engine.runs import Runs
-from gpserve_engine.transforms import Identity, Log, Transform, transform_inputs
+from gpserve_engine.transforms import Identity, InputTransforms, Log, Transform
 
 FAR = 1e12  # length scales from the data; queries are held within this so that nothing overflows
 
@@ -29,6 +29,10 @@ class Hyperparameters:
     noise: float  # standard deviation of a new evaluation
     nugget: float  # a variance, there for the numerics
 
+    @cached_property
+    def inputs(self) -> InputTransforms:
+        return InputTransforms(self.input_transforms)
+
 
 @dataclass(frozen=True)
 class Component:
@@ -45,7 +49,7 @@ class Component:
     @classmethod
     def condition(cls, hyperparameters: Hyperparameters, runs: Runs) -> "Component":
         hyper = hyperparameters
-        transformed = transform_inputs(hyper.input_transforms, runs.x)
+        transformed = hyper.inputs.forward(runs.x)
         centre = (transformed.min(axis=0) + transformed.max(axis=0)) / 2
         z, slope = hyper.output_transform.forward(runs.y), hyper.output_transform.slope(runs.y)
         noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
@@ -60,7 +64,7 @@ class Component:
     def points(self, x: Floats) -> Floats:
         """Inputs (m, d) as the posterior takes them."""
         hyper = self.hyperparameters
-        points = (transform_inputs(hyper.input_transforms, x) - self.centre) / hyper.length_scales
+        points = (hyper.inputs.forward(x) - self.centre) / hyper.length_scales
         return np.minimum(np.maximum(points, -FAR), FAR)
 
     @cached_property
@@ -79,26 +83,27 @@ class Component:
         mean, variance = self.posterior.moments(self.points(x))
         return mean, self.scale * variance
 
-    def moments(
-        self, mean: Floats, variance: Floats, include_noise: bool
-    ) -> tuple[Floats, Floats, Floats]:
-        """From `latent` to the mean and variance of y, and the std of z.
+    def summary(
+        self, mean: Floats, variance: Floats, width: float, include_noise: bool
+    ) -> moments.Summary:
+        """From `latent` to the distribution of y, with an interval of `width` stds of z.
 
-        The mean is that of a new evaluation, whether or not the variance includes its noise.
+        The mean is that of a new evaluation, whether or not the spread includes its noise.
         """
         transform = self.hyperparameters.output_transform
-        std = np.sqrt(variance + self.white_variance(True))
-        expectation, spread = moments.mean_and_variance(transform, mean, std)
-        if not include_noise:
-            std = np.sqrt(variance + self.white_variance(False))
-            _, spread = moments.mean_and_variance(transform, mean, std)
-        return expectation, spread, std
+        noisy = moments.summary(
+            transform, mean, np.sqrt(variance + self.white_variance(True)), width
+        )
+        if include_noise:
+            return noisy
+        std = np.sqrt(variance + self.white_variance(False))
+        return moments.summary(transform, mean, std, width)._replace(mean=noisy.mean)
 
     def mean(self, x: Floats) -> Floats:
         """The expectation of y at x (m, d). Under a transform it depends on the variance."""
         if isinstance(self.hyperparameters.output_transform, Identity):
             return self.posterior.mean(self.points(x))
-        return self.moments(*self.latent(x), include_noise=True)[0]
+        return self.summary(*self.latent(x), 0.0, include_noise=True).mean
 
     def gradient(self, x: Floats) -> Floats:
         """The gradient (m, d) of `mean`."""
@@ -111,11 +116,10 @@ class Component:
             by_variance = np.divide(by_std, 2 * std, out=np.zeros_like(std), where=variance > 0)
             gradient *= by_mean[:, None]
             gradient += self.scale * by_variance[:, None] * self.posterior.variance_gradient(points)
-        slopes = [each.slope(x[:, j]) for j, each in enumerate(hyper.input_transforms)]
-        return gradient * np.column_stack(slopes) / hyper.length_scales
+        return gradient * hyper.inputs.slope(x) / hyper.length_scales
 
     def covariance(self, x: Floats, include_noise: bool) -> Floats:
-        """The covariance (m, m) of y, with exactly the variances of `moments` on its diagonal."""
+        """The covariance (m, m) of y, with exactly the variances of `summary` on its diagonal."""
         points = self.points(x)
         mean, variance = self.latent(x)
         std = np.sqrt(variance + self.white_variance(include_noise))

@@ -27,7 +27,9 @@ class Domain:
         width = upper - lower
         trusted = np.array([lower - REACH * width, upper + REACH * width])
         # An input that never varied could do anything; its own size is the only scale known.
-        units = np.tile(np.where(width > 0, width, np.abs(lower) + (lower == 0)), (2, 1))
+        units = np.tile(
+            np.where(width > 0, width, np.abs(lower) + (np.abs(lower) < 1e-100)), (2, 1)
+        )
         for j, each in (pair for component in transforms for pair in enumerate(component)):
             if isinstance(each, Log) and not each.declared and width[j] > 0:
                 side, knee = int(each.sign < 0), each.origin + each.sign * each.near
@@ -35,7 +37,7 @@ class Domain:
                     trusted[side, j] = knee
                     log_width = np.ptp(each.forward(runs.x[:, j]))
                     units[side, j] = min(units[side, j], each.near * log_width)
-        doubt = np.std(runs.y) / units
+        doubt = np.minimum(np.std(runs.y) / units, 1e150)  # so that no query can overflow it
         return cls(lower, upper, trusted[0], trusted[1], doubt[0], doubt[1])
 
     def extrapolated(self, x: Floats) -> Flags:
@@ -44,5 +46,6 @@ class Domain:
 
     def doubt(self, x: Floats) -> Floats:
         """The std (m,) that distance alone adds: 0 in the trusted box, then growing linearly."""
-        below, above = np.maximum(self.trusted_lower - x, 0), np.maximum(x - self.trusted_upper, 0)
-        return np.minimum(below @ self.doubt_below + above @ self.doubt_above, 1e150)
+        below = np.maximum(self.trusted_lower - x, 0.0).dot(self.doubt_below)
+        doubt: Floats = below + np.maximum(x - self.trusted_upper, 0.0).dot(self.doubt_above)
+        return doubt

@@ -66,19 +66,16 @@ def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator
         return
     component, error = model.components[0], leader.assessment.error
     hyper, spread = component.hyperparameters, float(np.std(runs.y))
-    yield f"Runs held out one at a time are predicted to {_share(error, spread)} of the output's std."
+    yield f"Held-out runs are predicted to about {_share(error, spread)} of the output's std."
     if len(selection.tried) > 1:
-        plain, least = (
-            selection.tried[0].assessment,
-            min(each.assessment.error for each in selection.tried),
-        )
-        subset = f" on {plain.rows} of the rows, and the best were refitted on all" * (
-            plain.rows < len(runs)
-        )
+        plain = selection.tried[0].assessment
+        least = min(each.assessment.error for each in selection.tried)
         yield (
-            f"{len(selection.tried)} candidate models were compared by such predictions{subset}. In that "
-            f"comparison the plainest scored {_share(plain.error, spread)} and the most accurate {_share(least, spread)}."
+            f"By such errors, the plainest of {len(selection.tried)} candidate models scored "
+            f"{_share(plain.error, spread)} and the most accurate {_share(least, spread)}."
         )
+    if (searched := selection.tried[0].assessment.rows) < len(runs):
+        yield f"The search used {searched} of the rows; what it found was then fitted on all."
     if options.kernel == "auto":
         yield f"The kernel is {hyper.kernel}: the output looks {KERNEL_MEANING[hyper.kernel]}."
     if options.trend == "auto" and hyper.trend == "linear":

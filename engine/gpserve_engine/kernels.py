@@ -11,7 +11,7 @@ from math import sqrt
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpserve_engine.arrays import Floats, blocks
+from gpserve_engine.arrays import BLOCK_ELEMENTS, Floats, blocks
 
 # A profile maps squared distances r^2 to k and, if given `decay`, writes -2 dk/d(r^2) there.
 # It may overwrite its argument: these few lines are most of the cost of a prediction.
@@ -77,8 +77,11 @@ class Kernel(ABC):
 
     def cross(self, a: Floats, b: Floats) -> Floats:
         """`correlation` for any number of points, with no large temporaries."""
+        width = len(b) * self.profiles_per_pair(a.shape[1])
+        if len(a) * width <= BLOCK_ELEMENTS:
+            return self.correlation(a, b)
         matrix = np.empty((len(a), len(b)))
-        for rows in blocks(len(a), len(b) * self.profiles_per_pair(a.shape[1])):
+        for rows in blocks(len(a), width):
             matrix[rows] = self.correlation(a[rows], b)
         return matrix
 

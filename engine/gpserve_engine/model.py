@@ -57,13 +57,13 @@ class Model:
     @property
     def nbytes(self) -> int:
         """The memory that the model holds once prepared."""
-        count, inputs = self.runs.x.shape
+        count, inputs = len(self.runs), len(self.runs.x.T)
         return 8 * count * ((count + 2 * inputs + 4) * len(self.components) + inputs + 3)
 
     @cached_property
     def operations_per_point(self) -> int:
         """The rough cost of one more point in `predict`, in floating-point operations."""
-        count, inputs = self.runs.x.shape
+        count, inputs = len(self.runs), len(self.runs.x.T)
         kernels = [KERNELS[each.hyperparameters.kernel] for each in self.components]
         profiles = sum(each.profiles_per_pair(inputs) for each in kernels)
         return count * (len(kernels) * (count + 10 * inputs) + 100 * profiles)
@@ -79,7 +79,8 @@ class Model:
 
     def mean(self, x: Floats) -> Floats:
         """The expectation (m,) at x (m, d)."""
-        return self.weights @ np.array([each.mean(bounded(x)) for each in self.components])
+        means = [each.mean(bounded(x)) for each in self.components]
+        return np.tensordot(self.weights, means, axes=1)
 
     def gradient(self, x: Floats) -> Floats:
         """The gradient (m, d) of `mean`."""
@@ -110,19 +111,21 @@ class Model:
         self, x: Floats, latents: Sequence[tuple[Floats, Floats]], level: float, include_noise: bool
     ) -> Prediction:
         """Combine each component's `latent`, counting their disagreement as uncertainty."""
-        width = -ndtri((1 - level) / 2)
-        sides = np.array([[-width], [0.0], [width]])
-        means, variances = np.empty((2, len(latents), len(x)))
-        quantiles = np.empty((3, len(latents), len(x)))
-        for k, (each, (mean, variance)) in enumerate(zip(self.components, latents, strict=True)):
-            means[k], variances[k], std = each.moments(mean, variance, include_noise)
-            quantiles[:, k] = each.hyperparameters.output_transform.inverse(mean + sides * std)
-        mean, median = self.weights @ means, self.weights @ quantiles[1]
-        extra = self.weights @ (means - mean) ** 2 + self.doubt(x, [z for z, _ in latents]) ** 2
-        down, up = np.sqrt(self.weights @ (quantiles[::2] - quantiles[1]) ** 2 + width**2 * extra)
-        return Prediction(
-            mean, np.sqrt(self.weights @ variances + extra), median - down, median + up
-        )
+        width = float(-ndtri((1 - level) / 2))
+        pairs = zip(self.components, latents, strict=True)
+        parts = [each.summary(*latent, width, include_noise) for each, latent in pairs]
+        doubt = self.doubt(x, [mean for mean, _ in latents])
+        if len(parts) == 1 and not np.count_nonzero(doubt):
+            return Prediction(
+                parts[0].mean, np.sqrt(parts[0].variance), parts[0].lower, parts[0].upper
+            )
+        means, variances, lowers, medians, uppers = np.array(parts).transpose(1, 0, 2)
+        average = self.weights.dot
+        mean, median = average(means), average(medians)
+        extra = average(np.square(means - mean)) + doubt * doubt
+        down = np.sqrt(average(np.square(medians - lowers)) + width**2 * extra)
+        up = np.sqrt(average(np.square(uppers - medians)) + width**2 * extra)
+        return Prediction(mean, np.sqrt(average(variances) + extra), median - down, median + up)
 
     def doubt(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
         """The std (m,) added where the inputs or the output have left the range that runs support.
@@ -140,7 +143,7 @@ class Model:
         return np.minimum(doubt, 1e150)
 
     def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
-        """The covariance (m, m) of new evaluations; its diagonal is the square of `predict`'s std."""
+        """The covariance (m, m) of new evaluations; on its diagonal is `predict`'s variance."""
         x = bounded(x)
         mean = self.mean(x)
         doubt = self.doubt(x, [each.posterior.mean(each.points(x)) for each in self.components])

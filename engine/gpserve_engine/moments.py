@@ -5,6 +5,9 @@ Gauss-Hermite quadrature does not, and one rule keeps the mean, its gradient, th
 the covariance consistent with one another.
 """
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss, hermevander
 
@@ -17,13 +20,24 @@ _HERMITE = hermevander(NODES, len(NODES) - 1)[:, 1:]
 _HERMITE /= np.sqrt(WEIGHTS @ _HERMITE**2)  # orthonormal under the rule
 
 
-def mean_and_variance(transform: Transform, mean: Floats, std: Floats) -> tuple[Floats, Floats]:
-    """Of transform.inverse(z), for z ~ N(mean, std^2); all (m,)."""
+class Summary(NamedTuple):
+    """Each (m,). `lower` and `upper` are quantiles, equally far from the median in probability."""
+
+    mean: Floats
+    variance: Floats
+    lower: Floats
+    median: Floats
+    upper: Floats
+
+
+def summary(transform: Transform, mean: Floats, std: Floats, width: float) -> Summary:
+    """Of transform.inverse(z) for z ~ N(mean, std^2), with an interval of `width` stds of z."""
     if isinstance(transform, Identity):
-        return mean, std * std
-    values = transform.inverse(_at_nodes(mean, std))
-    expectation = values @ WEIGHTS
-    return expectation, (values - expectation[:, None]) ** 2 @ WEIGHTS
+        return Summary(mean, std * std, mean - width * std, mean, mean + width * std)
+    values = transform.inverse(mean + std * _quantiles_and_nodes(width))
+    expectation = WEIGHTS.dot(values[3:])
+    variance = WEIGHTS.dot(np.square(values[3:] - expectation))
+    return Summary(expectation, variance, values[0], values[1], values[2])
 
 
 def mean_slopes(transform: Log, mean: Floats, std: Floats) -> tuple[Floats, Floats]:
@@ -47,3 +61,8 @@ def covariance(transform: Transform, mean: Floats, std: Floats, correlation: Flo
 
 def _at_nodes(mean: Floats, std: Floats) -> Floats:
     return mean[:, None] + std[:, None] * NODES
+
+
+@lru_cache(maxsize=64)
+def _quantiles_and_nodes(width: float) -> Floats:
+    return np.append([-width, 0.0, width], NODES)[:, None]

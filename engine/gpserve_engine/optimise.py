@@ -50,7 +50,8 @@ class Space:
         # A bend acts on the mean, and its information counts in full; the others count half.
         share = np.full(len(at.gradient), 0.5**0.5)
         share[len(share[:VARIANCE]) // 2 : VARIANCE] = share[OUTPUT_BEND] = 1
-        return at.information * share * share[:, None] + self.prior_precision
+        curvature: Floats = at.information * np.outer(share, share) + self.prior_precision
+        return curvature
 
 
 @dataclass(frozen=True)

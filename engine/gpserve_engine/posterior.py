@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack, qr
 
+from gpserve_engine import unlocked
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.errors import EngineError
 from gpserve_engine.kernels import KERNELS
@@ -44,8 +45,9 @@ class Basis:
 
     def at(self, points: Floats) -> Floats:
         """(m, p) for points (m, d)."""
-        values = np.ones((len(points), len(self)))
-        values[:, 1:] = points[:, self.columns]
+        values = np.empty((len(points), len(self)))
+        values[:, :1] = 1.0
+        values[:, 1:] = points.take(self.columns, axis=1)
         return values
 
 
@@ -60,8 +62,8 @@ class Factor:
     @classmethod
     def of(cls, matrix: Floats, basis: Floats) -> "Factor | None":
         """Factorise K in place, or return None if it is not numerically positive definite."""
-        lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-        if failed:
+        lower = unlocked.cholesky(matrix.T)
+        if lower is None:
             return None
         if not basis.shape[1]:
             return cls(lower, basis, np.empty((0, 0)))
@@ -70,7 +72,7 @@ class Factor:
         return None if failed else cls(lower, lapack.dorgqr(packed, reflectors)[0], unmix)
 
     def solve(self, z: Floats) -> tuple[Floats, Floats, float]:
-        """Generalised least squares: the kernel's weights P z (n,), the trend's (p,), and z' P z."""
+        """Generalised least squares: the weights P z (n,), the trend's (p,), and z' P z."""
         whitened = blas.dtrsv(self.lower, z, lower=True)
         along = whitened @ self.span
         residual = whitened - self.span @ along
@@ -127,12 +129,15 @@ class Posterior:
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance, each (m,): equations (2.41) and (2.42)."""
-        mean, variance = np.empty(len(points)), np.empty(len(points))
-        for rows in blocks(len(points), len(self.points), at_least=SOLVE_ROWS):
-            mean[rows], explained, unknown_trend = self.project(points[rows])
-            variance[rows] = 1 - np.vecdot(explained, explained)
-            variance[rows] += np.vecdot(unknown_trend, unknown_trend)
-        return mean, np.maximum(variance, 0)
+        if len(points) > SOLVE_ROWS:
+            starts = range(0, len(points), SOLVE_ROWS)
+            means, variances = zip(
+                *(self.moments(points[k : k + SOLVE_ROWS]) for k in starts), strict=True
+            )
+            return np.concatenate(means), np.concatenate(variances)
+        mean, explained, unknown_trend = self.project(points)
+        variance = 1.0 - np.vecdot(explained, explained) + np.vecdot(unknown_trend, unknown_trend)
+        return mean, np.maximum(variance, 0.0)
 
     def covariance(self, a: Floats, b: Floats) -> Floats:
         """Equation (2.42) between points a (m, d) and b (k, d), as (m, k)."""
@@ -145,9 +150,9 @@ class Posterior:
         """The mean (m,), and E (m, n) and T (m, p) such that the covariance is k - E E' + T T'."""
         cross = KERNELS[self.kernel].cross(points, self.points)
         basis, factor = self.basis.at(points), self.factor
-        mean = basis @ self.coefficients + cross @ self.weights
-        explained = blas.dtrsm(1.0, factor.lower, cross.T, lower=True, overwrite_b=True).T
-        return mean, explained, basis @ factor.unmix - explained @ factor.span
+        mean = basis.dot(self.coefficients) + cross.dot(self.weights)
+        explained = unlocked.solve_lower(factor.lower, cross.T).T
+        return mean, explained, basis.dot(factor.unmix) - explained.dot(factor.span)
 
     def mean_gradient(self, points: Floats) -> Floats:
         """(m, d)."""

@@ -196,7 +196,7 @@ class Problem:
         chosen = self.options.input_transform
         if isinstance(chosen, tuple):
             return chosen
-        return ("none" if chosen == "auto" else chosen,) * self.runs.x.shape[1]
+        return tuple("none" if chosen == "auto" else chosen for _ in self.runs.x.T)
 
     @cached_property
     def _given_output_transform(self) -> Transform:

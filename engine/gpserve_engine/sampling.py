@@ -25,7 +25,7 @@ def posterior_paths(model: Model, x: Floats, count: int, seed: int) -> Floats:
 
 
 def model_prior_paths(model: Model, x: Floats, count: int, seed: int) -> Floats:
-    """Draws (count, m) from the heaviest component before it saw the runs, about its fitted trend."""
+    """Draws (count, m) from the heaviest component's prior, about its fitted trend."""
     component = model.components[0]
     hyper, posterior, points = (
         component.hyperparameters,

@@ -17,7 +17,7 @@ from gpserve_engine.model import Model, Notice
 from gpserve_engine.options import Trend
 from gpserve_engine.posterior import Basis, Posterior
 from gpserve_engine.runs import Runs
-from gpserve_engine.transforms import Identity, Log, Transform, transform_inputs
+from gpserve_engine.transforms import Identity, Log, Transform
 
 VERSION = 1
 
@@ -115,7 +115,7 @@ def _read_component(state: State, runs: Runs) -> Component:
     _require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
     centre = _array(state, "centre", inputs)
     with np.errstate(over="raise", invalid="raise"):
-        points = (transform_inputs(hyper.input_transforms, runs.x) - centre) / hyper.length_scales
+        points = (hyper.inputs.forward(runs.x) - centre) / hyper.length_scales
     posterior = Posterior(
         kernel=hyper.kernel,
         basis=basis,

@@ -11,6 +11,8 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.options import ShiftedLog, TransformName
 
+Field = float | Floats  # of one transform, or of one for each column
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -43,17 +45,15 @@ class Log:
         return "log" if self.declared else ShiftedLog(self.origin)
 
     def forward(self, value: Floats) -> Floats:
-        distance = self.sign * (value - self.origin)
-        knee = np.minimum(np.maximum(distance, self.near), self.far)
-        return self.sign * (np.log(knee) + (distance - knee) / knee)
+        return _log(value, self.origin, self.sign, self.near, self.far)
 
     def inverse(self, latent: Floats) -> Floats:
         knee, beyond = self._split(latent)
-        return self.origin + self.sign * np.exp(knee) * (1 + beyond)
+        return self.origin + self.sign * np.exp(knee) * (1.0 + beyond)
 
     def slope(self, value: Floats) -> Floats:
         """The derivative of `forward`."""
-        return 1 / np.clip(self.sign * (value - self.origin), self.near, self.far)
+        return _log_slope(value, self.origin, self.sign, self.near, self.far)
 
     def inverse_slope(self, latent: Floats) -> Floats:
         """The derivative of `inverse`."""
@@ -62,6 +62,8 @@ class Log:
     def departure(self, latent: Floats) -> Floats:
         """How far `inverse` is from the exponential, which the data cannot rule out either."""
         knee, beyond = self._split(latent)
+        if not np.count_nonzero(beyond):
+            return beyond
         beyond = np.minimum(beyond, 10.0)  # a factor of 20,000 says "no idea" well enough
         return np.exp(knee) * (np.expm1(beyond) - beyond)
 
@@ -89,6 +91,33 @@ def make_transform(name: TransformName, values: Floats, *, is_output: bool) -> T
     return Log(origin, sign, nearest / 2, farthest * 4, declared=False)
 
 
+class InputTransforms:
+    """One transform for each column of x, all applied in one pass."""
+
+    def __init__(self, transforms: tuple[Transform, ...]) -> None:
+        self.is_log = np.array([isinstance(each, Log) for each in transforms])
+        self.any_log = bool(self.is_log.any())
+        stand_in = Log(0.0, 1.0, 1.0, 1.0, declared=True)  # its slope is 1 everywhere
+        logs = [each if isinstance(each, Log) else stand_in for each in transforms]
+        self.logs = tuple(np.array([(e.origin, e.sign, e.near, e.far) for e in logs]).T.copy())
+
+    def forward(self, x: Floats) -> Floats:
+        return np.where(self.is_log, _log(x, *self.logs), x) if self.any_log else x
+
+    def slope(self, x: Floats) -> Floats:
+        return _log_slope(x, *self.logs)
+
+
 def transform_inputs(transforms: tuple[Transform, ...], x: Floats) -> Floats:
     """Apply one transform to each column of x (m, d)."""
-    return np.column_stack([each.forward(x[:, j]) for j, each in enumerate(transforms)])
+    return InputTransforms(transforms).forward(x)
+
+
+def _log(value: Floats, origin: Field, sign: Field, near: Field, far: Field) -> Floats:
+    distance = sign * (value - origin)
+    knee = np.minimum(np.maximum(distance, near), far)
+    return sign * (np.log(knee) + (distance - knee) / knee)
+
+
+def _log_slope(value: Floats, origin: Field, sign: Field, near: Field, far: Field) -> Floats:
+    return 1 / np.clip(sign * (value - origin), near, far)
