@@ -19,6 +19,7 @@ from gpserve.storage.surrogates import StoredSurrogate
 FRESH_SECONDS = 0.2
 # Refits would otherwise fill the cache with models that nobody will ask for again.
 _FITS_PER_SURROGATE = 4
+_MAX_FITS = 256
 _MAX_LOOKUPS = 10_000
 
 
@@ -110,23 +111,28 @@ class Catalog:
             return surrogate, fits.served(connection, surrogate, number)
 
     async def _load(self, name: str, fit_id: int) -> _Loaded:
+        threads = self._loading_threads
         try:
-            loaded = await to_thread.run_sync(
-                self._read, name, fit_id, limiter=self._loading_threads
-            )
+            fitted = await to_thread.run_sync(self._read, fit_id, limiter=threads)
+            self._make_room(name, fitted.nbytes)  # now, before the factors take their memory
+            await to_thread.run_sync(fitted.prepare, limiter=threads)
         finally:
             del self._loading[fit_id]
+        self._make_room(name, fitted.nbytes)  # another load may have used the room meanwhile
+        self._loaded[fit_id] = _Loaded(name, fitted, fitted.nbytes, fitted.operations_per_point)
+        return self._loaded[fit_id]
+
+    def _read(self, fit_id: int) -> FittedSurrogate:
+        with self._database.read() as connection:
+            content = fits.load_model(connection, fit_id)
+        return model_format.decode(content)
+
+    def _make_room(self, name: str, nbytes: int) -> None:
+        """Drop the fits that have gone longest unused, until one more is within the bounds."""
         siblings = [key for key, other in self._loaded.items() if other.name == name]
         if len(siblings) >= _FITS_PER_SURROGATE:
             del self._loaded[siblings[0]]
-        while self._loaded and self.nbytes + loaded.nbytes > self._max_bytes:
+        while self._loaded and (
+            self.nbytes + nbytes > self._max_bytes or len(self._loaded) >= _MAX_FITS
+        ):
             self._loaded.popitem(last=False)
-        self._loaded[fit_id] = loaded
-        return loaded
-
-    def _read(self, name: str, fit_id: int) -> _Loaded:
-        with self._database.read() as connection:
-            content = fits.load_model(connection, fit_id)
-        fitted = model_format.decode(content)
-        fitted.prepare()
-        return _Loaded(name, fitted, fitted.nbytes, fitted.operations_per_point)

@@ -29,6 +29,7 @@ class Node:
     queue: Queue
     catalog: Catalog
     waiters: Waiters = field(default_factory=Waiters)
+    _brief_threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     _threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     _computing: int = 0
 
@@ -53,8 +54,13 @@ class Node:
         finally:
             self.catalog.forget(name)
 
-    async def compute(self, work: Callable[[], T]) -> T:
-        """Do heavy work in a thread, a few at a time, and refuse it if too much is waiting."""
+    async def compute(self, work: Callable[[], T], *, brief: bool = False) -> T:
+        """Do heavy work in a thread, a few at a time, and refuse it if too much is waiting.
+
+        Work that is `brief`, up to about 50 ms, has threads of its own and is never refused.
+        """
+        if brief:
+            return await to_thread.run_sync(work, limiter=self._brief_threads)
         if self._computing >= self.settings.max_large_requests:
             raise UnavailableError(
                 f"{self._computing} large requests are in progress, which is the limit. "

@@ -13,8 +13,10 @@ from gpserve.settings import Settings
 from gpserve_engine.model import Model
 
 # A hop to a thread costs more than a small prediction. Up to about a millisecond, we do not hop.
-_INLINE_OPERATIONS = 8_000_000
-_OPERATIONS_PER_CALL = 1_000_000
+_QUICK_OPERATIONS = 8_000_000
+_BRIEF_OPERATIONS = 500_000_000
+_OPERATIONS_PER_CALL = 1_000_000  # what Python costs, in the same currency
+_OPERATIONS_PER_PAIR = 2_000
 
 
 class Predicted(TypedDict):
@@ -43,9 +45,18 @@ def check_size(settings: Settings, served: Served, points: int, options: Predict
 
 def is_quick(served: Served, points: int, options: PredictionOptions) -> bool:
     """Whether to predict on the event loop."""
-    calls = len(served.fitted.models) * _OPERATIONS_PER_CALL
-    operations = (points * served.operations_per_point + calls) * (1 + len(options.include))
-    return operations <= _INLINE_OPERATIONS and (points <= 32 or not options.include)
+    return _operations(served, points, options) <= _QUICK_OPERATIONS
+
+
+def is_brief(served: Served, points: int, options: PredictionOptions) -> bool:
+    """Whether a prediction is too small to be kept waiting behind large ones."""
+    return _operations(served, points, options) <= _BRIEF_OPERATIONS
+
+
+def _operations(served: Served, points: int, options: PredictionOptions) -> float:
+    pairs = points**2 if "covariance" in options.include else 0
+    overhead = len(served.fitted.models) * (_OPERATIONS_PER_CALL + pairs * _OPERATIONS_PER_PAIR)
+    return (points * served.operations_per_point + overhead) * (1 + len(options.include))
 
 
 def predict(served: Served, x: Matrix, options: PredictionOptions) -> Predicted:

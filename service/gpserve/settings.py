@@ -79,7 +79,7 @@ class Settings(BaseSettings):
     max_queued_jobs: PositiveInt = 256
     max_requests: PositiveInt = 1_024
     max_buffered_bytes: _Bytes = ByteSize(512 * MIB)
-    max_large_requests: PositiveInt = 32
+    max_large_requests: PositiveInt = 64
     model_cache_bytes: _Bytes = ByteSize(4096 * MIB)
     kept_analyses: PositiveInt = 5_000
     kept_analysis_bytes: _Bytes = ByteSize(512 * MIB)

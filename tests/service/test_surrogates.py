@@ -106,4 +106,9 @@ def test_json_needs_no_content_type_and_bad_json_is_located(api):
 
     assert answer.json()["description"] == "d"
     assert "line 2" in problem(api.post("/v1/surrogates", content='{\n"name": }'), 422)
-    assert "JSON" in problem(api.post("/v1/surrogates", content="[" * 5000), 422)
+    for padding in (0, 600_000):  # large bodies have a parser of their own
+        assert "JSON" in problem(
+            api.post("/v1/surrogates", content="[" * 5000 + " " * padding), 422
+        )
+        with_bom = '\ufeff{"description": "é"}' + " " * padding
+        assert api.patch(create(api), content=with_bom).json()["description"] == "é"

@@ -1,6 +1,8 @@
 """JSON in and out."""
 
+import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -17,17 +19,20 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 # A body up to this size is read on the event loop, and a larger one in a thread.
 SMALL_BYTES = 32 * 1024
+_PARSED_AT_ONCE_BYTES = 512 * 1024  # in about 3 ms
 
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def parse_json(body: bytes, settings: Settings) -> Any:
     """Parse a body. NaN gets through, so that what refuses it can name its row and column."""
-    if len(body) > SMALL_BYTES:
-        _refuse_bulk(body, settings)
     try:
-        return pydantic_core.from_json(body, allow_inf_nan=True)
-    except ValueError as error:
+        if len(body) <= _PARSED_AT_ONCE_BYTES:
+            return pydantic_core.from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=True)
+        _refuse_bulk(body, settings)
+        # A parser holds the interpreter until it calls Python code. So this one does, each number.
+        return json.loads(body, parse_float=lambda n: float(n), parse_int=lambda n: int(n))
+    except (ValueError, RecursionError) as error:
         raise InvalidError(f"The body is not valid JSON: {error}.") from error
 
 

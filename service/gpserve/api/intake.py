@@ -1,10 +1,12 @@
 """Receive a request's body, and stop at the first byte past a limit."""
 
+import asyncio
 import gzip
 import io
 import zlib
 from dataclasses import dataclass
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
@@ -12,6 +14,8 @@ from gpserve.api.access import Headers
 from gpserve.api.bodies import SMALL_BYTES
 from gpserve.errors import InvalidError, UnavailableError, UnsupportedError
 from gpserve.node import Node
+
+_SILENCE_SECONDS = 60
 
 
 @dataclass
@@ -35,7 +39,7 @@ class Intake:
         self._check(int(headers.get(b"content-length", 0)))
         chunks, size, more = [], 0, True
         while more:
-            message = await receive()
+            message = await (_more_of(receive) if chunks else receive())
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             chunks.append(message.get("body", b""))
@@ -73,6 +77,14 @@ class Intake:
                 return file.read(self._node.settings.max_body_bytes + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InvalidError(f"The body is not valid gzip: {error}.") from error
+
+
+async def _more_of(receive: Receive) -> Message:
+    """A body that stops halfway must not hold its memory for ever."""
+    try:
+        return await asyncio.wait_for(receive(), _SILENCE_SECONDS)
+    except TimeoutError:
+        raise HTTPException(408, f"No more of the body came for {_SILENCE_SECONDS} s.") from None
 
 
 def replay(body: bytes, receive: Receive) -> Receive:

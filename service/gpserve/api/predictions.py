@@ -116,7 +116,8 @@ async def _answer(node: Node, name: str, fit: int | None, body: bytes) -> bytes:
         return await node.compute(lambda: _predict_in_blocks(served, *_read(node, served, body)))
     x, request = _read(node, served, body)
     if not predictions.is_quick(served, len(x), request):
-        return await node.compute(lambda: _predict_in_blocks(served, x, request))
+        brief = predictions.is_brief(served, len(x), request)
+        return await node.compute(lambda: _predict_in_blocks(served, x, request), brief=brief)
     predicted = predictions.predict(served, x, request)
     content = to_json(predicted)
     if b"null" in content:  # far cheaper than looking at each array

@@ -23,7 +23,7 @@ def serve(settings: Settings) -> None:
     """Answer requests until SIGINT or SIGTERM."""
     refuse_open_network(settings)
     threadpool_limits(1)  # predictions share out the cores better than their linear algebra does
-    sys.setswitchinterval(0.001)  # the longest that a busy thread keeps the event loop waiting
+    sys.setswitchinterval(0.0002)  # the longest that a busy thread keeps the event loop waiting
     with closing(_bind(settings)) as listener, open_node(settings) as node:
         _Server(node).run([listener])
 

@@ -91,11 +91,12 @@ def backup(
 
 @contextmanager
 def _configured(**flags: Any) -> Iterator["Settings"]:
-    """The settings and the logs of a process that SIGTERM stops in good order."""
+    """The settings and the logs of a process that Ctrl-C or SIGTERM stops in good order."""
     from gpserve import logs
     from gpserve.settings import load
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
     try:
         settings = load(**{name: value for name, value in flags.items() if value is not None})
         logs.configure(settings)
