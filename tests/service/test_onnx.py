@@ -21,6 +21,7 @@ from gpserve_engine.runs import Runs
 from harness import beam_rows, predict
 
 X = np.random.default_rng(0).uniform([1, 1e-3, -3], [4, 3e-3, -1], (40, 3))
+PLAIN = {"input_transform": "none", "output_transform": "none", "noise": "none"}
 
 
 def smooth(x):
@@ -128,6 +129,22 @@ def test_a_nearly_singular_model_of_many_runs():
     small = fitted(y[:60, 0], x[:60], kernel="squared_exponential", noise="none")
 
     assert_exported(condition(small, Runs(x, y[:, 0])))
+
+
+def test_huge_weights_that_cancel_lose_no_digits():
+    x = np.linspace(0, 1, 300)[:, None]
+    model = fitted(
+        x[:, 0], x, kernel="squared_exponential", trend="zero", length_scales=(1e12,), **PLAIN
+    )
+    (component,) = model.components
+    weights = np.random.default_rng(3).uniform(0, 1e9, 150)
+    # Every correlation is 1, so the mean is the sum of the weights.
+    posterior = replace(component.posterior, weights=np.append(weights, -weights[::-1]))
+    model = replace(model, components=(replace(component, posterior=posterior),))
+
+    mean, _ = run(export(model), x[:3])
+
+    assert np.abs(mean).max() < 1e-12
 
 
 def test_any_number_of_points():

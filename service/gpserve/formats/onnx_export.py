@@ -183,12 +183,22 @@ def _posterior_moments(posterior: Posterior, points: Tensor) -> tuple[Tensor, Te
         inverse = solve_triangular(factor.lower[:stop, :stop], unit, lower=True, trans="T")
         panels.append(cross.slice(1, [stop]) @ inverse)
     explained = side_by_side(panels)
-    mean, variance = cross @ posterior.weights[:, None], 1 - explained.square().sum(1)
+    mean, variance = _weighted_sum(cross, posterior.weights), 1 - explained.square().sum(1)
     if posterior.basis.constant:
         trend = _trend(posterior, points, np.column_stack([posterior.coefficients, factor.unmix]))
         unknown = trend.op("Slice", [1], [len(posterior.basis) + 1], [1]) - explained @ factor.span
         mean, variance = mean + trend.slice(1, [1]), variance + unknown.square().sum(1)
     return mean, variance.at_least(0)
+
+
+def _weighted_sum(cross: Tensor, weights: Floats) -> Tensor:
+    """cross @ weights. The terms can be 1e10 times their sum, so the sum is compensated.
+
+    Adding and removing a large number rounds each term to a grid on which addition is exact.
+    """
+    terms, large = cross * weights, 4 * float(np.abs(weights).sum())
+    coarse = (terms + large) - large
+    return coarse.sum(1) + (terms - coarse).sum(1)
 
 
 def _trend(posterior: Posterior, points: Tensor, matrix: Floats) -> Tensor:
@@ -234,7 +244,7 @@ _PROFILES: dict[kernels.Profile, Callable[[Tensor], Tensor]] = {
 
 
 def _moments(component: Component, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-    """`moments.mean_and_variance` and `Log.inverse`."""
+    """`moments.summary` and `Log.inverse`."""
     transform = component.hyperparameters.output_transform
     if not isinstance(transform, Log):
         return mean, std.square()
