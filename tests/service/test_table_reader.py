@@ -2,133 +2,28 @@
 
 import csv
 import io
-import zipfile
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpserve.errors import InvalidError, TooLargeError
 from gpserve.formats.tables.preview import preview
-from gpserve.formats.tables.reader import Files
-from gpserve.formats.tables.records import read_runs, run_columns
+from gpserve.formats.tables.records import read_runs
 from gpserve.formats.tables.writer import write_csv
-from gpserve.rows import Dataset
-from gpserve.schemas.surrogates import Definition
-from gpserve.settings import Settings
-
-LIMITS = Settings()
-NAMES = ["Dicke µm", "load", "stress"]
-ROWS = [[0.5, 1500.0, 12.25], [0.75, 2500.5, np.nan], [1.125, -30.0, 1.5e-5]]
-CLEAN = "Dicke µm,load,stress\n0.5,1500,12.25\n0.75,2500.5,\n1.125,-30,1.5e-5\n"
-HEADER, BODY = CLEAN.split("\n", 1)
-GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-BLANKS = '"Dicke µm"  load stress\n  0.5 1500   12.25 \n 0.75\t2500.5 NaN\n1.125 -30 1.5e-5\n'
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
-
-
-def define(inputs, outputs):
-    inputs, outputs = (
-        [each if isinstance(each, dict) else {"name": each} for each in names]
-        for names in (inputs, outputs)
-    )
-    return Definition.model_validate({"name": "s", "inputs": inputs, "outputs": outputs})
-
-
-def files(*contents, **options):
-    encoded = (each.encode() if isinstance(each, str) else each for each in contents)
-    return Files({f"file{number}": each for number, each in enumerate(encoded, 1)}, **options)
-
-
-def read(*contents, columns=NAMES, limits=LIMITS, **options):
-    """All columns side by side. The last is the output."""
-    batch, _ = read_runs(files(*contents, **options), define(columns[:-1], columns[-1:]), limits)
-    return np.hstack([batch.x, batch.y])
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append([None if cell != cell else cell for cell in row])
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def with_part(content, name, change):
-    with (
-        zipfile.ZipFile(io.BytesIO(content)) as old,
-        zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new,
-    ):
-        for each in old.namelist():
-            new.writestr(each, change(old.read(each)) if each == name else old.read(each))
-    return out.getvalue()
-
-
-def labelled(*labels):
-    return "".join(f"{a},{b}\n" for a, b in zip(labels, CLEAN.splitlines(), strict=True))
-
-
-SHEET = "xl/worksheets/sheet1.xml"
-WORKBOOK = workbook(runs=[NAMES, *ROWS])
-SAVED = {
-    "clean": CLEAN,
-    "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 big end": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "windows-1252": GERMAN.encode("cp1252"),
-    "greek mu": CLEAN.replace("µ", "\u03bc"),
-    "old mac": CLEAN.replace("\n", "\r"),
-    "decimal commas": GERMAN,
-    "decimal commas, tabs": GERMAN.replace(";", "\t"),
-    "decimal commas, blanks": BLANKS.replace(".", ","),
-    "decimal commas, quoted": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"') + '"',
-    "thousands points": GERMAN.replace("1500", "1.500").replace("2500", "2.500"),
-    "thousands commas": CLEAN.replace("1500", '"1,500"').replace("2500.5", '"2,500.5"'),
-    "thousands spaces": GERMAN.replace("500", "\u202f500"),
-    "blanks": BLANKS,
-    "aligned": "% Dicke µm    load    stress\n" + BODY.replace(",\n", ",NaN\n").replace(",", "   "),
-    "spaces after commas": CLEAN.replace(",", ", "),
-    "markdown": "|Dicke µm|load|stress|\n|---|--:|---|\n|"
-    + "|\n|".join(BODY.split()).replace(",", "|")
-    + "|",
-    "fortran": CLEAN.replace("1500", "1.5D+03").replace("1.5e-5", "0.15d-04"),
-    "unicode minus": CLEAN.replace("-30", "\u221230"),
-    "capitals and blanks": " DICKE µm , Load,STRESS \n" + BODY,
-    "title": "Bracket study, second try\n\n" + CLEAN,
-    "title of as many words": "My bracket study\n" + BLANKS,
-    "details": "Project,bracket\nRuns,3\nVersion,6.2\n\n" + CLEAN,
-    "separator line": "sep=;\n" + GERMAN,
-    "comments": '# a 6" bracket\n# ,"thickness,load\n' + CLEAN + "#1,2,3\n# 03/04/2026 09:12\n",
-    "header in a comment": '% Model,b.mph\n% Date,"Mar 4, 2026"\n% ' + CLEAN,
-    "units": f"{HEADER}\nµm,kN,MPa\n{BODY}",
-    "groups": "inputs,,results\n" + CLEAN,
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
-    "repeated header": CLEAN.replace("\n1.125", f"\n{HEADER}\n1.125"),
-    "trailing separators": CLEAN.replace("\n", ",\n"),
-    "footer": CLEAN + "End of results\n",
-    "total": labelled("run", "a", "b", "c") + "Total,2.375,3970.5,12.25\n",
-    "labels with blanks": labelled("Design point", "DP 0", "DP 1", "DP 2").replace(",", "\t"),
-    "remarks": f'{HEADER},remark\n0.5,1500,12.25\n0.75,2500.5,,"no\nluck"\n1.125,-30,1.5e-5\n',
-    "pandas": pd.DataFrame(ROWS, columns=NAMES).to_csv(),
-    **{
-        f"failed as {gap}": CLEAN.replace("2500.5,", f"2500.5,{gap}")
-        for gap in ("NaN", "#N/A", "-nan(ind)", "NA", "#DIV/0!")
-    },
-    "xlsx": WORKBOOK,
-    "xlsx of text": workbook(runs=[line.split(";") for line in GERMAN.splitlines()]),
-    "xlsx with notes": workbook(
-        notes=[["By", "me"], ["Load", "in kN"]],
-        runs=[["Bracket"], [], *([None, *row] for row in [NAMES, *ROWS])],
-    ),
-    "xlsx of the wrong extent": with_part(WORKBOOK, SHEET, lambda xml: xml.replace(b":C4", b":B2")),
-}
+from harness.tables import (
+    LIMITS,
+    NAMES,
+    ROWS,
+    SAVED,
+    SHEET,
+    WORKBOOK,
+    define,
+    files,
+    read,
+    with_part,
+    workbook,
+)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -167,6 +62,11 @@ REFUSED = {
     "runs above the header": ("1,2\n3,4\na,y\n5,6\n", "Line 1 holds numbers above the header"),
     "sum": ("a,y\n1,2\n2,3.5\n3,1\n4,1\n10,7.5\n", "Line 6 is the sum"),
     "mean": ("run,a,y\nA,1,2\nB,2,3\nC,6,7\nMean,3,4\nMax,6,7\n", "Line 5 is the mean"),
+    "subtotal": ("n,a,y\nA,1,2\nSubtotal,1,2\nB,3,4\n", "Line 3 is labelled as a total"),
+    "totals or runs": (
+        "n,a,y\nstatic,1,2\ntotal,1,3\ntotal,3,4\n",
+        "Line 4 is labelled as a total",
+    ),
     "twice": ("a,y,a\n1,2,3\n", "Columns 1 and 3 could both be 'a'"),
     "missing column": ("a,z\n1,2\n", "no column for 'y'. Its columns are 'a', 'z'"),
     "no header": ("# from my solver\n1 2\n3 4\n", "No header names the 2 columns"),
@@ -230,6 +130,12 @@ def test_names_may_look_like_comments_numbers_or_separators(names):
     content = write_csv(zip(names, [[1.5, 3.0], [2.0, 4.0]], strict=True))
 
     assert_array_equal(read(content, columns=names), [[1.5, 2], [3, 4]])
+
+
+def test_a_header_in_a_comment_survives_a_spreadsheet():
+    content = workbook(runs=[["% Model", "b.mph"], ["% a", "y"], [1, 2]])
+
+    assert_array_equal(read(content, columns=["a", "y"]), [[1, 2]])
 
 
 def test_files_are_paired_by_row():
@@ -309,91 +215,3 @@ def test_a_workbook_expands_no_entities():
 
     with pytest.raises(InvalidError, match="damaged"):
         read(with_part(WORKBOOK, SHEET, with_entity))
-
-
-finite = st.floats(allow_nan=False, allow_infinity=False)
-words = st.text(st.characters(exclude_categories=["Cc", "Cs", "Zl", "Zp"]), min_size=1, max_size=8)
-words = words.map(str.strip).filter(bool)
-
-
-@seeded
-@given(
-    st.lists(words, min_size=2, max_size=2, unique=True),
-    st.lists(
-        st.tuples(finite, finite | st.just(np.nan), st.floats(0, 9), words), min_size=1, max_size=4
-    ),
-)
-def test_written_runs_are_read_back_exactly(names, rows):
-    definition = define(names[:1], names[1:])
-    x, y, y_std = np.array([row[:3] for row in rows]).T[:, :, None]
-    runs = Dataset(np.arange(len(rows)), x, y, y_std, [row[3] for row in rows])
-
-    batch, _ = read_runs(files(write_csv(run_columns(definition, runs))), definition, LIMITS)
-
-    assert_array_equal([batch.x, batch.y, batch.y_std], [x, y, y_std])
-    assert batch.labels == runs.labels
-
-
-@seeded
-@given(
-    st.lists(st.tuples(*[st.floats(-1e7, 1e7)] * 3), min_size=1, max_size=4),
-    st.sampled_from([",", ";", "\t", " ", "|"]),
-    st.sampled_from(["{!r}", "{:.3f}", "{:,.2f}", "{:,.0f}", "{:.4E}"]),
-    st.booleans(),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-)
-def test_any_dialect_is_read_rightly_or_called_ambiguous(rows, separator, form, german, encoding):
-    spelled = [[form.format(value) for value in row] for row in rows]
-    expected = [[float(cell.replace(",", "")) for cell in row] for row in spelled]
-    swap = str.maketrans(".,", ",.") if german else {}
-    writer = csv.writer(text := io.StringIO(), delimiter=separator)
-    writer.writerows([NAMES, *([cell.translate(swap) for cell in row] for row in spelled)])
-    content = text.getvalue().encode(encoding)
-
-    assert_array_equal(read(content, decimal="," if german else "."), expected)
-    # Without semicolons, whole numbers such as 1.250 look in every way like decimals.
-    if not (german and form == "{:,.0f}" and separator != ";"):
-        try:
-            assert_array_equal(read(content), expected)
-        except InvalidError as error:
-            assert "could mean" in str(error)  # noqa: PT017 - either outcome is right
-
-
-def assert_read_or_refused(content):
-    try:
-        found = preview(files(content).read(LIMITS))
-        assert found.total >= len(found.rows) > 0
-        assert np.isfinite(read(content)[:, :-1]).all()
-    except (InvalidError, TooLargeError):
-        pass
-
-
-pieces = st.sampled_from([*',;\t |"\n\r#%.-eD=', "1", "0", "250", "NaN", "Total", "mean", *NAMES])
-
-
-@seeded
-@given(st.binary(max_size=60) | st.lists(pieces, max_size=40).map("".join))
-def test_any_bytes_are_read_or_refused(content):
-    assert_read_or_refused(content)
-
-
-edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), pieces), min_size=1, max_size=3)
-
-
-def edited(content, changes):
-    for place, length, new in changes:
-        at = int(place * len(content))
-        content = content[:at] + new.encode() + content[at + length :]
-    return content
-
-
-@seeded
-@given(st.sampled_from(list(SAVED)), edits)
-def test_a_damaged_table_is_read_or_refused(form, changes):
-    assert_read_or_refused(edited(files(SAVED[form]).contents["file1"], changes))
-
-
-@settings(seeded, max_examples=60)
-@given(st.sampled_from([SHEET, "xl/workbook.xml", "[Content_Types].xml"]), edits)
-def test_a_workbook_with_a_damaged_part_is_read_or_refused(part, changes):
-    assert_read_or_refused(with_part(WORKBOOK, part, lambda xml: edited(xml, changes)))

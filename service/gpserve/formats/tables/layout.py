@@ -75,10 +75,12 @@ def arrange(
 
     left_out["units"] = list(takewhile(lambda row: _is_units(row, len(names)), runs[:2]))
     runs = runs[len(left_out["units"]) :]
-    left_out["a footer or a total"] = list(
-        takewhile(lambda row: _is_footer(row, len(names)), reversed(runs[1:]))
-    )[::-1]
+    totals = _totals(runs)
+    ending = takewhile(lambda row: row in totals or _is_footer(row, len(names)), runs[:0:-1])
+    left_out["a footer or a total"] = list(ending)[::-1]
     runs = runs[: len(runs) - len(left_out["a footer or a total"])]
+    if totals and totals[0].line <= runs[-1].line:
+        raise _total_among_runs(totals[0])
     if not any(map(_has_number, runs)):
         hint = " Lines that start with # or % are comments." if left_out["a comment"] else ""
         raise InvalidError(f"The table has no rows of numbers below line {first.line}.{hint}")
@@ -154,10 +156,29 @@ def _is_units(row: Row, width: int) -> bool:
     return any(map(is_text, filled)) and 2 * len(filled) >= min(width, 4)
 
 
+def _totals(runs: Sequence[Row]) -> list[Row]:
+    """The rows that are labelled as totals. A word that every row has is only a category."""
+    labels = [str(next(cell for cell in run.cells if cell != "")) for run in runs]
+    totals = {
+        label: run for label, run in zip(labels, runs, strict=True) if _TOTAL.fullmatch(label)
+    }
+    if len(totals) == len(set(labels)):
+        return []
+    for label, run in totals.items():
+        if labels.count(label) > 1:
+            raise _total_among_runs(run)
+    return list(totals.values())
+
+
+def _total_among_runs(row: Row) -> InvalidError:
+    return InvalidError(
+        f"Line {row.line} is labelled as a total or an average, but is not alone at the end. "
+        "Delete such rows or, if they are runs, change their label."
+    )
+
+
 def _is_footer(row: Row, width: int) -> bool:
     first, *others = [cell for cell in row.cells if cell != ""]
-    if isinstance(first, str) and _TOTAL.fullmatch(first):
-        return True
     if _has_number(row) or not is_text(first):
         return False
     if width > 1 and not others and str(first)[0].isalpha():

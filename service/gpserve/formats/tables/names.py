@@ -52,6 +52,11 @@ def match_columns(
         if not columns and units and name in units:
             forms = with_unit(name, units[name])  # with its case: mPa is not MPa
             columns = [j for j, header in enumerate(headers) if header in forms]
+        if not columns:  # a header in a comment keeps its marker on the way through a spreadsheet
+            marked = (f"{marker}{name}" for marker in ("%", "% ", "#", "# "))
+            columns = [
+                headers.index(form) for form in marked if form in headers and form not in required
+            ]
         if len(columns) > 1:
             raise InvalidError(
                 f"Columns {columns[0] + 1} and {columns[1] + 1} could both be {name[:200]!r}. "
