@@ -163,6 +163,7 @@ def test_a_surrogate_is_exported_imported_listed_and_deleted(gpserve, sqlite_api
     for file in ("b.zip", "b.onnx", "b.csv"):
         gpserve("export", "beam", file)
 
+    assert "b.csv exists" in gpserve("export", "beam", "b.csv", code=1).stderr
     gpserve("import", "b.zip", "--name", name)
     gpserve("pin", name, "1")
 
@@ -217,3 +218,12 @@ def test_no_service_has_a_message_and_a_code_of_its_own(gpserve, runs):
 
     assert f"No service answers at {url}" in result.stderr
     assert "gpserve serve" in result.stderr
+
+
+def test_a_fit_that_fails_has_a_code_of_its_own(gpserve, start, sqlite_database, runs):
+    node = start("serve", sqlite_database, fit_time_limit=0.001).ready()
+    slow = ["--option", "restarts=100"]
+
+    result = gpserve("fit", runs.name, "--outputs", "mass..sag", *slow, "--url", node.url, code=4)
+
+    assert "time limit" in result.stderr

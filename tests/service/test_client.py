@@ -1,9 +1,11 @@
 """The Python client, against a real service. A transport in between loses what a network can."""
 
+import re
 import socket
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -263,3 +265,22 @@ def test_the_package_exports_few_names_and_imports_them_late():
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n\n"
     assert [getattr(gpserve, each).__name__ for each in gpserve.__all__] == gpserve.__all__
+
+
+@pytest.mark.parametrize("page", ["client.md", "export.md"])
+def test_the_manuals_examples_run(page, client, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPSERVE_URL", client.url)
+    monkeypatch.setenv("no_proxy", "*")
+    client.export_onnx("beam", "beam.onnx")
+    client.export_archive("beam", "beam.zip")
+
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example.replace("http://127.0.0.1:8000", client.url), names)
+
+    if page == "client.md":
+        assert names["stress"].mean == pytest.approx([600 * 5 / 9], rel=1e-3)
+    else:
+        assert names["mean"][0] == pytest.approx(names["means"])

@@ -145,8 +145,9 @@ async def _answer(
             data["config"] = None  # how R and MATLAB write an empty one
         served = await _model(node, bodies.ModelCall.model_validate(data))
         work = partial(respond, served, schema.model_validate(data))
-        is_quick = cost is None or predictions.is_quick(served, 1, cost)
-        return json_response(work() if is_quick else await node.compute(work))
+        if cost is None or predictions.is_quick(served, 1, cost):
+            return json_response(work())
+        return json_response(await node.compute(work, brief=predictions.is_brief(served, 1, cost)))
     except ValidationError as error:
         fault = _FaultError("InvalidInput", explain(error.errors(include_input=False)))
     except InvalidError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpserve.cli.common import AsJson, Name, Split, Url, connected
+from gpserve.cli.common import AsJson, Name, Split, Url, connected, fail
 
 app = typer.Typer()
 _PANEL = "Keep surrogates"
@@ -63,6 +63,8 @@ def export(
     file = file or Path(f"{name}.zip")
     if (kind := file.suffix.lower()) not in (".zip", ".onnx", ".csv"):
         raise typer.BadParameter("It must end in .zip, .onnx or .csv.", param_hint="FILE")
+    if kind == ".csv" and file.exists():  # it may be the table that the runs came from
+        fail(f"{file} exists. Delete it first, or choose another name.")
     with connected(url) as client:
         if kind == ".csv":
             runs = client.evaluations(name, split, fit=fit)
