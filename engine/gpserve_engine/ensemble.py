@@ -12,11 +12,14 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.component import Component
+from gpserve_engine.explanation import is_constant
 from gpserve_engine.lookahead import Lookahead, Sites
 from gpserve_engine.model import Model, bounded
 from gpserve_engine.posterior import NUGGET, SOLVE_ROWS
+from gpserve_engine.rivals import apportion, rivals
 
 DRAWS = 192
+RIVAL_PAIRS = 8  # of draws, for each rival
 ANCHORS = 64
 ANCHOR_CANDIDATES = 512
 UNEXPLAINED = 0.01  # no more anchors are needed once this share of the variance is left
@@ -59,9 +62,11 @@ class Ensemble:
     def of(cls, model: Model, x: Floats, random: np.random.Generator) -> "Ensemble":
         """Draw functions that are most faithful around the points x (m, d)."""
         candidates = bounded(x[random.permutation(len(x))[:ANCHOR_CANDIDATES]])
-        pairs = np.diff(np.round(np.cumsum([0, *model.weights]) * DRAWS / 2)).astype(int)
+        others = [] if is_constant(model.runs) else rivals(model, random)
+        pairs = apportion(DRAWS // 2 - RIVAL_PAIRS * len(others), model.weights)
+        pairs += [RIVAL_PAIRS] * len(others)
         families = []
-        for component, count in zip(model.components, pairs, strict=True):
+        for component, count in zip([*model.components, *others], pairs, strict=True):
             sites = Sites.of(component, candidates)
             anchors = sites.take(_pivots(sites.covariance(sites), random))
             normals, local = (_mirrored(count, len(anchors.mean), random) for _ in range(2))
@@ -73,7 +78,7 @@ class Ensemble:
     def __call__(self, x: Floats, noise: Floats | None = None) -> Floats:
         """Each function's values (DRAWS, m) at x (m, d), plus fitted noise with these scores."""
         values = np.empty((DRAWS, len(x)))
-        if is_constant(self.model):
+        if is_constant(self.model.runs):
             values[:] = np.median(self.model.runs.y)
             return values
         x = bounded(x)
@@ -85,16 +90,10 @@ class Ensemble:
                 values[first : first + len(draws), rows] = transform.inverse(draws)
                 means.append(mean)
                 first += len(draws)
-            doubt = self.model.doubt(x[rows], means)
+            doubt = self.model.doubt(x[rows], means[: len(self.model.components)])
             doubted = np.flatnonzero(doubt)
             values[:, rows.start + doubted] += np.outer(self.doubts, doubt[doubted])
         return np.clip(values, -1e140, 1e140, out=values)  # so that sums of squares are finite
-
-
-def is_constant(model: Model) -> bool:
-    """Whether the runs differ by no more than round-off."""
-    y = model.runs.y
-    return bool(np.ptp(y) <= 4e-16 * np.abs(y).max())
 
 
 def _pivots(covariance: Floats, random: np.random.Generator) -> Indices:

@@ -16,8 +16,8 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.component import Component
 from gpserve_engine.design import NO_ROOM
 from gpserve_engine.distributions import Inputs, sobol_points, sobol_scores
-from gpserve_engine.ensemble import is_constant
 from gpserve_engine.errors import EngineError
+from gpserve_engine.explanation import is_constant
 from gpserve_engine.lookahead import Lookahead, Sites, run_noise
 from gpserve_engine.model import Model
 from gpserve_engine.territory import Batch, Territory
@@ -163,7 +163,7 @@ def _beliefs(
 ) -> list[_Belief]:
     """The components with most at stake, each output's variance counted against its spread."""
     stakes = []
-    for model in [each for each in models if not is_constant(each)] or models:
+    for model in [each for each in models if not is_constant(each.runs)] or models:
         spread = float(np.std(model.runs.y)) or 1.0
         for each in model.components:
             mean, variance = each.latent(x)

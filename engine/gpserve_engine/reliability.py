@@ -12,8 +12,9 @@ from scipy.special import logsumexp, softmax
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.distributions import Inputs, sobol_scores
-from gpserve_engine.ensemble import DRAWS, Ensemble, is_constant
+from gpserve_engine.ensemble import DRAWS, Ensemble
 from gpserve_engine.estimates import REPLICATES, Estimate, estimate
+from gpserve_engine.explanation import is_constant
 from gpserve_engine.model import Model
 
 POINTS = 2048  # in each replicate
@@ -62,7 +63,7 @@ def probabilities(
     shares = (passed * weights).reshape(DRAWS, REPLICATES, POINTS).mean(axis=-1)
     spread, value = estimate(shares).clipped(0, 1), np.minimum(shares.mean(), 1)
     upper = np.maximum(spread.upper, value)
-    if not value and not is_constant(model):
+    if not value and not is_constant(model.runs):
         upper = np.asarray(proposal.resolution)  # to have seen none is not to have ruled it out
     rare = Estimate(value, np.minimum(spread.lower, value), upper)
     common = Estimate(1 - rare.value, 1 - rare.upper, 1 - rare.lower)

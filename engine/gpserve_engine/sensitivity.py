@@ -6,7 +6,7 @@ that resembles the model and whose indices are known, and the error that they ma
 taken off. The same splines, fitted to each function of the ensemble, are the main effects.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,8 +15,9 @@ from scipy.special import ndtri, softmax
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.distributions import Inputs, Marginal
-from gpserve_engine.ensemble import DRAWS, Ensemble, is_constant
+from gpserve_engine.ensemble import DRAWS, Ensemble
 from gpserve_engine.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
+from gpserve_engine.explanation import is_constant
 from gpserve_engine.model import Model
 from gpserve_engine.reliability import noise_std
 
@@ -38,14 +39,16 @@ class Sensitivity:
 
 @dataclass(frozen=True)
 class _Splines:
-    """Cubic splines of one input, with knots that crowd towards its tails."""
+    """Cubic splines of one input, with knots between evenly spaced and equally likely."""
 
     knots: Floats
 
     @classmethod
     def of(cls, marginal: Marginal, pieces: int) -> "_Splines":
-        probabilities = (1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2
-        inner = np.unique(marginal.from_scores(ndtri(np.clip(probabilities, 2e-4, 1 - 2e-4))))
+        scores = ndtri(np.linspace(2e-4, 1 - 2e-4, pieces + 1))
+        likely = marginal.coordinates(marginal.from_scores(scores))
+        even = np.linspace(likely[0], likely[-1], pieces + 1)
+        inner = np.unique(marginal.from_coordinates((likely + even) / 2))
         return cls(np.pad(inner, 3, mode="edge"))
 
     def at(self, column: Floats) -> sparse.csr_array:
@@ -65,20 +68,26 @@ def analyse(model: Model, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
     noise = float(np.mean(noise_std(model, values[0, 0]) ** 2))
     values -= levels[:, None]
     curves, effects, variances = _main_effects(inputs, np.stack([a, b]), values, levels)
-    if is_constant(model) or not inputs.varying or not values.any(axis=(1, 2)).all():
+    if is_constant(model.runs) or not inputs.varying or not values.any(axis=(1, 2)).all():
         return Sensitivity(None, None, curves, 0.0)
 
     additive = effects.sum(axis=0)
     variance = _means(np.mean(values**2 - additive**2, axis=1)) + variances.sum()
     first, total = np.empty((2, DRAWS, REPLICATES, d))
+    unsure, errors = np.empty((2, d)), values[:, 1] - values[:, 1].mean(axis=0)
     for j in range(d):
         change = ensemble(np.where(np.arange(d) == j, b, a)) - levels - values[:, 0]
         known = effects[j, 1] - effects[j, 0]
         first[..., j] = _means(values[:, 1] * change) - _means(additive[1] * known) + variances[j]
         total[..., j] = (_means(change**2) - _means(known**2)) / 2 + variances[j]
+        change -= change.mean(axis=0)
+        unsure[:, j] = (
+            np.vdot(errors, change) / change.size,
+            np.vdot(change, change) / change.size / 2,
+        )
     noise_share = noise / (noise + float(np.median(np.mean(values**2, axis=(1, 2)))))
-    totals = _shares(total, variance, noise_share)
-    firsts = _shares(first, variance, noise_share)
+    totals = _shares(total, variance, unsure[1], noise_share)
+    firsts = _shares(first, variance, unsure[0], noise_share)
     ordered = map(np.minimum, vars(firsts).values(), vars(totals).values())
     return Sensitivity(Estimate(*ordered), totals, curves, noise_share)
 
@@ -88,13 +97,19 @@ def _means(terms: Floats) -> Floats:
     return np.asarray(terms.reshape(*terms.shape[:-1], REPLICATES, -1).mean(axis=-1))
 
 
-def _shares(parts: Floats, variance: Floats, noise_share: float) -> Estimate:
-    """The indices, from partial variances (DRAWS, REPLICATES, d) and the whole."""
+def _shares(parts: Floats, variance: Floats, unsure: Floats, noise_share: float) -> Estimate:
+    """The indices, from partial variances (DRAWS, REPLICATES, d) and the whole.
+
+    `unsure` (d,) are the partial variances of the functions' departures from their mean.
+    """
     whole = np.maximum(variance.mean(axis=1), np.abs(variance).mean(axis=1) / 2)[:, None, None]
     pooled = parts.mean(axis=1, keepdims=True) / whole
     # The ratio is linearised, since one replicate's variance may be far off.
     shares = estimate(pooled + (parts - pooled * variance[..., None]) / whole, pooled[:, 0])
-    shares = shares.clipped(0, 1)
+    # Every function depends a little on every input, if only through the model's error: once in
+    # the mean and once in its departure from it. So the truth may be that much less, even 0.
+    spurious = 2 * np.maximum(unsure, 0) / np.median(whole)
+    shares = replace(shares, lower=shares.lower - spurious).clipped(0, 1)
     # What was fitted as noise may be an effect too fine for the runs to show, and any input's.
     lower, upper = (1 - noise_share) * shares.lower, (1 - noise_share) * shares.upper + noise_share
     return Estimate(shares.value, lower, np.maximum(upper, shares.upper))

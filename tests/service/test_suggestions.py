@@ -56,9 +56,8 @@ def test_an_input_with_no_distribution_takes_the_range_of_its_data(sqlite_api):
     assert [each["code"] for each in answer["warnings"]] == ["assumed_uniform"]
 
 
-def test_parallel_clients_on_two_nodes_get_distinct_points(start, database):
-    nodes = [start("serve", database), start("serve", database, worker=False)]
-    apis = [node.ready().api for node in nodes]
+def test_parallel_clients_on_two_nodes_get_distinct_points(start, server):
+    apis = [server.api, start("serve", server.database, worker=False).ready().api]
     path, runs = fitted_square(apis[0])
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda k: suggest(apis[k % 2], path, 5), range(6)))
@@ -170,3 +169,11 @@ def test_a_bad_request_names_its_cause_and_reserves_nothing(sqlite_api, body, st
 def test_a_large_batch_from_a_fit_is_refused(sqlite_api):
     response = sqlite_api.post("/v1/surrogates/beam/suggestions", json={"count": 501})
     assert "at most 500" in problem(response, 413)
+
+
+def test_a_fit_that_later_runs_contradict_still_suggests_and_says_so(sqlite_api):
+    api, path = sqlite_api, create(sqlite_api, SQUARE, ["y"])
+    add(api, path, np.random.default_rng(0).random((5, 2)), np.ones(5))
+    fit(api, path)
+    add(api, path, [[0.5, 0.5]], [2.0])
+    assert [each["code"] for each in suggest(api, path, 2)["warnings"]] == ["stale_fit"]

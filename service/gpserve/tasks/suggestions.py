@@ -1,5 +1,6 @@
 """Choose the points of one request for suggestions."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpserve.tasks.fit import runs_of
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine import learning
 from gpserve_engine.design import space_filling
+from gpserve_engine.errors import EngineError
 from gpserve_engine.fit import condition
 from gpserve_engine.improvement import expected_improvement
 from gpserve_engine.matching import tolerances
@@ -31,8 +33,12 @@ def choose(work: Work) -> dict[str, Any]:
     else:
         outputs = work.fitted.output_names if work.fit else work.definition.output_names
     territory = _territory(work, outputs)
-    x = _points(work, request, outputs, territory)
-    warnings = assumptions(work.definition)
+    current = {each: _current_model(work, each) for each in outputs} if work.fit else {}
+    models = [model or work.fitted.model(each) for each, model in current.items()]
+    x, warnings = _points(request, models, territory), assumptions(work.definition)
+    if not all(current.values()):
+        message = "The fit cannot take in the runs that were added since. Fit again."
+        warnings.append(Caveat(code="stale_fit", message=message))
     if len(territory.failed) and not len(territory.succeeded):
         message = "Every run so far has failed, so there is no telling where one would succeed."
         warnings.append(Caveat(code="all_runs_failed", message=message))
@@ -56,13 +62,10 @@ def _territory(work: Work, outputs: tuple[str, ...]) -> Territory:
     return Territory(inputs, train.x[~failed], train.x[failed], pending, spent)
 
 
-def _points(
-    work: Work, request: NewSuggestions, outputs: tuple[str, ...], territory: Territory
-) -> Matrix:
+def _points(request: NewSuggestions, models: list[Model], territory: Territory) -> Matrix:
     strategy, count, seed = request.strategy, request.count, request.seed
     if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
         return space_filling(territory, count, strategy, seed)
-    models = [_current_model(work, each) for each in outputs]
     if request.threshold is not None:
         return learning.near_threshold(models[0], territory, count, request.threshold, seed)
     if strategy in ("minimise", "maximise"):
@@ -73,11 +76,14 @@ def _points(
     return learning.integrated_variance(models, territory, count, seed)
 
 
-def _current_model(work: Work, output: str) -> Model:
+def _current_model(work: Work, output: str) -> Model | None:
     """The fit's model, conditioned on today's runs, so that no refit is needed between batches."""
     model = work.fitted.model(output)
     runs = runs_of(work.rows["train"], work.definition, output)
     usable = runs.usable()
     if np.array_equal(usable.row_ids, model.runs.row_ids):
         return model
-    return condition(model, runs) if len(usable) <= len(model.runs) + _MOST_LATER_RUNS else model
+    if len(usable) <= len(model.runs) + _MOST_LATER_RUNS:
+        with suppress(EngineError):  # the new runs contradict the hyperparameters
+            return condition(model, runs)
+    return None
