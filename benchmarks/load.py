@@ -18,7 +18,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -190,7 +190,7 @@ def large(ours: Server, seconds: int) -> None:
 
 
 def mixed(ours: Server, seconds: int) -> None:
-    deadline = time.monotonic() + 12 * seconds
+    latencies = defaultdict(list)
 
     def behave(client: int) -> Counter:
         """Two clients share each surrogate. One request in twenty asks for a fit."""
@@ -204,14 +204,17 @@ def mixed(ours: Server, seconds: int) -> None:
                 body = bodies.get(action, {})
                 if action == "fits" and random.uniform() < 0.8:
                     body = {"from_fit": 1}
-                seen[f"{action} {api.post(f'{path}/{action}', json=body).status_code}"] += 1
+                answer = api.post(f"{path}/{action}", json=body)
+                seen[f"{action} {answer.status_code}"] += 1
+                latencies[action].append(1e3 * answer.elapsed.total_seconds())
         return seen
 
     with ours.client() as api:
         for k in range(16):
             path = define(api, f"mixed-{k}", 3)
             api.post(f"{path}/evaluations", json=runs(beam.tutorial_points(k, 20)))
-            api.post(f"{path}/fits?wait=60", json={}).raise_for_status()
+            api.post(f"{path}/fits?wait=60", json={"kernel": "matern52"}).raise_for_status()
+        deadline = time.monotonic() + 12 * seconds
         with ThreadPoolExecutor(32) as pool:
             counts, memory = pool.map(behave, range(32)), []
             for _ in range(12):
@@ -223,6 +226,8 @@ def mixed(ours: Server, seconds: int) -> None:
         fits = [api.get(f"/v1/surrogates/{each['name']}/fits?limit=1000").json() for each in shared]
     stored = sum(each["evaluations"]["train"] - 20 for each in shared)
     print(f"answers: {dict(sorted(seen.items()))}")
+    for action, times in sorted(latencies.items()):
+        print(f"{action}: p50 {np.median(times):.0f} ms, p99 {np.percentile(times, 99):.0f} ms")
     print(f"fits: {dict(Counter(fit['state'] for page in fits for fit in page['items']))}")
     print(f"5xx: {sum(count for answer, count in seen.items() if answer[-3] == '5')}")
     print(f"'database is locked': {(ours.folder / 'log').read_text().count('database is locked')}")

@@ -5,7 +5,7 @@ from functools import partial
 import sqlalchemy as sa
 from anyio import to_thread
 
-from gpserve.errors import ConflictError, InvalidError
+from gpserve.errors import ConflictError, InvalidError, ServiceError
 from gpserve.jobs import worker
 from gpserve.node import Node
 from gpserve.rows import Dataset, listed
@@ -19,47 +19,54 @@ from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.fit import options_of, runs_of
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fit import check
-
-# The engine blends up to this many components, and above this many rows keeps one.
-_BLENDED_COMPONENTS = 3
-_BLENDED_ROWS = 2_000
+from gpserve_engine.selection import BLEND_ROWS, MOST_COMPONENTS
 
 
 def start(node: Node, name: str, request: FitRequest, key: str | None = None) -> int:
     """Queue a fit of the training rows as they are now, and return its number."""
+    refusal = _find_fault(node, name, request)  # reads every row, so not while writers wait
     with node.write(name) as (connection, surrogate):
+
+        def queue() -> int:
+            if refusal is not None:  # only now, as a retry of a fit that was accepted must succeed
+                raise refusal
+            row_count = _count_rows(node.settings, connection, surrogate)
+            if request.from_fit is not None:
+                fits.served(connection, surrogate, request.from_fit)
+            node.queue.admit(connection, "fits")
+            fit = fits.insert(connection, surrogate, request, row_count)
+            node.queue.enqueue(connection, "fits", fit.job)
+            return fit.number
+
         content = request.model_dump(exclude_unset=True)
-        queue = partial(_queue, node, connection, surrogate, request)
         number = receipts.once(connection, surrogate, "fit", key, content, queue)
     worker.wake("fits")
     return number
 
 
-def _queue(
-    node: Node, connection: sa.Connection, surrogate: StoredSurrogate, request: FitRequest
-) -> int:
-    training = Selection(surrogate, "train")
-    row_count = evaluations.count(connection, training)
-    _check_size(node.settings, surrogate.definition, row_count)
-    node.queue.admit(connection, "fits")
-    if request.from_fit is not None:
-        fits.served(connection, surrogate, request.from_fit)
-    _check_content(surrogate.definition, request, evaluations.load(connection, training))
-    fit = fits.insert(connection, surrogate, request, row_count)
-    node.queue.enqueue(connection, "fits", fit.job)
-    return fit.number
+def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | None:
+    with node.read(name) as (connection, surrogate):
+        try:
+            _count_rows(node.settings, connection, surrogate)
+            rows = evaluations.load(connection, Selection(surrogate, "train"))
+            _check_content(surrogate.definition, request, rows)
+        except ServiceError as error:
+            return error
+    return None
 
 
-def _check_size(settings: Settings, definition: Definition, rows: int) -> None:
-    """Refuse a fit that would take too long, or whose model could not be kept or served."""
-    inputs, outputs = len(definition.inputs), len(definition.outputs)
+def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
+    """The number of training rows, unless their model could not be fitted, kept or served."""
+    rows = evaluations.count(connection, Selection(surrogate, "train"))
+    inputs, outputs = len(surrogate.definition.inputs), len(surrogate.definition.outputs)
     settings.enforce("max_fit_rows", rows, "training rows", "Withdraw some")
     remedy = "Use fewer rows, or share the outputs among several surrogates"
     what = f"values ({rows:,} rows x {inputs} inputs x {outputs} outputs)"
     settings.enforce("max_fit_values", rows * inputs * outputs, what, remedy)
-    factors = outputs * (_BLENDED_COMPONENTS if rows <= _BLENDED_ROWS else 1)
+    factors = outputs * (MOST_COMPONENTS if rows <= BLEND_ROWS else 1)
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
     settings.enforce("model_cache_bytes", 8 * factors * rows * (rows + 3 * inputs), what, remedy)
+    return rows
 
 
 def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -> None:

@@ -15,6 +15,7 @@ READING = {
     "/v1/surrogates/{name}/predict",
     "/v1/surrogates/{name}/samples",
     "/v1/benchmarks/beam/evaluate",
+    "/v1/tables/preview",
     *("/ModelInfo", "/InputSizes", "/OutputSizes", "/Evaluate"),
     *("/Gradient", "/ApplyJacobian", "/ApplyHessian"),
 }

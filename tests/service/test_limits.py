@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
+from gpserve.api.app import create_api
+from gpserve.schemas.base import Request
 from gpserve.settings import Settings
 from harness import Process, add, beam_rows, create, eventually, fit, predict, problem
 
@@ -61,6 +63,32 @@ def test_a_compressed_body_is_read_and_counts_at_its_full_size(sqlite_api):
 def test_millions_of_tiny_rows_are_refused_before_they_are_parsed(sqlite_api):
     never_closed = b'{"x": [' + b"[0]," * 4_000_000  # parsing it would give 422
     assert "rows" in problem(sqlite_api.post(PREDICT, content=never_closed, headers=JSON), 413)
+
+
+def unbounded_collections(schema, inside=()):
+    """The fields, in a pydantic core schema, that would give one error for each bad item."""
+    if isinstance(schema, list | tuple):
+        return [found for each in schema for found in unbounded_collections(each, inside)]
+    if not isinstance(schema, dict):
+        return []
+    items = schema.get("items_schema") or schema.get("values_schema") or {"type": "any"}
+    if items["type"] != "any" and not schema.get("fail_fast") and "max_length" not in schema:
+        return [inside]
+    return [f for key, each in schema.items() for f in unbounded_collections(each, (*inside, key))]
+
+
+def test_no_request_can_ask_for_millions_of_validation_errors():
+    create_api()  # imports every schema
+
+    def with_subclasses(schema):
+        return [schema, *(s for each in schema.__subclasses__() for s in with_subclasses(each))]
+
+    assert not {
+        (schema.__name__, place[place.index("fields") + 1])
+        for schema in with_subclasses(Request)
+        for place in unbounded_collections(schema.__pydantic_core_schema__)
+        if "fields" in place
+    }
 
 
 def test_brackets_in_names_are_not_counted_as_rows(sqlite_api):

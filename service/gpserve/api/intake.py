@@ -37,7 +37,8 @@ class Intake:
         if encoding not in (b"identity", b"gzip"):
             raise UnsupportedError("The only Content-Encoding that this service reads is gzip.")
         self._check(int(headers.get(b"content-length", 0)))
-        chunks, size, more = [], 0, True
+        chunks: list[bytes] = []
+        size, more = 0, True
         while more:
             message = await (_more_of(receive) if chunks else receive())
             if message["type"] == "http.disconnect":

@@ -63,7 +63,7 @@ class FitRequest(Options):
 
     model_config = examples({}, {"kernel": "matern52", "trend": "constant", "noise": "none"})
 
-    outputs: dict[str, Options] = Field(default_factory=dict)
+    outputs: dict[str, Options] = Field(default_factory=dict, fail_fast=True)
     """Options for single outputs, by name, which override the others."""
     from_fit: Number | None = None
     """Keep this fit's components and hyperparameters, and condition them on today's rows."""
