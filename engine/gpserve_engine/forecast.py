@@ -11,7 +11,8 @@ from gpserve_engine.validation import is_mostly_noise
 FITTED_SIZES = 4  # the power law goes through this many of the largest
 REACH = 20  # no forecast goes past this many times today's runs
 SLOWEST_RATE = 0.1  # any slower, and halving the error takes a thousand times the runs
-DRIFT = 0.5  # the share by which the rate may yet change as runs are added
+FASTEST_RATE = 3.0  # a steeper fall marks the point where the runs first suffice, and does not last
+DRIFT = 2.5  # the factor by which the rate may yet change as runs are added
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float |
     if len(rows) < FITTED_SIZES:
         return Forecast(f"{runs} runs are too few for a forecast. Add more.")
     if not errors.all():
-        return Forecast("The error is at round-off: more runs cannot lower it.", False)
+        return Forecast("The error has reached round-off: more runs cannot lower it.", False)
 
     (slope, _), covariance = np.polyfit(np.log(rows), np.log(errors), 1, cov=True)
-    rate = -float(slope)
+    rate = min(-float(slope), FASTEST_RATE)
     now = float(errors[-1] * (runs / rows[-1]) ** -rate)
     target = now / 2 if target is None else target
     found = Forecast("", rate=rate, error_now=now, target=target)
@@ -67,11 +68,11 @@ def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float |
         return found
 
     def runs_at(pace: float) -> int | None:
-        growth = (log(now) - log(target)) / pace if pace > 0 else np.inf
+        growth = (log(now) - log(target)) / pace
         return ceil(runs * exp(growth)) if growth <= log(REACH) else None
 
-    doubt = float(np.hypot(2 * np.sqrt(covariance[0, 0]), DRIFT * rate))
-    needed = RunsNeeded(runs_at(rate), runs_at(rate + doubt), runs_at(rate - doubt))
+    doubt = exp(min(np.hypot(log(DRIFT), np.sqrt(covariance[0, 0]) / rate), 2))
+    needed = RunsNeeded(runs_at(rate), runs_at(rate * doubt), runs_at(rate / doubt))
     message += f" An error of {target:.2g} {_in_words(needed, REACH * runs)}."
     if target < noise:
         message += f" But the fit finds noise of {noise:.2g} in the runs, which would set a floor."

@@ -9,11 +9,14 @@ from scipy.optimize import minimize
 from gpserve_engine.arrays import Floats
 from gpserve_engine.component import Component
 from gpserve_engine.errors import EngineError
+from gpserve_engine.kernels import KERNELS
 from gpserve_engine.model import Model
 from gpserve_engine.transforms import transform_inputs
 from gpserve_engine.validation import rms
 
-LIKELIHOOD_ROWS = 600  # each point of the surface costs a factorisation
+# Each point of the surface builds and factorises K, so a large fit is shown on some of its rows.
+LIKELIHOOD_ROWS = 1_000
+LIKELIHOOD_PROFILES = 1e7  # evaluations of the kernel's profile in one K
 LIKELIHOOD_REACH = 10.0  # the surface runs this factor to either side of the fitted scale
 
 
@@ -82,8 +85,9 @@ class LikelihoodSurface:
 def likelihood_surface(model: Model, columns: Sequence[int]) -> LikelihoodSurface:
     """The heaviest component's negative log likelihood, all else held at its fitted value."""
     hyper, runs = model.components[0].hyperparameters, model.runs
-    if len(runs) > LIKELIHOOD_ROWS and model.operations_per_point * len(runs) > 1e10:
-        runs = runs.take(np.random.default_rng(0).permutation(len(runs))[:LIKELIHOOD_ROWS])
+    profiles = KERNELS[hyper.kernel].profiles_per_pair(runs.x.shape[1])
+    if len(runs) > (most := min(LIKELIHOOD_ROWS, int((LIKELIHOOD_PROFILES / profiles) ** 0.5))):
+        runs = runs.take(np.random.default_rng(0).permutation(len(runs))[:most])
 
     def at(length_scales: Floats) -> float:
         try:
@@ -96,7 +100,8 @@ def likelihood_surface(model: Model, columns: Sequence[int]) -> LikelihoodSurfac
         return at(sweep(hyper.length_scales, columns, list(np.exp(logs)[:, None]))[0])
 
     # An odd count puts the fitted point on the grid, which is finest around it.
-    count = 41 if len(runs) <= 150 or len(columns) == 1 else 25 if len(runs) <= 300 else 13
+    cost = profiles * len(runs) ** 2
+    count = 41 if cost <= 2e4 or len(columns) == 1 else 25 if cost <= 2e5 else 13
     steps = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
     fitted = hyper.length_scales[list(columns)]
     scales = [each * LIKELIHOOD_REACH**steps for each in fitted]

@@ -44,7 +44,11 @@ def judge(model: Model, held: HeldOut, *, independent: bool) -> Verdict:
         needed = max(needed, ROWS_PER_INPUT * int(np.sum(np.ptp(model.runs.x, axis=0) > 0)))
 
     if held.is_constant and metrics.count >= FEWEST_ROWS:
-        return Verdict("good", f"The output is {held.y[0]:.10g} in all {rows}, as predicted.")
+        return Verdict(
+            "good",  # the share is that of the rule of three
+            f"The output is {held.y[0]:.10g} in all {rows}, as predicted. That many cannot rule "
+            f"out another value at {percent(3 / metrics.count)} of the points.",
+        )
     if metrics.r2 is not None and metrics.r2 < SKILLED_R2 and metrics.count >= 8:
         return Verdict(
             "no_skill",

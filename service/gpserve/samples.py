@@ -12,8 +12,8 @@ from gpserve.rows import as_matrix
 from gpserve.schemas.samples import SampleRequest
 from gpserve.tasks.samples import draw_samples, paths
 
-# A request within both takes up to about a tenth of a second, and is not worth a worker.
-_QUICK_OPERATIONS = 1e9
+# A request within both takes up to about 50 ms, and is not worth a worker.
+_QUICK_OPERATIONS = 5e8
 _QUICK_VALUES = 200_000
 
 
@@ -39,7 +39,7 @@ async def draw(
     operations = processes * points**2 * (10 * points + 100 * len(definition.inputs))
     operations += 2 * points * (int(served.operations_per_point) if served else 0)
     if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
-        drawn = await node.compute(partial(paths, definition, fitted, request))
+        drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
         return {"fit": number, "outputs": drawn}
     await node.compute(partial(as_matrix, request.x, definition.input_names, "x"))  # refuse now
     analysis = Analysis(draw_samples, request.model_dump(), uses_fit=served is not None)

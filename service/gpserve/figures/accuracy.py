@@ -142,11 +142,14 @@ def draw_convergence(numbers: Convergence) -> Figure:
         return empty_figure(title, numbers.message)
     figure = new_figure(6.4, 4.9, title, numbers.message)
     axes = figure.subplots()
-    styles = zip((BLUE, ORANGE, GREEN, PINK), "os^D", (3, 2, 2, 2), strict=True)
-    for curve, (colour, marker, layer) in zip(numbers.curves, styles, strict=False):
+    for curve, colour, marker in zip(
+        numbers.curves, (BLUE, ORANGE, GREEN, PINK), "os^D", strict=False
+    ):
         if any(curve.errors):
             errors = [error or np.nan for error in curve.errors]  # a log axis has no 0
-            axes.plot(curve.rows, errors, c=colour, marker=marker, zorder=layer, label=curve.label)
+            (line,) = axes.plot(curve.rows, errors, c=colour, marker=marker, label=curve.label)
+            if curve is not own:  # larger and hollow, so that it shows where the two coincide
+                line.set(lw=1.1, ms=10, mfc="none", zorder=1.9)
     ends = np.array([own.rows[0], own.rows[-1]])
     axes.plot(ends, max(own.errors) * ends[0] / ends, "--", color=GREY, lw=1, label="1/N")
     against = "the test runs" if numbers.measured_on == "test" else "held-out runs"

@@ -40,6 +40,8 @@ def draw_likelihood(numbers: Likelihood) -> Figure:
         f"Negative log marginal likelihood: {numbers.at_fitted:.2f} at the fitted point, "
         f"{numbers.at_minimum:.2f} at the minimum. Other hyperparameters keep their fitted values."
     )
+    if (numbers.at_fitted or 0) - (numbers.at_minimum or 0) > 0.1:
+        caption += " A fit also heeds its options, its bounds and a weak prior."
     if numbers.transformed:
         caption += _AT_THE_MEDIAN
     if numbers.rows:
@@ -72,6 +74,7 @@ def _contours(figure: Figure, axes: Axes, scales: list[Matrix], excess: Matrix) 
     filled = axes.contourf(
         *scales, np.log1p(excess), steps, cmap="viridis", norm=norm, extend="max"
     )
+    filled.set(edgecolor="face", linewidth=0.4)
     bar = figure.colorbar(filled, label="Height above the minimum")
     bar.set_ticks(steps.tolist(), labels=[number(level) for level in levels])
     bar.outline.set_visible(False)
@@ -104,7 +107,9 @@ def draw_length_scales(numbers: LengthScales) -> Figure:
         caption += _AT_THE_MEDIAN
     if numbers.not_shown:
         caption += f" {len(shown)} of {len(shown) + numbers.not_shown} inputs are shown."
-    figure = new_figure(6.4, 1.3 + max(0.25 * len(shown), 1.6), title, caption)
+    figure = new_figure(
+        6.4, 1.3 + max(0.22 * len(shown), min(0.8 * len(shown), 3.5)), title, caption
+    )
     axes, places = figure.subplots(), np.arange(len(shown))
     fitted = np.array([each.fitted / each.range for each in shown])
     initial = np.array([each.initial / each.range for each in shown])

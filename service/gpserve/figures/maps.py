@@ -98,7 +98,10 @@ def _mark(axes: Axes, x: float, y: float) -> None:
 def _fill(axes: Axes, x: Span, y: Span, values: Matrix, norm: Normalize, colours: str) -> None:
     levels = levels_of(norm, 15)
     inside = np.clip(values, levels[0], levels[-1])
-    axes.contourf(x.values, y.values, inside, levels, cmap=colours, norm=norm, extend="both")
+    bands = axes.contourf(
+        x.values, y.values, inside, levels, cmap=colours, norm=norm, extend="both"
+    )
+    bands.set(edgecolor="face", linewidth=0.4)  # or an SVG shows hairlines between them
     axes.grid(False)
 
 

@@ -36,6 +36,7 @@ _OTHER_SCRIPTS = {"Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Hirag
 
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name is a dollar sign
+    "text.hinting": "no_hinting",  # so that text is as wide as it was measured, at any size
     "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "gpserve",  # the same figure gives the same bytes
     "font.family": ["sans-serif", *sorted(_OTHER_SCRIPTS & set(fontManager.get_font_names()))],

@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
+from functools import lru_cache
 
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -28,7 +29,7 @@ class Variable:
     def label(self, inches: float = 3.0, *, prefix: str = "", lines: int = 2) -> str:
         """An axis label, "name [unit]", for an axis at least this long."""
         unit = f" [{shorten(self.unit, 16)}]" if self.unit else ""
-        for length in range(min(max(len(self.name), 6), 80), 5, -1):
+        for length in (80, 60, 45, 34, 26, 20, 16, 12, 9, 6):
             wrapped = wrap(f"{prefix}{shorten(self.name, length)}{unit}", inches)
             if wrapped.count("\n") < lines:
                 break
@@ -46,13 +47,16 @@ def shorten(text: str, length: int) -> str:
 
 def wrap(text: str, inches: float, size: float = LABEL_SIZE, weight: str = "normal") -> str:
     """Break text into lines that measure no more than `inches`."""
-    font, columns = FontProperties(size=size, weight=weight), max(len(text), 1)
+    columns = max(len(text), 1)
     while True:
         lines = textwrap.wrap(text, columns) or [""]
-        widest = max(
-            text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
-            for line in lines
-        )
+        widest = max(_width(line, size, weight) for line in lines)
         if widest <= 72 * inches or columns == 1:
             return "\n".join(lines)
         columns = max(1, min(columns - 1, int(columns * 72 * inches / widest) + 2))
+
+
+@lru_cache(maxsize=1024)
+def _width(line: str, size: float, weight: str) -> float:
+    font = FontProperties(size=size, weight=weight)
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]

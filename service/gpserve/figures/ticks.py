@@ -44,7 +44,7 @@ def space(axis: Axis, *, keep_labels: bool = False) -> None:
 
 def _labels(ticks: Sequence[float], *, log: bool) -> list[str]:
     if log or len(ticks) < 2:
-        return [number(tick, 6) for tick in ticks]
+        return [number(tick, 6 if log else 12) for tick in ticks]
     step = abs(ticks[1] - ticks[0])
     digits = floor(log10(max(map(abs, ticks)))) - floor(log10(step)) + 2
     return [number(tick if abs(tick) > 1e-6 * step else 0, min(digits, 15)) for tick in ticks]
@@ -71,16 +71,18 @@ class _Spaced(Locator):
         log, across = axis.get_scale() == "log", axis is axis.axes.xaxis
         box = axis.axes.bbox
         points = (box.width if across else box.height) * 72 / axis.axes.figure.dpi
-        for most in range(7, 0, -1):
-            ticks = _log_ticks(lower, upper, most) if log else _linear_ticks(lower, upper, most)
-            if len(ticks) < 2:
-                break
+
+        def has_room(ticks: list[float]) -> bool:
             places = np.log([lower, *ticks, upper]) if log else np.array([lower, *ticks, upper])
             gap = points * np.diff(places[1:-1]).min() / (places[-1] - places[0])
             size = _DIGIT_WIDTH * max(map(len, _labels(ticks, log=log))) if across else 1
-            if gap >= TICK_SIZE * (size + 1.2):
-                break
-        return ticks
+            return bool(gap >= TICK_SIZE * (size + 1.2))
+
+        ticks_for = _log_ticks if log else _linear_ticks
+        choices = [ticks_for(lower, upper, most) for most in range(7, 1, -1)]
+        densest = choices[0]
+        choices.append(densest[:: max(len(densest) - 1, 1)])  # the two outermost
+        return next((each for each in choices if len(each) > 1 and has_room(each)), densest[:1])
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         assert isinstance(self.axis, Axis)
@@ -90,7 +92,7 @@ class _Spaced(Locator):
 
 
 def _linear_ticks(lower: float, upper: float, most: int) -> list[float]:
-    ticks = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 2))
+    ticks = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=2)
     slack = 1e-9 * (upper - lower)
     return [
         float(t) for t in ticks.tick_values(lower, upper) if lower - slack <= t <= upper + slack

@@ -48,7 +48,7 @@ async def surrogate(
         shown = output if output in served.fitted.models else served.fitted.output_names[0]
         assert shown is not None
         context["output"] = declared[shown]
-        context["sliders"] = await node.compute(partial(_sliders, served, shown))
+        context["sliders"] = await node.compute(partial(_sliders, served, shown), brief=True)
     return context
 
 

@@ -4,13 +4,13 @@ import { digitsFor, number, shape } from "./common.js";
 
 const BOX = { left: 66, right: 508, top: 8, bottom: 226 };
 
-/** About four round values between two others, with their labels. */
+/** A few round values between two others, with their labels. */
 function ticks(lowest, highest) {
-  const rough = (highest - lowest) / 5;
+  const rough = (highest - lowest) / 7;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough);
   const first = Math.ceil(lowest / step);
-  const values = Array.from({ length: 6 }, (_, k) => (first + k) * step);
+  const values = Array.from({ length: 8 }, (_, k) => (first + k) * step);
   return values.filter((v) => v <= highest).map((v) => [v, number(v, digitsFor(v, step))]);
 }
 

@@ -53,7 +53,7 @@ function rowOf(column, index, values, guess) {
 }
 
 function brief(text) {
-  return text.length > 12 ? `${text.slice(0, 6)}…${text.slice(-4)}` : text;
+  return text.replace(/([.,]\d{5})\d+/, "$1…").slice(0, 24);
 }
 
 const preview = guarded(alert, async () => {
