@@ -51,6 +51,16 @@ def test_a_fit_whose_process_is_killed_is_run_again(server, api):
     assert [job["attempt"] for job in server.jobs(path)] == [1, 2]
 
 
+def test_a_fit_outlives_the_death_of_all_the_services_children(sqlite_server):
+    path = start_slow_fit(sqlite_server.api, outputs=1)
+    sqlite_server.job_process(path).suspend()
+
+    for child in reversed(psutil.Process(sqlite_server.popen.pid).children(recursive=True)):
+        child.kill()
+
+    assert ended(sqlite_server.api, path)["state"] == "succeeded"
+
+
 def test_a_fit_that_always_crashes_fails_and_harms_nothing_else(server, api):
     path = start_slow_fit(api)
 

@@ -34,6 +34,9 @@ if sys.platform == "win32":
 else:
     _context = multiprocessing.get_context("forkserver")
 
+# Starting a process also polls all the others, which is not safe beside a thread that closes one.
+_bookkeeping = threading.Lock()
+
 _SECONDS_BETWEEN_REPORTS = 0.05
 
 
@@ -50,7 +53,9 @@ class Crash:
     exit_code: int | None
 
     def __str__(self) -> str:
-        if self.exit_code is not None and self.exit_code < 0:
+        if self.exit_code is None:
+            return "could not be started"
+        if self.exit_code < 0:
             return f"was ended by signal {-self.exit_code}"
         return f"exited with code {self.exit_code}"
 
@@ -67,14 +72,29 @@ def name_of(task: Task) -> str:
 
 
 def warm_up() -> None:
-    """Start the process that children are forked from, and wait until it has loaded the tasks."""
+    """Start the process that children are forked from, so that the first job need not wait."""
     modules = [module.name for module in pkgutil.iter_modules(tasks.__path__, "gpserve.tasks.")]
     # Each child imports the script that started its parent, which in turn imports gpserve.cli.
     _context.set_forkserver_preload([__name__, "gpserve.cli", *modules])
-    process = _context.Process(daemon=True)
-    process.start()
-    process.join()
-    process.close()
+
+    def fork_once() -> None:
+        with _started(_context.Process(daemon=True)):
+            pass
+
+    threading.Thread(target=fork_once, name="warm-up", daemon=True).start()
+
+
+@contextmanager
+def _started(process: BaseProcess) -> Iterator[None]:
+    with _bookkeeping:
+        process.start()
+    try:
+        yield
+    finally:
+        with _bookkeeping:
+            process.kill()
+            process.join()
+            process.close()
 
 
 @dataclass(frozen=True)
@@ -87,8 +107,9 @@ class Child:
         try:
             return self.pipe.recv() if self.pipe.poll(timeout) else None
         except (EOFError, OSError):
-            self.process.join(5)
-            return Crash(self.process.exitcode)
+            with _bookkeeping:
+                self.process.join(5)
+                return Crash(self.process.exitcode)
 
 
 @contextmanager
@@ -98,15 +119,9 @@ def running(task: str, work: Work, settings: Settings, threads: int) -> Iterator
     process = _context.Process(
         target=_main, args=(theirs, task, work, settings, threads), daemon=True
     )
-    with ours:
-        with theirs:
-            process.start()
-        try:
-            yield Child(process, ours)
-        finally:
-            process.kill()
-            process.join()
-            process.close()
+    with ours, theirs, _started(process):
+        theirs.close()  # or the child's death would not show as the end of the pipe
+        yield Child(process, ours)
 
 
 def _main(pipe: Connection, task: str, work: Work, settings: Settings, threads: int) -> None:

@@ -80,7 +80,11 @@ class Runner:
         plan = self._patiently(lambda: self._plan(claim))
         if plan is None:
             return None
-        outcome = self._supervise(claim, plan)
+        try:
+            outcome = self._supervise(claim, plan)
+        except (OSError, EOFError):  # no memory to fork, or the process to fork from has died
+            self.stopping.wait(_CHECK_SECONDS)
+            return Crash(None)
         if isinstance(outcome, Crash):
             return outcome
         if isinstance(outcome, ServiceError):

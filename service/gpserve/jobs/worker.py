@@ -53,7 +53,7 @@ def working(
     # The runner counts attempts and may run twice, so DBOS need neither limit nor checkpoint it.
     DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)(run_job)
 
-    threading.Thread(target=child.warm_up, name="warm-up", daemon=True).start()
+    child.warm_up()
     sweeper = Sweeper(database, queue, settings, new_identity())
     sweeper.beat()
     for name, count in slots(settings).items():

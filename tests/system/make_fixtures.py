@@ -1,0 +1,63 @@
+"""Write this version's database and archive to fixtures/VERSION, with their predictions.
+
+    PYTHONPATH=tests python tests/system/make_fixtures.py
+
+Run it when a release changes a stored format. It never replaces a folder that exists, because
+every later version has to open what the earlier ones wrote.
+"""
+
+import json
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from gpserve.settings import VERSION
+from gpserve.storage.backup import back_up
+from harness import Process, add, create, fit, predict
+
+POINTS = [[1.5, 20.0], [2.7, 85.0], [0.2, 300.0]]  # the last is outside the data
+
+
+def fill(api):
+    """A surrogate with one of everything that is stored."""
+    random = np.random.default_rng(0)
+    x = random.uniform([1, 10], [3, 100], size=(24, 2))
+    noisy = np.sin(3 * x[:, 0]) + random.normal(0, 0.05, 24)
+    y = np.column_stack([x[:, 1] / x[:, 0] ** 3 + np.abs(x[:, 0] - 2), noisy, np.full(24, 7.0)])
+    y[3, 1] = np.nan
+    thickness = {"type": "uniform", "lower": 1.0, "upper": 3.0}
+    inputs = [{"name": "thickness", "unit": "mm", "distribution": thickness}, "load"]
+    path = create(api, inputs, ["stress", "noisy", "constant"], name="plate")
+    add(api, path, x[:16], y[:16], labels=[f"run {k}" for k in range(16)])
+    add(api, path, x[16:20], y[16:20], y_std=[[None, 0.1, None]] * 4)
+    add(api, path, x[20:], y[20:], "test")
+    fit(api, path)
+    api.delete(f"{path}/evaluations/2").raise_for_status()
+    logs = {"input_transform": "log", "output_transform": "log"}
+    fit(api, path, kernel="matern32", trend="linear", calibrate=False, outputs={"stress": logs})
+    api.patch(path, json={"default_fit": 1}).raise_for_status()
+    return path
+
+
+def main():
+    folder = Path(__file__).with_name("fixtures") / VERSION
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        database = f"sqlite:///{scratch}/gpserve.db"
+        with closing(Process("serve", database)) as server:
+            api = server.ready().api
+            path = fill(api)
+            answers = [predict(api, path, POINTS, fit=number) for number in (1, 2)]
+            (folder / "plate.zip").write_bytes(api.get(f"{path}/export.zip").content)
+            server.terminate()
+        with closing(Process("serve", database, worker=False)) as server:
+            server.ready().api.post(f"{path}/fits", json={"from_fit": 2})  # stays queued
+        back_up(database, folder / "gpserve.db")
+    expected = json.dumps({"x": POINTS, "answers": answers}, indent=1)
+    (folder / "predictions.json").write_text(f"{expected}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""What earlier versions wrote still opens, and predicts the same. See make_fixtures.py."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import gpserve
+from harness import predict
+
+PLATE = "/v1/surrogates/plate"
+# Another BLAS rounds otherwise, and a standard deviation feels that more than a mean.
+TOLERANCES = {"mean": 1e-6, "std": 1e-3, "lower": 1e-4, "upper": 1e-4}
+
+
+@pytest.fixture(params=["0.1.0"])
+def folder(request):
+    return Path(__file__).with_name("fixtures") / request.param
+
+
+def recorded(folder):
+    return json.loads((folder / "predictions.json").read_text())
+
+
+def assert_as_recorded(api, path, folder):
+    surrogate, expected = api.get(path).json(), recorded(folder)
+    assert (surrogate["evaluations"], surrogate["served_fit"]) == ({"train": 19, "test": 4}, 1)
+    for then in expected["answers"]:
+        now = predict(api, path, expected["x"], fit=then["fit"])
+        assert now["extrapolated"] == then["extrapolated"]
+        for output, quantities in then["outputs"].items():
+            for quantity, values in quantities.items():
+                same = pytest.approx(values, rel=TOLERANCES[quantity], abs=1e-9)
+                assert now["outputs"][output][quantity] == same, (then["fit"], output, quantity)
+
+
+def test_an_old_database_predicts_the_same_and_its_queued_fit_runs(start, folder, tmp_path):
+    copy = shutil.copy(folder / "gpserve.db", tmp_path)
+
+    api = start("serve", f"sqlite:///{copy}").ready().api
+
+    assert_as_recorded(api, PLATE, folder)
+    assert api.get(f"{PLATE}/fits/3?wait=120").json()["state"] == "succeeded"
+
+
+def test_an_old_archive_is_imported_and_predicts_the_same(api, folder):
+    name = f"plate-{folder.name}"
+
+    imported = api.post(f"/v1/archives?name={name}", content=(folder / "plate.zip").read_bytes())
+
+    assert_as_recorded(api, imported.raise_for_status().headers["Location"], folder)
+
+
+def test_an_old_archive_predicts_the_same_without_a_server(folder):
+    expected = recorded(folder)
+
+    mean = gpserve.load(folder / "plate.zip").predict(expected["x"]).mean
+
+    for column, then in enumerate(expected["answers"][0]["outputs"].values()):
+        assert mean[:, column] == pytest.approx(then["mean"], rel=TOLERANCES["mean"])
