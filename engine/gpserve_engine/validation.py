@@ -99,7 +99,7 @@ def is_flat(values: Floats) -> bool:
 
 def rms(values: Floats) -> float:
     """The root mean square, safe from overflow and underflow."""
-    return float(np.hypot.reduce(values, initial=0.0) / np.sqrt(len(values)))
+    return float(np.hypot.reduce(values / np.sqrt(len(values)), initial=0.0))
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:

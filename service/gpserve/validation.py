@@ -11,6 +11,9 @@ from gpserve_engine.verdict import FEWEST_ROWS, prefer_test
 
 Report = dict[str, Any]  # as `tasks.validation` writes it: "scores", and "points" to plot
 
+# Refits of more rows take minutes, and should neither hold up figures nor share their time limit.
+_QUICK_ROWS = 1_000
+
 
 async def validate(subject: Subject, output: str | None = None) -> dict[str, Any]:
     """`schemas.validation.Validation`, as plain data."""
@@ -46,8 +49,13 @@ def _leave_one_out(subject: Subject, output: str) -> Analysis:
         "options": subject.request.model_dump(exclude_unset=True),
         "last_tuned_row": subject.last_tuned_row,
     }
-    # With a key, a change of units or distributions does not throw the refits away.
-    return Analysis(leave_one_out, parameters, ("seen",), key=f"{subject.fit.number} {output}")
+    return Analysis(
+        leave_one_out,
+        parameters,
+        rows=("seen",),
+        queue="studies" if subject.fit.rows > _QUICK_ROWS else "analyses",
+        key=f"{subject.fit.number} {output}",  # so that new units do not throw the refits away
+    )
 
 
 def _test(output: str) -> Analysis:

@@ -69,6 +69,9 @@ def test_training_runs_sent_again_as_a_test_do_not_decide_the_verdict(sqlite_api
     assert found["test"]["seen_in_training"] == 30
     assert found["verdict"]["code"] == "no_skill"
 
+    add(api, path, x[:1], [1e308], "test")
+    assert "Test row 61 holds" in problem(api.get(f"{path}/validation"), 422)
+
 
 def test_a_fit_from_another_refits_only_the_rows_that_tuned_it(sqlite_api):
     api, path, (x, y) = sqlite_api, create(sqlite_api), beam_rows(count=30)

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gpserve.errors import InvalidError
 from gpserve.rows import Dataset
 from gpserve.schemas.fits import FitRequest
 from gpserve.tasks import Work
 from gpserve.tasks.fit import options_of, runs_of
+from gpserve_engine.arrays import Flags
+from gpserve_engine.checks import LARGEST_VALUE
 from gpserve_engine.cross_validation import cross_validate
 from gpserve_engine.learning_curve import learning_curve
 from gpserve_engine.model import Model
@@ -102,10 +105,16 @@ def _options(work: Work) -> FitOptions:
 
 def _test_runs(work: Work) -> Runs:
     runs = runs_of(work.rows["test"], work.definition, work.parameters["output"])
-    return runs.take(np.isfinite(runs.y))
+    runs = runs.take(np.isfinite(runs.y))
+    sizes = np.abs(np.column_stack([runs.x, runs.y, runs.known_noise])).max(axis=1)
+    if len(wild := runs.row_ids[sizes > LARGEST_VALUE]):
+        raise InvalidError(
+            f"Test row {wild[0]} holds a number beyond {LARGEST_VALUE:g} in size: withdraw it."
+        )
+    return runs
 
 
-def _seen_by(model: Model, runs: Runs) -> np.ndarray[Any, np.dtype[np.bool_]]:
+def _seen_by(model: Model, runs: Runs) -> Flags:
     training = set(map(tuple, model.runs.x.tolist()))
     return np.array([tuple(row) in training for row in runs.x.tolist()], dtype=bool)
 

@@ -1,7 +1,9 @@
 """What each page shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil, log10
 from typing import Any, get_args
 
 from anyio import to_thread
@@ -55,15 +57,25 @@ async def surrogate(
 def _stored(node: Node, name: str, number: int | None, split: Split, offset: int) -> dict[str, Any]:
     found = surrogates.get(node, name)
     number = number or found.served_fit
+    rows = evaluations.page(node, name, split, offset=offset, limit=ROWS_A_PAGE)
+    columns = zip(*([*row.x, *row.y] for row in rows.items), strict=True)
     return {
         "surrogate": found,
         "fit": None if number is None else fits.get_served(node, name, number),
         "fits": fits.page(node, name, limit=FITS_SHOWN),
-        "rows": evaluations.page(node, name, split, offset=offset, limit=ROWS_A_PAGE),
+        "rows": rows,
+        "digits": [_digits_to_tell_apart(column) for column in columns],
         "split": split,
         "offset": offset,
         "page_size": ROWS_A_PAGE,
     }
+
+
+def _digits_to_tell_apart(column: Sequence[float | None]) -> int:
+    """Six, or more for values such as timestamps, which differ little for their size."""
+    sizes = [abs(value) for value in column if value is not None] or [0.0]
+    spread = max(sizes) - min(sizes)
+    return min(max(6, 3 + ceil(log10(max(sizes) / spread))), 15) if spread else 6
 
 
 def _sliders(served: Served, output: str) -> list[Slider]:
