@@ -14,7 +14,8 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.distributions import sobol_scores
 
 REPLICATES = 8
-_STUDENT = stdtrit(REPLICATES - 1, (np.arange(50) + 0.5) / 50)  # equally likely sampling errors
+# Equally likely sampling errors. With 60, the second and the last but one bound 95% exactly.
+_STUDENT = stdtrit(REPLICATES - 1, (np.arange(60) + 0.5) / 60)
 
 
 @dataclass(frozen=True)

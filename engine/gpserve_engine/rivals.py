@@ -20,7 +20,7 @@ from gpserve_engine.runs import Runs
 
 MOST_RIVALS = 8
 RUNS_AN_INPUT = (10, 25)  # the rivals thin out between these, as the length scales settle
-RUNS = (150, 300)  # and between these, as their cost grows
+RUNS_TIMES_INPUTS = (600, 2_400)  # and between these, as their cost grows
 OWN_STD = 1.5  # the prior of each log length scale, about their common level
 LEVEL_STD = 2.0  # and of that level, about the distance between two runs
 
@@ -28,8 +28,9 @@ LEVEL_STD = 2.0  # and of that level, about the distance between two runs
 def rivals(model: Model, random: np.random.Generator) -> list[Component]:
     """Equally plausible variants of the model's components; none if the runs are plenty."""
     runs, inputs = len(model.runs), max(int(np.sum(np.ptp(model.runs.x, axis=0) > 0)), 1)
-    need = min(np.interp(runs / inputs, RUNS_AN_INPUT, (1, 0)), np.interp(runs, RUNS, (1, 0)))
-    counts = apportion(round(MOST_RIVALS * need) * model.calibrated, model.weights)
+    need = np.interp(runs / inputs, RUNS_AN_INPUT, (1, 0))
+    share = min(need, np.interp(runs * inputs, RUNS_TIMES_INPUTS, (1, 0)))
+    counts = apportion(round(MOST_RIVALS * share) * model.calibrated, model.weights)
     chains = zip(model.components, counts, strict=True)
     return [rival for each, count in chains for rival in _chain(each, model.runs, count, random)]
 

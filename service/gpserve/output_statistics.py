@@ -1,28 +1,50 @@
-"""What the outputs do, and which inputs matter. Both are computed on the workers and kept."""
+"""What the outputs do, and which inputs matter.
 
-from collections.abc import Sequence
+Each output is an analysis of its own, which is kept. So many outputs share the workers, each has
+the whole time limit, and a figure finds its numbers ready.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gpserve.analyses import Analysis
-from gpserve.tasks.statistics import analyse_outputs, describe_outputs
+from gpserve.subjects import Subject
+from gpserve.tasks import Task
+from gpserve.tasks.statistics import analyse_output, describe_output
 from gpserve_engine.statistics import PROBABILITIES
 
 
-def statistics(
+async def statistics(
+    subject: Subject,
     output: str | None = None,
     threshold: float | None = None,
     quantiles: Sequence[float] | None = None,
     include_noise: bool = True,
     seed: int = 0,
-) -> Analysis:
+) -> dict[str, Any]:
+    """As `schemas.statistics.Statistics`."""
     parameters = {
-        "output": output,
         "threshold": threshold,
         "quantiles": sorted(set(quantiles or PROBABILITIES)),
         "include_noise": include_noise,
         "seed": seed,
     }
-    return Analysis(describe_outputs, parameters, rows=("seen",))
+    return await _by_output(subject, output, describe_output, parameters) | {"threshold": threshold}
 
 
-def sensitivity(output: str | None = None, seed: int = 0) -> Analysis:
-    return Analysis(analyse_outputs, {"output": output, "seed": seed}, rows=("seen",))
+async def sensitivity(subject: Subject, output: str | None = None, seed: int = 0) -> dict[str, Any]:
+    """As `schemas.statistics.Sensitivity`."""
+    return await _by_output(subject, output, analyse_output, {"seed": seed})
+
+
+async def _by_output(
+    subject: Subject, output: str | None, task: Task, parameters: Mapping[str, Any]
+) -> dict[str, Any]:
+    names = subject.outputs(output)
+    steps = [Analysis(task, {"output": name, **parameters}, rows=("seen",)) for name in names]
+    results = [each async for each in subject.results(steps)]
+    return {
+        "fit": subject.fit.number,
+        "outputs": {name: each["output"] for name, each in zip(names, results, strict=True)},
+        "warnings": results[0]["warnings"],
+    }

@@ -2,25 +2,23 @@
 
 from anyio import to_thread
 
-from gpserve import analyses, output_statistics, pending
+from gpserve import output_statistics, pending
 from gpserve.analyses import Analysis
 from gpserve.node import Node
 from gpserve.schemas.figures import FigureQuery
-from gpserve.subjects import examine
+from gpserve.subjects import Subject, examine
 from gpserve.tasks.uq_figures import draw_sensitivity, draw_statistics, draw_suggestions
 
 
 async def _statistics(node: Node, name: str, query: FigureQuery) -> Analysis:
-    output = await _output(node, name, query)
-    analysis = output_statistics.statistics(output, query.threshold, seed=query.seed)
-    result = await analyses.result(node, name, analysis, fit=query.fit, wait=query.wait)
-    return Analysis(draw_statistics, {"result": result.json()})
+    subject, output = await _subject(node, name, query)
+    result = await output_statistics.statistics(subject, output, query.threshold, seed=query.seed)
+    return Analysis(draw_statistics, {"result": result})
 
 
 async def _sensitivity(node: Node, name: str, query: FigureQuery) -> Analysis:
-    analysis = output_statistics.sensitivity(await _output(node, name, query), query.seed)
-    result = await analyses.result(node, name, analysis, fit=query.fit, wait=query.wait)
-    return Analysis(draw_sensitivity, {"result": result.json(), "inputs": query.inputs})
+    result = await output_statistics.sensitivity(*await _subject(node, name, query), query.seed)
+    return Analysis(draw_sensitivity, {"result": result, "inputs": query.inputs})
 
 
 async def _suggestions(node: Node, name: str, query: FigureQuery) -> Analysis:
@@ -28,13 +26,15 @@ async def _suggestions(node: Node, name: str, query: FigureQuery) -> Analysis:
     parameters = {
         "pending": [each.x for each in page.items],
         "inputs": query.inputs,
-        "output": await _output(node, name, query) if query.fit else None,
+        "output": (await _subject(node, name, query))[1] if query.fit else None,
     }
     return Analysis(draw_suggestions, parameters, rows=("train",), uses_fit=query.fit is not None)
 
 
-async def _output(node: Node, name: str, query: FigureQuery) -> str:
-    return (await examine(node, name, query.fit, query.wait)).outputs(query.output)[0]
+async def _subject(node: Node, name: str, query: FigureQuery) -> tuple[Subject, str]:
+    """The fit, and the output to show."""
+    subject = await examine(node, name, query.fit, query.wait)
+    return subject, subject.outputs(query.output)[0]
 
 
 RECIPES = {"statistics": _statistics, "sensitivity": _sensitivity, "suggestions": _suggestions}

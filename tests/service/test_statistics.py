@@ -69,7 +69,8 @@ def test_constant_failed_and_declared_log_outputs_are_each_explained(sqlite_api)
     indices = get(api, f"{path}/sensitivity", output=outputs[1])["outputs"]
     assert list(indices) == [outputs[1]]
     assert indices[outputs[1]]["total"] == {"xi1": None, "xi2": None, "xi3": None}
-    assert "no output 'never'" in problem(api.get(f"{path}/statistics?output=never"), 422)
+    assert "no model of 'never'" in problem(api.get(f"{path}/statistics?output=never"), 409)
+    assert "no output named 'w'" in problem(api.get(f"{path}/sensitivity?output=w"), 422)
 
 
 def test_a_slow_answer_is_polled_for_and_then_kept(sqlite_api):

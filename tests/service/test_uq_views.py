@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from gpserve.figures import distribution, sensitivity, suggestions
+from gpserve.figures.text import Variable
+from gpserve.schemas.statistics import Curve, Estimate, OutputStatistics
 from harness import add, create, fit
+from harness.figures import assert_legible
 
 WIDTH = {
     "name": "$w$ <b>",
@@ -59,6 +63,32 @@ def test_pending_points_are_drawn_before_any_fit(sqlite_api):
     shown = figure(sqlite_api, path, "suggestions.json").json()
     assert (shown["runs"], shown["failed"], shown["pending"]) == (x[:1], x[1:2], x[2:])
     assert figure(sqlite_api, path, "suggestions.png").content.startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("inputs", [1, 33])
+def test_long_names_and_large_numbers_stay_legible(inputs):
+    names = [Variable(f"{'Wide name, ' * 15}{j}", "kg m/s²") for j in range(inputs)]
+    at = 1.7e9 + np.linspace(0, 100, 41)
+    curve = Curve(at=at, value=at / 1e12, lower=at / 2e12, upper=at / 5e11)
+    middle = Estimate(value=at[20], lower=at[19], upper=at[21])
+    share = Estimate(value=0.2, lower=0.1, upper=0.4)
+    statistics = OutputStatistics(
+        mean=middle,
+        std=share,
+        quantiles={"0.05": middle, "0.95": middle},
+        density=curve,
+        probability_above=share,
+        probability_below=share,
+        warnings=[],
+    )
+    effects = [sensitivity.Effect(name, share, share, curve, log=False) for name in names]
+    points = np.tile(at[:, None], min(inputs, 3))
+    plan = suggestions.Plan(names[:3], [False] * 3, inputs, points, points[:2], points[-2:])
+    assert_legible(
+        lambda: distribution.draw(distribution.Distribution(names[0], statistics, at[30], []))
+    )
+    assert_legible(lambda: sensitivity.draw(sensitivity.Effects(names[0], effects, inputs, [])))
+    assert_legible(lambda: suggestions.draw(plan))
 
 
 def test_the_page_answers_all_three_questions(sqlite_server, path, chromium):

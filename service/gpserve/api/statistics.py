@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from gpserve import analyses, output_statistics
-from gpserve.api.analyses import MAY_BE_PENDING, as_response
+from gpserve import output_statistics
+from gpserve.api.analyses import MAY_BE_PENDING
+from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.statistics import Sensitivity, Statistics
+from gpserve.subjects import examine
 
 router = new_router(SURROGATE, tag="Statistics")
 
@@ -47,8 +49,8 @@ async def read_statistics(
     probability of passing it, however small. Each interval covers both the surrogate's error and
     that of sampling, at 95%.
     """
-    analysis = output_statistics.statistics(output, threshold, quantile, include_noise, seed)
-    return as_response(await analyses.result(node, name, analysis, fit=fit, wait=wait))
+    subject, options = await examine(node, name, fit, wait), (quantile, include_noise, seed)
+    return json_response(await output_statistics.statistics(subject, output, threshold, *options))
 
 
 @router.get("/sensitivity", response_model=Sensitivity, responses=MAY_BE_PENDING)
@@ -65,5 +67,5 @@ async def read_sensitivity(
     The inputs follow their distributions, independently. Each interval covers both the
     surrogate's error and that of sampling, at 95%.
     """
-    analysis = output_statistics.sensitivity(output, seed)
-    return as_response(await analyses.result(node, name, analysis, fit=fit, wait=wait))
+    subject = await examine(node, name, fit, wait)
+    return json_response(await output_statistics.sensitivity(subject, output, seed))

@@ -1,4 +1,4 @@
-"""The statistics and the sensitivity of each output."""
+"""The statistics and the sensitivity of one output."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,15 +17,17 @@ from gpserve_engine.transforms import Log
 _NOTABLE_NOISE = 0.01  # of the output's variance
 
 
-def describe_outputs(work: Work) -> schemas.Statistics:
-    assert work.fit is not None
+def describe_output(work: Work) -> dict[str, Any]:
+    return {"output": _describe(work, *_subject(work)), "warnings": assumptions(work.definition)}
+
+
+def analyse_output(work: Work) -> dict[str, Any]:
+    return {"output": _analyse(work, *_subject(work)), "warnings": assumptions(work.definition)}
+
+
+def _subject(work: Work) -> tuple[Model, Inputs]:
     inputs = inputs_of(work.definition, work.rows["seen"].x)
-    return schemas.Statistics(
-        fit=work.fit.number,
-        threshold=work.parameters["threshold"],
-        outputs={name: _describe(work, model, inputs) for name, model in _models(work)},
-        warnings=assumptions(work.definition),
-    )
+    return work.fitted.model(work.parameters["output"]), inputs
 
 
 def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
@@ -46,16 +48,6 @@ def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
         probability_above=above,
         probability_below=below,
         warnings=warnings,
-    )
-
-
-def analyse_outputs(work: Work) -> schemas.Sensitivity:
-    assert work.fit is not None
-    inputs = inputs_of(work.definition, work.rows["seen"].x)
-    return schemas.Sensitivity(
-        fit=work.fit.number,
-        outputs={name: _analyse(work, model, inputs) for name, model in _models(work)},
-        warnings=assumptions(work.definition),
     )
 
 
@@ -81,16 +73,6 @@ def _analyse(work: Work, model: Model, inputs: Inputs) -> OutputSensitivity:
         main_effects=dict(zip(names, map(_curve, found.main_effects), strict=True)),
         warnings=warnings,
     )
-
-
-def _models(work: Work) -> Iterator[tuple[str, Model]]:
-    """The models that were asked for, with progress reported before each."""
-    output = work.parameters["output"]
-    names = work.fitted.output_names if output is None else (output,)
-    for index, name in enumerate(names):
-        model = work.fitted.model(name)
-        work.progress(index / len(names), f"{name} ({index + 1} of {len(names)})")
-        yield name, model
 
 
 def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
