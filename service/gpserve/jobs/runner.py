@@ -1,6 +1,7 @@
 """Take one job to its end: claim it, watch its process, and store what comes of it."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -136,26 +137,29 @@ class Runner:
         return True
 
     def _save(self, claim: Claim, plan: Plan, result: File) -> None:
-        try:
-            self._write(lambda c: plan.save(c, claim, result), _SAVE_PATIENCE_SECONDS)
-        except UnavailableError as error:
-            # Left active, the job is delivered again; so a long outage costs only the time.
-            log.warning("Could not store a job's result: %s", error, extra=_about(claim))
-        else:
-            log.info("Job ended", extra=_about(claim))
+        """Hold a result through any outage, but not for a database that refuses only this."""
+        while True:
+            with suppress(UnavailableError):
+                self._write(lambda c: plan.save(c, claim, result), _SAVE_PATIENCE_SECONDS)
+                log.info("Job ended", extra=_about(claim))
+                return
+            with suppress(UnavailableError):
+                refused = UnavailableError("Its result could not be stored. Is the disk full?")
+                self._fail(claim, refused, patience=0)
+                return
 
-    def _fail(self, claim: Claim, error: ServiceError) -> None:
-        self._write(lambda connection: jobs.fail(connection, claim, error))
+    def _fail(self, claim: Claim, error: ServiceError, patience: float = math.inf) -> None:
+        self._write(lambda connection: jobs.fail(connection, claim, error), patience)
         log.info("Job failed: %s", error, extra=_about(claim))
 
-    def _write(self, change: Callable[[sa.Connection], T], patience: float = float("inf")) -> T:
+    def _write(self, change: Callable[[sa.Connection], T], patience: float = math.inf) -> T:
         def transaction() -> T:
             with self.database.write() as connection:
                 return change(connection)
 
         return self._patiently(transaction, patience)
 
-    def _patiently(self, action: Callable[[], T], patience: float = float("inf")) -> T:
+    def _patiently(self, action: Callable[[], T], patience: float = math.inf) -> T:
         """Repeat `action` for as long as the database is away, up to `patience` seconds."""
         deadline = time.monotonic() + patience
         while True:
