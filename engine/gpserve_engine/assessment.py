@@ -26,6 +26,7 @@ class Assessment:
     rows: int
     error: float  # root mean square of the held-out errors, in the user's units
     loss: float  # for ranking; in nats over all the rows, and lower is better
+    overrun: float  # root mean square of the held-out errors over their textbook stds
     inflation: float  # what the std should be multiplied by
 
 
@@ -40,9 +41,10 @@ def assess(
     rows = len(y)
     leverage, occam = _leverage(fitted, space)
     errors, stds = fitted.errors / (1 - leverage), np.sqrt(fitted.variances)
-    overrun = _overrun(errors / stds, fitted, likelihood)
+    # The first-order correction means little near h = 1, and one such row must not set the scale.
+    overrun = _overrun(fitted.errors / np.maximum(1 - leverage, 0.2) / stds, fitted, likelihood)
     spent = float(leverage.sum())
-    inflation = _inflation(overrun, spent, rows)
+    inflation = _inflation(overrun, spent, rows, likelihood.kernel)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width
@@ -52,7 +54,8 @@ def assess(
 
     # Three estimates of the loss on new runs. Each fails in its own way, and their mean seldom.
     by_error = rows * log(error / unit)
-    by_density = float(np.sum(np.log(stds * overrun) - fitted.log_slope))
+    spread = _overrun(errors / stds, fitted, likelihood)
+    by_density = float(np.sum(np.log(stds * spread) - fitted.log_slope))
     by_coefficient = 0.5 - float(fitted.log_slope.mean())
     trend = fitted.trend_volume + len(likelihood.basis) * by_coefficient
     by_evidence = space.cost(fitted) + occam + trend
@@ -60,7 +63,7 @@ def assess(
     loss += spent**2 / (rows + 1 - spent) / 2  # as in the small-sample term of Akaike's criterion
     log_std = abs(fitted.parameters[OUTPUT_BEND]) * inflation * sqrt(fitted.variances.mean())
     loss += rows * max(log_std - TAME_LOG_STD, 0)
-    return Assessment(rows, error, loss, inflation)
+    return Assessment(rows, error, loss, overrun, inflation)
 
 
 def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:
@@ -80,12 +83,12 @@ def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:
 def _overrun(standardised: Floats, fitted: Expansion, likelihood: Likelihood) -> float:
     """The root mean square of errors over stds. Rows count as far as noise does not drown them."""
     noise = likelihood.known_variance * np.exp(2 * fitted.log_slope)
-    noise += exp(fitted.parameters[NOISE] + fitted.parameters[VARIANCE])
-    weights = np.maximum(1 - noise / fitted.variances, 0.2)
+    noise += (exp(fitted.parameters[NOISE]) + likelihood.nugget) * exp(fitted.parameters[VARIANCE])
+    weights = np.maximum(1 - noise / fitted.variances, 0.05)
     return max(sqrt(weights @ standardised**2 / weights.sum()), 1e-3)
 
 
-def _inflation(overrun: float, spent: float, rows: int) -> float:
+def _inflation(overrun: float, spent: float, rows: int, kernel: str) -> float:
     """The overrun, with a margin for what held-out rows cannot show.
 
     They miss the choice among candidates and the corners of the domain, more so the fewer rows
@@ -93,5 +96,7 @@ def _inflation(overrun: float, spent: float, rows: int) -> float:
     than evidence for a wider one. The margin's constants are rounded from a quantile regression
     over test functions (docs/method.md).
     """
-    margin = 0.1 + min((1.2 * spent + 2) / rows, 1.2)
-    return (overrun if overrun > 1 else overrun**0.6) * exp(margin)
+    margin = 0.1 + min((0.8 * spent + 5) / rows, 1.2)
+    if kernel == "squared_exponential":
+        margin += 0.1  # it assumes the most, and so errs the most where it is wrong
+    return (overrun if overrun > 1 else overrun**0.8) * exp(margin)

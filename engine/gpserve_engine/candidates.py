@@ -10,7 +10,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.assessment import Assessment, assess
 from gpserve_engine.errors import EngineError
-from gpserve_engine.likelihood import NOISE, scales_and_bends
+from gpserve_engine.likelihood import NOISE, OUTPUT_BEND, scales_and_bends
 from gpserve_engine.optimise import Effort, minimise
 from gpserve_engine.posterior import JITTERS
 from gpserve_engine.problem import Form, Problem
@@ -73,9 +73,16 @@ def rank(candidates: Sequence[Candidate]) -> list[tuple[Candidate, float]]:
     """
     rows = candidates[0].assessment.rows
     least = min(each.assessment.error for each in candidates)
-    losses = np.array([each.assessment.loss for each in candidates])
+    losses = np.array([each.assessment.loss + _handicap(each) for each in candidates])
     excess = np.array([log(each.assessment.error / least) - ERROR_SLACK for each in candidates])
     losses += 3 * rows * np.maximum(excess, 0)
     # The losses are noisy and every candidate is a little wrong, so the weights are tempered.
     weights = np.exp((losses.min() - losses) / (4 + rows / 10))
     return [(candidates[k], float(weights[k])) for k in np.argsort(losses, kind="stable")]
+
+
+def _handicap(candidate: Candidate) -> float:
+    """What extrapolates boldly must earn its place: a near tie goes to the plainer model."""
+    form, rows = candidate.form, candidate.assessment.rows
+    severity = max(abs(float(candidate.parameters[OUTPUT_BEND])) - 4, 0.0)
+    return 2.0 * form.bent + 2.0 * (form.trend == "linear") + 3 * severity**2 / rows

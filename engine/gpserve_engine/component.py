@@ -45,6 +45,7 @@ class Component:
     initial_length_scales: Floats  # (d,) where the search began
     weight: float = 1.0
     inflation: float | None = None  # calibration's factor on the std; None for the textbook std
+    noise_inflation: float = 1.0  # and on fitted noise
 
     @classmethod
     def condition(cls, hyperparameters: Hyperparameters, runs: Runs) -> "Component":
@@ -75,7 +76,7 @@ class Component:
     def white_variance(self, include_noise: bool) -> float:
         """The part of the variance of z that no two evaluations share."""
         hyper = self.hyperparameters
-        noise = hyper.noise**2 if include_noise else 0.0
+        noise = (self.noise_inflation * hyper.noise) ** 2 if include_noise else 0.0
         return noise + (self.inflation or 0.0) ** 2 * hyper.nugget
 
     def latent(self, x: Floats) -> tuple[Floats, Floats]:

@@ -37,7 +37,8 @@ class Domain:
                     trusted[side, j] = knee
                     log_width = np.ptp(each.forward(runs.x[:, j]))
                     units[side, j] = min(units[side, j], each.near * log_width)
-        doubt = np.minimum(np.std(runs.y) / units, 1e150)  # so that no query can overflow it
+        # One range further on, two stds span the output's whole range. The cap prevents overflow.
+        doubt = np.minimum(np.ptp(runs.y) / 2 / units, 1e150)
         return cls(lower, upper, trusted[0], trusted[1], doubt[0], doubt[1])
 
     def extrapolated(self, x: Floats) -> Flags:

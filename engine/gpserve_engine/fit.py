@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpserve_engine.candidates import Candidate
 from gpserve_engine.checks import check, check_rows, refuse_conflicts
 from gpserve_engine.component import Component
 from gpserve_engine.errors import EngineError
@@ -30,14 +31,7 @@ def fit_model(
     usable = runs.usable()
     problem = Problem(usable, _without_search(options) if is_constant(usable) else options)
     selection = select(problem, progress)
-    components = tuple(
-        replace(
-            problem.component(each.form, each.parameters),
-            weight=weight,
-            inflation=each.assessment.inflation if options.calibrate else None,
-        )
-        for each, weight in selection.blend
-    )
+    components = tuple(_component(problem, each, weight) for each, weight in selection.blend)
     notices = tuple(warnings(usable, selection.blend[0][0].assessment.error))
     model = Model(components, usable, runs.failed, notices)
     model = replace(model, explanation=tuple(explain(model, selection, options)))
@@ -56,6 +50,7 @@ def condition(model: Model, runs: Runs) -> Model:
             initial_length_scales=each.initial_length_scales,
             weight=each.weight,
             inflation=each.inflation,
+            noise_inflation=each.noise_inflation,
         )
         for each in model.components
     )
@@ -63,6 +58,15 @@ def condition(model: Model, runs: Runs) -> Model:
     updated = Model(components, usable, runs.failed, explanation=explanation)
     error = float(np.sqrt(np.mean((updated.leave_one_out().mean - usable.y) ** 2)))
     return replace(updated, warnings=tuple(warnings(usable, error)))
+
+
+def _component(problem: Problem, candidate: Candidate, weight: float) -> Component:
+    component = replace(problem.component(candidate.form, candidate.parameters), weight=weight)
+    if not problem.options.calibrate:
+        return component
+    # Fitted noise shares in the overrun, but is known well enough to need no margin.
+    overrun = max(candidate.assessment.overrun, 1.0) if candidate.form.noisy else 1.0
+    return replace(component, inflation=candidate.assessment.inflation, noise_inflation=overrun)
 
 
 def _without_search(options: FitOptions) -> FitOptions:

@@ -125,7 +125,19 @@ class Model:
         extra = average(np.square(means - mean)) + doubt * doubt
         down = np.sqrt(average(np.square(medians - lowers)) + width**2 * extra)
         up = np.sqrt(average(np.square(uppers - medians)) + width**2 * extra)
-        return Prediction(mean, np.sqrt(average(variances) + extra), median - down, median + up)
+        return Prediction(
+            mean,
+            np.sqrt(average(variances) + extra),
+            self.confine(median - down),
+            self.confine(median + up),
+        )
+
+    def confine(self, values: Floats) -> Floats:
+        """Keep the sign that a user has vouched for by asking for a log of the output."""
+        transform = self.components[0].hyperparameters.output_transform
+        if not (isinstance(transform, Log) and transform.declared):
+            return values
+        return transform.sign * np.maximum(transform.sign * values, transform.near)
 
     def doubt(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
         """The std (m,) added where the inputs or the output have left the range that runs support.
@@ -135,11 +147,14 @@ class Model:
         """
         if not self.calibrated:
             return np.zeros(len(x))
-        doubt = self.domain.doubt(x)
+        doubt = by_distance = self.domain.doubt(x)
+        outside = np.count_nonzero(by_distance)
         for each, mean in zip(self.components, latent_means, strict=True):
             transform = each.hyperparameters.output_transform
             if isinstance(transform, Log) and not transform.declared:
-                doubt += each.weight * transform.departure(mean)
+                doubt = doubt + each.weight * transform.departure(mean)
+                if outside:
+                    doubt += each.weight * by_distance * (transform.magnification(mean) - 1)
         return np.minimum(doubt, 1e150)
 
     def covariance(self, x: Floats, include_noise: bool = True) -> Floats:

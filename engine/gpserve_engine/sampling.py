@@ -21,7 +21,7 @@ def posterior_paths(model: Model, x: Floats, count: int, seed: int) -> Floats:
         latent = means[-1] + normals[source == k] @ root
         paths[source == k] = each.hyperparameters.output_transform.inverse(latent)
     paths += np.outer(random.standard_normal(count), model.doubt(distinct, means))
-    return paths[:, position]
+    return model.confine(paths)[:, position]
 
 
 def model_prior_paths(model: Model, x: Floats, count: int, seed: int) -> Floats:

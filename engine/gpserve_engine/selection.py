@@ -15,12 +15,13 @@ from gpserve_engine.problem import Form, Problem
 SEARCH_ROWS = 300  # the forms are tried on this many rows, and only the finalists on more
 BLEND_ROWS = 2000  # above this a factor is too large to keep several of
 MOST_COMPONENTS = 3  # each costs prediction time
+CLUSTER_SIZE = 0.02  # of the spacing that the rows would have on a grid
 LEAST_WEIGHT = 0.05  # relative to the best
 
 SCOUT = Effort(tolerance=0.5, steps=25)
 SEARCH = Effort(tolerance=0.05, steps=40)
-AUDITION = Effort(tolerance=0.5, steps=4)
-POLISH = Effort(tolerance=0.5, steps=12)
+AUDITION = Effort(tolerance=0.5, steps=2)
+POLISH = Effort(tolerance=0.5, steps=25)
 CONVERGE = Effort(tolerance=1e-9, steps=100)
 
 
@@ -31,16 +32,55 @@ class Selection:
 
 
 def select(problem: Problem, progress: Callable[[float], None]) -> Selection:
-    sizes = sorted({min(len(problem.runs), most) for most in (SEARCH_ROWS, BLEND_ROWS, 10**9)})
-    stage, *later = _stages(problem, sizes, progress)
+    stage, *later = _stages(problem, _spread_rows(problem), progress)
     tried = _search(stage)
-    finalists = [each for each, _ in rank(tried)[:MOST_COMPONENTS]]
+    finalists = _finalists(tried)
     for stage in later:
         finalists = _advance(stage, finalists)
+    blend = _blend(stage, finalists)
+    if len(stage.rows) < len(problem.runs):
+        stage = replace(stage, rows=np.arange(len(problem.runs)))
+        if not _explains(stage, blend[0][0]):
+            blend = _blend(stage, _advance(stage, finalists))
+    return Selection(blend, tried)
 
-    blend = [(_settle(stage, each), weight) for each, weight in _worth_blending(finalists)]
-    total = sum(weight for _, weight in blend)
-    return Selection([(each, weight / total) for each, weight in blend], tried)
+
+def _spread_rows(problem: Problem) -> Indices:
+    """One row from each tight cluster, such as an optimiser leaves as it converges.
+
+    Within a cluster the nugget is all the variance there is, and errors far below it would drag
+    the hyperparameters away from what suits the rest. The final model still holds every row.
+    """
+    count = len(problem.runs)
+    if not problem.automatic or problem.runs.repeats():
+        return np.arange(count)
+    cell = CLUSTER_SIZE * count ** (-1 / problem.varying.sum())
+    logs = problem.inputs.bend(problem.inputs.plain_log()).values
+    cells = np.hstack([problem.inputs.rising, logs]) // cell
+    spread = np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    return spread if len(spread) >= 2 * problem.varying.sum() + 3 else np.arange(count)
+
+
+def _explains(stage: Stage, candidate: Candidate) -> bool:
+    """Whether the rows left out of the clusters hold no news: no noise, and no finer detail."""
+    if candidate.form.noisy:
+        return False
+    rerun = stage.vary(candidate, candidate.form, Effort(tolerance=0, steps=0))
+    return rerun.assessment.inflation < 2 * candidate.assessment.inflation
+
+
+def _finalists(tried: list[Candidate]) -> list[Candidate]:
+    """The best few. Of two that differ only in their trend, the second would add nothing."""
+    distinct: dict[Form, Candidate] = {}
+    for each, _ in rank(tried):
+        distinct.setdefault(replace(each.form, trend="constant"), each)
+    return list(distinct.values())[:MOST_COMPONENTS]
+
+
+def _blend(stage: Stage, finalists: list[Candidate]) -> list[tuple[Candidate, float]]:
+    chosen = _worth_blending(finalists)[: 1 if len(stage.problem.runs) > BLEND_ROWS else None]
+    total = sum(weight for _, weight in chosen)
+    return [(_settle(stage, each), weight / total) for each, weight in chosen]
 
 
 def _search(stage: Stage) -> list[Candidate]:
@@ -101,13 +141,12 @@ def _restart(start: Floats, best: Candidate, random: np.random.Generator | None)
 
 def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
     """Refit the finalists on a stage with more rows, which can also pay for fitted transforms."""
-    if len(stage.rows) > BLEND_ROWS:
-        finalists = [rank(finalists)[0][0]]
+    finalists = _finalists(finalists)[: 1 if len(stage.rows) > BLEND_ROWS else None]
     bent = bool(stage.problem.bendable.any())
     parents = {replace(each.form, bent=bent): each for each in reversed(finalists)}
     if len(parents) > 1:
         heard = [stage.vary(parent, form, AUDITION) for form, parent in parents.items()]
-        parents = {each.form: each for each, _ in _worth_blending(heard)}
+        parents = {each.form: each for each, _ in _worth_blending(_finalists(heard))}
     return [stage.vary(parent, form, POLISH) for form, parent in parents.items()]
 
 
@@ -117,8 +156,9 @@ def _settle(stage: Stage, candidate: Candidate) -> Candidate:
     if problem.options.noise == "auto":
         effort = replace(SEARCH, steps=8) if searched else replace(POLISH, steps=1)
         quiet = stage.vary(candidate, replace(candidate.form, noisy=False), effort)
-        # A user who states the noise of each row is believed, short of strong evidence.
-        if quiet.cost < candidate.cost + (4 if problem.runs.known_noise.any() else 1):
+        # It takes more evidence where the rows are few, or the user has stated their noise.
+        evidence = 1 + 20 / len(stage.rows) + 3 * problem.runs.known_noise.any()
+        if quiet.cost < candidate.cost + evidence:
             candidate = quiet
     if problem.automatic:
         return candidate
@@ -129,9 +169,13 @@ def _worth_blending(candidates: list[Candidate]) -> list[tuple[Candidate, float]
     return [(each, weight) for each, weight in rank(candidates) if weight >= LEAST_WEIGHT]
 
 
-def _stages(problem: Problem, sizes: list[int], progress: Callable[[float], None]) -> list[Stage]:
+def _stages(problem: Problem, rows: Indices, progress: Callable[[float], None]) -> list[Stage]:
     """Nested random subsets of the rows, each with its share of the progress."""
-    order = np.random.default_rng(problem.options.seed).permutation(len(problem.runs))
+    order = np.random.default_rng(problem.options.seed).permutation(rows)
+    # Rows that disagree are the one proof of noise, so the smallest subset must hold some.
+    proof = [row for group in problem.runs.conflicts()[:5] for row in group[:10]]
+    order = order[np.argsort(~np.isin(order, proof), kind="stable")]
+    sizes = sorted({min(len(rows), most) for most in (SEARCH_ROWS, BLEND_ROWS, len(rows))})
     expected_steps = np.array([100, 40, 15][: len(sizes)])
     work = np.cumsum([0, *(expected_steps * np.array(sizes) ** 2.5)])
 
@@ -142,7 +186,6 @@ def _stages(problem: Problem, sizes: list[int], progress: Callable[[float], None
             share = 1 - np.exp(-1.5 * next(steps) / expected_steps[k])  # it never quite arrives
             progress(float((work[k] + share * (work[k + 1] - work[k])) / work[-1]))
 
-        rows: Indices = np.sort(order[: sizes[k]])
-        return Stage(problem, rows, tick)
+        return Stage(problem, np.sort(order[: sizes[k]]), tick)
 
     return [stage(k) for k in range(len(sizes))]

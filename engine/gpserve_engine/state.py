@@ -59,6 +59,7 @@ def _write_component(component: Component) -> State:
     return {
         "weight": component.weight,
         "inflation": component.inflation,
+        "noise_inflation": component.noise_inflation,
         "neg_log_likelihood": component.neg_log_likelihood,
         "kernel": hyper.kernel,
         "trend": hyper.trend,
@@ -132,11 +133,12 @@ def _read_component(state: State, runs: Runs) -> Component:
         initial_length_scales=_array(state, "initial_length_scales", inputs, above=0),
         weight=float(_array(state, "weight", above=0)),
         inflation=state["inflation"] and float(_array(state, "inflation", above=0)),
+        noise_inflation=float(_array(state, "noise_inflation", above=0)),
     )
 
 
 def _read_transform(state: State) -> Transform:
-    if not state:
+    if state == {}:
         return Identity()
     near = float(_array(state, "near", above=0))
     _require(state["sign"] in (1, -1), "sign")

@@ -11,7 +11,9 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.options import ShiftedLog, TransformName
 
-Field = float | Floats  # of one transform, or of one for each column
+FAR_REACH = (
+    4.0  # a fitted log is trusted up to this multiple of the data's distance from its origin
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Log:
         return "log" if self.declared else ShiftedLog(self.origin)
 
     def forward(self, value: Floats) -> Floats:
-        return _log(value, self.origin, self.sign, self.near, self.far)
+        distance = self.sign * (value - self.origin)
+        knee = np.clip(distance, self.near, self.far)
+        return self.sign * (np.log(knee) + (distance - knee) / knee)
 
     def inverse(self, latent: Floats) -> Floats:
         knee, beyond = self._split(latent)
@@ -53,7 +57,7 @@ class Log:
 
     def slope(self, value: Floats) -> Floats:
         """The derivative of `forward`."""
-        return _log_slope(value, self.origin, self.sign, self.near, self.far)
+        return 1 / np.clip(self.sign * (value - self.origin), self.near, self.far)
 
     def inverse_slope(self, latent: Floats) -> Floats:
         """The derivative of `inverse`."""
@@ -66,6 +70,10 @@ class Log:
             return beyond
         beyond = np.minimum(beyond, 10.0)  # a factor of 20,000 says "no idea" well enough
         return np.exp(knee) * (np.expm1(beyond) - beyond)
+
+    def magnification(self, latent: Floats) -> Floats:
+        """How much more an error on the log scale costs here than anywhere among the data."""
+        return np.maximum(self.inverse_slope(latent) * (FAR_REACH / self.far), 1.0)
 
     def _split(self, latent: Floats) -> tuple[Floats, Floats]:
         log_distance = self.sign * latent
@@ -88,36 +96,37 @@ def make_transform(name: TransformName, values: Floats, *, is_output: bool) -> T
         # The tangents serve only to keep answers finite. An output must keep its sign.
         near = max(nearest * (exp(-200) if is_output else 1e-6), 1e-300)
         return Log(origin, sign, near, farthest * 1e12, declared=True)
-    return Log(origin, sign, nearest / 2, farthest * 4, declared=False)
+    return Log(origin, sign, nearest / 2, farthest * FAR_REACH, declared=False)
 
 
 class InputTransforms:
-    """One transform for each column of x, all applied in one pass."""
+    """One transform for each column of x, all applied in one pass.
+
+    Nearer its origin than `near`, an input's log turns into its own mirror image. The tangent is
+    so steep there that a query just outside the data would land far outside on the log scale.
+    """
 
     def __init__(self, transforms: tuple[Transform, ...]) -> None:
         self.is_log = np.array([isinstance(each, Log) for each in transforms])
         self.any_log = bool(self.is_log.any())
-        stand_in = Log(0.0, 1.0, 1.0, 1.0, declared=True)  # its slope is 1 everywhere
-        logs = [each if isinstance(each, Log) else stand_in for each in transforms]
-        self.logs = tuple(np.array([(e.origin, e.sign, e.near, e.far) for e in logs]).T.copy())
+        fields = [
+            (t.origin, t.sign, t.near) if isinstance(t, Log) else (0, 1, 1) for t in transforms
+        ]
+        self.origin, self.sign, self.near = np.array(fields, dtype=float).T.copy()
+        self.log_near = np.log(self.near)
 
     def forward(self, x: Floats) -> Floats:
-        return np.where(self.is_log, _log(x, *self.logs), x) if self.any_log else x
+        if not self.any_log:
+            return x
+        past = self.sign * (x - self.origin) - self.near
+        rise = np.copysign(np.log(self.near + np.abs(past)) - self.log_near, past)
+        return np.where(self.is_log, self.sign * (self.log_near + rise), x)
 
     def slope(self, x: Floats) -> Floats:
-        return _log_slope(x, *self.logs)
+        past = self.sign * (x - self.origin) - self.near
+        return np.where(self.is_log, 1 / (self.near + np.abs(past)), 1.0)
 
 
 def transform_inputs(transforms: tuple[Transform, ...], x: Floats) -> Floats:
     """Apply one transform to each column of x (m, d)."""
     return InputTransforms(transforms).forward(x)
-
-
-def _log(value: Floats, origin: Field, sign: Field, near: Field, far: Field) -> Floats:
-    distance = sign * (value - origin)
-    knee = np.minimum(np.maximum(distance, near), far)
-    return sign * (np.log(knee) + (distance - knee) / knee)
-
-
-def _log_slope(value: Floats, origin: Field, sign: Field, near: Field, far: Field) -> Floats:
-    return 1 / np.clip(sign * (value - origin), near, far)
