@@ -29,15 +29,16 @@ def squared_exponential(squared: Floats, decay: Floats | None) -> Floats:
 
 def matern52(squared: Floats, decay: Floats | None) -> Floats:
     """k = (1 + s + s^2 / 3) exp(-s), with s = sqrt(5) r."""
-    linear = np.sqrt(squared)
-    envelope = _exp_in_place(linear * -sqrt(5))
-    linear *= sqrt(5)
-    linear += 1
-    if decay is not None:
-        np.multiply(linear, envelope, out=decay)
-        decay *= 5 / 3
+    minus_s = np.sqrt(squared)
+    minus_s *= -sqrt(5)
     squared *= 5 / 3
-    squared += linear
+    squared -= minus_s
+    squared += 1
+    if decay is not None:
+        np.subtract(5 / 3, minus_s * (5 / 3), out=decay)
+    envelope = _exp_in_place(minus_s)
+    if decay is not None:
+        decay *= envelope
     squared *= envelope
     return squared
 
