@@ -91,7 +91,7 @@ def test_each_trend_also_with_a_constant_input(trend):
 
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("log", ["log", ShiftedLog(0.0), ShiftedLog(-0.1)], ids=str)
-def test_logs_with_their_tangents(log, sign):
+def test_logs_and_what_continues_them(log, sign):
     transforms = {"output_transform": log, "input_transform": (log, "none", log)}
 
     assert_exported(fitted(sign * smooth(X), trend="linear", **transforms))

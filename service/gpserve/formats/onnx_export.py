@@ -23,7 +23,7 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.component import FAR, Component
 from gpserve_engine.model import LARGEST_INPUT, Model
 from gpserve_engine.posterior import Posterior
-from gpserve_engine.transforms import Log
+from gpserve_engine.transforms import FAR_REACH, Log
 
 # The onnx package's defaults can be newer than a runtime reads.
 OPSET, IR_VERSION = 17, 8
@@ -115,17 +115,19 @@ def _predict(model: Model, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _doubt(model: Model, x: Tensor, latent_means: list[Tensor]) -> Tensor:
-    """`Model.doubt`, `Domain.doubt` and `Log.departure`."""
+    """`Model.doubt`, with `Domain.doubt`, `Log.departure` and `Log.magnification`."""
     domain = model.domain
     below = (domain.trusted_lower - x).at_least(0) * domain.doubt_below
     above = (x - domain.trusted_upper).at_least(0) * domain.doubt_above
-    doubt = (below + above).sum(1)
+    doubt = by_distance = (below + above).sum(1)
     for each, mean in zip(model.components, latent_means, strict=True):
         transform = each.hyperparameters.output_transform
         if isinstance(transform, Log) and not transform.declared:
             knee, beyond = _split(transform, mean)
             beyond = beyond.at_most(10)
-            doubt += knee.exp() * (beyond.exp() - 1 - beyond) * each.weight
+            departure = knee.exp() * (beyond.exp() - 1 - beyond)
+            magnification = (knee.exp() * (FAR_REACH / transform.far)).at_least(1)
+            doubt += (departure + by_distance * (magnification - 1)) * each.weight
     return doubt.at_most(1e150)
 
 
@@ -138,21 +140,12 @@ def _latent(component: Component, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _points(component: Component, x: Tensor) -> Tensor:
-    """`Component.points` and `Log.forward`, for all inputs at once."""
-    hyper = component.hyperparameters
-    is_log = np.array([isinstance(each, Log) for each in hyper.input_transforms])
-    if is_log.any():
-        origin, sign, near, far = np.transpose(
-            [
-                (each.origin, each.sign, each.near, each.far)
-                if isinstance(each, Log)
-                else [1.0] * 4
-                for each in hyper.input_transforms
-            ]
-        )
-        distance = (x - origin) * sign
-        knee = distance.clip(near, far)
-        x = x.graph.op("Where", is_log, (knee.log() + (distance - knee) / knee) * sign, x)
+    """`Component.points` and `InputTransforms.forward`."""
+    hyper, logs = component.hyperparameters, component.hyperparameters.inputs
+    if logs.any_log:
+        past = (x - logs.origin) * logs.sign - logs.near
+        rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
+        x = x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
     return ((x - component.centre) / hyper.length_scales).clip(-FAR, FAR)
 
 
