@@ -143,6 +143,7 @@ def test_load_needs_nothing_of_the_server(archive, tmp_path):
 
 
 MODEL = ("models/2.json", "outputs", "tip_deflection")
+REPORT = ("fits.json", 0, "outputs", "tip_deflection")
 DAMAGE = {
     "not a zip": (lambda a: b"a,b\n1,2\n", "not a gpserve archive"),
     "another zip": (lambda a: zipped({"a.txt": b"a"}), "no manifest.json"),
@@ -160,6 +161,8 @@ DAMAGE = {
     "short row": (lambda a: changed(a, "evaluations.json", 4, "x", to=[1]), "x[4] has 1 values"),
     "same id": (lambda a: changed(a, "evaluations.json", 4, "id", to=1), "rows are not all there"),
     "other inputs": (lambda a: changed(a, "models/2.json", "inputs", 0, to="z"), "other variables"),
+    "bad report": (lambda a: changed(a, *REPORT, "rows", to="many"), "report of fit 1"),
+    "endless report": (lambda a: changed(a, *REPORT, "warnings", to=[0] * 10**6), "too long"),
     "no weights": (lambda a: changed(a, *MODEL, "components", 0, "weights", to=[]), "weights"),
 }
 

@@ -30,6 +30,7 @@ VERSION = 1
 
 _MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
 _MOST_COMPONENTS = 16
+_LONGEST_REPORT = 2**18  # bytes, for one output
 # Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
 # a value and to a list in an archive at the limit of size.
 _BYTES_PER_VALUE, _BYTES_PER_LIST = 8, 64
@@ -69,7 +70,7 @@ class ArchivedFit(Request):
     revision: Revision
     row_count: Revision
     options: dict[str, Any]
-    outputs: dict[str, OutputFit] | None
+    outputs: dict[str, Any] | None
     progress: Annotated[float, Field(ge=0, le=1)]
     error: Annotated[str, Field(pattern=r"^[^\x00]*$")] | None
     seconds: NonNegativeFloat | None
@@ -217,8 +218,14 @@ def _check_fits(fits: list[ArchivedFit], manifest: Manifest) -> None:
         _require(fit.revision <= manifest.revision, f"fit {fit.number} is newer than the rows")
         try:
             FitRequest.model_validate(fit.options)
-        except ValidationError as error:
-            raise _damaged(f"the options of fit {fit.number} are not valid") from error
+            for report in map(orjson.dumps, (fit.outputs or {}).values()):
+                # Each bad item of a list costs an error, so the size is checked first.
+                _require(len(report) <= _LONGEST_REPORT, f"fit {fit.number}'s report is too long")
+                OutputFit.model_validate_json(report, strict=True)
+        except (ValidationError, orjson.JSONEncodeError) as error:
+            raise _damaged(
+                f"the options or the report of fit {fit.number} are not valid"
+            ) from error
 
 
 def _require(condition: bool, fault: str) -> None:

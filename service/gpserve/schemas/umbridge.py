@@ -1,6 +1,6 @@
 """The bodies of the UM-Bridge protocol, version 1.0. The names are the protocol's."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -33,7 +33,7 @@ class ModelCall(_Lenient):
 class EvaluateCall(ModelCall):
     model_config = examples(_AT_ZERO)
 
-    input: list[list[float]] = Field(min_length=1, max_length=1)
+    input: list[Annotated[list[float], Field(fail_fast=True)]] = Field(min_length=1, max_length=1)
     """One vector: the inputs in declared order."""
 
 
