@@ -47,7 +47,7 @@ PROBLEMS = [
     ("Welch20D", None, 0),
     ("WingWeight", None, 0),
 ]
-SIZES = (10, 20, 40, 80, 200)
+SIZES = (10, 20, 30, 60, 200)
 OPTIONS = {
     "default": FitOptions(),
     "textbook": FitOptions(

@@ -20,7 +20,7 @@ from gpserve_engine.validation import (
 Code = Literal["good", "too_few_runs", "over_confident", "no_skill"]
 SEVERITY: tuple[Code, ...] = ("good", "too_few_runs", "over_confident", "no_skill")
 
-FEWEST_ROWS = 20  # if all of these are covered, the true coverage may still be only 84%
+FEWEST_ROWS = 30  # if all of these are covered, the true coverage may still be only 89%
 ROWS_PER_INPUT = 3  # with fewer, the runs cannot show what they have missed
 SKILLED_R2 = 0.1
 ACCURATE_NRMSE = 0.3  # R^2 of 0.91

@@ -152,9 +152,9 @@ def test_folds_hold_each_row_once():
     ("runs", "options", "code", "words"),
     [
         (sampled(smooth, 60, 2), MATERN, "good", "60 left-out runs"),
-        (sampled(smooth, 3, 2), MATERN, "too_few_runs", "at least 20"),
+        (sampled(smooth, 3, 2), MATERN, "too_few_runs", "at least 30"),
         (sampled(smooth, 80, 1, noise=0.3), replace(MATERN, noise="fit"), "good", "noise"),
-        (sampled(lambda x: 0 * x[:, 0] + 7, 25, 2), FitOptions(), "good", "is 7 in all"),
+        (sampled(lambda x: 0 * x[:, 0] + 7, 30, 2), FitOptions(), "good", "is 7 in all"),
         (sampled(lambda x: 0 * x[:, 0], 40, 2, noise=1), MATERN, "no_skill", "Do not use"),
         (
             sampled(smooth, 60, 2),
@@ -187,8 +187,8 @@ def test_runs_in_tight_clusters_are_not_called_good():
     ("left_out", "test", "test_rows", "preferred"),
     [
         ("over_confident", "good", 500, True),
-        ("over_confident", "good", 25, False),
-        ("good", "no_skill", 25, True),
+        ("over_confident", "good", 35, False),
+        ("good", "no_skill", 35, True),
         ("good", "too_few_runs", 5, False),
         ("good", "over_confident", 5, True),
     ],

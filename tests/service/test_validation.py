@@ -38,9 +38,9 @@ def test_the_tutorials_options_give_the_tutorials_figures(api):
 
 
 def test_each_output_is_validated_by_itself(sqlite_api):
-    api, (x, y) = sqlite_api, beam_rows(count=24, outputs=("tip_deflection", "integrated_stress"))
+    api, (x, y) = sqlite_api, beam_rows(count=30, outputs=("tip_deflection", "integrated_stress"))
     path = create(api, outputs=("tip", "constant", "never"))
-    y = np.column_stack([y, np.full(24, np.nan)])
+    y = np.column_stack([y, np.full(30, np.nan)])
     y[:2, 0] = np.nan
     add(api, path, x, y)
     add(api, path, x[:3] + 0.1, [[None, y[0, 1], 1.0]] * 3, "test")
@@ -50,7 +50,7 @@ def test_each_output_is_validated_by_itself(sqlite_api):
     found = validation(api, path)["outputs"]
     constant = found["constant"]["leave_one_out"]
     assert list(found) == ["tip", "constant"]
-    assert (found["tip"]["leave_one_out"]["count"], found["tip"]["test"]) == (22, None)
+    assert (found["tip"]["leave_one_out"]["count"], found["tip"]["test"]) == (28, None)
     assert (constant["nrmse"], constant["r2"], constant["coverage_2sigma"]) == (None, None, None)
     assert found["constant"]["verdict"]["code"] == "good"
     assert list(validation(api, path, output="tip")["outputs"]) == ["tip"]

@@ -103,9 +103,16 @@ def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
     assert shown_mean(page) == pytest.approx(served["mean"][0], abs=served["std"][0])
     assert shown_mean(page) == pytest.approx(10 * moved**2 + np.median(b), rel=1e-2)
 
+    with page.expect_response(re.compile(r"cross-sections\.svg.*inputs=b")):
+        page.locator(".slider").last.get_by_role("checkbox").check()
+        page.locator("[data-figure=cross-sections]").scroll_into_view_if_needed()
     slider.get_by_role("spinbutton").fill("5")
     expect(page.locator("#extrapolated")).to_be_visible()
     expect(page.locator("[data-figure=cross-sections] img")).to_be_visible()
+
+    page.get_by_label("How many runs").fill("0.5")
+    page.get_by_role("button", name="Estimate").click()
+    expect(page.locator("#forecast output")).to_contain_text("0.5 is met already")
 
     page.locator("#more-runs input").set_input_files(runs)
     page.get_by_role("button", name="Add training runs").click()
@@ -125,7 +132,8 @@ def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
 def test_a_running_fit_shows_its_progress_and_can_be_cancelled(sqlite_server, visit):
     path = start_slow_fit(sqlite_server.api)
     try:
-        page = visit(sqlite_server, path.removeprefix("/v1"))
+        # A figure that is still being asked for when the surrogate is deleted gets a 404.
+        page = visit(sqlite_server, path.removeprefix("/v1"), expected_errors=["404"])
         stage = page.locator("#fits .stage")
         expect(stage).to_contain_text("of 200")
         expect(stage).not_to_have_text(stage.inner_text())

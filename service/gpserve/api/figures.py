@@ -61,7 +61,7 @@ async def draw_figure(
     nominal: Nominal = None,
     source: Annotated[
         Source | None,
-        Query(description="For predictions and calibration. By default test, given 20 runs."),
+        Query(description="For predictions and calibration. By default test, given 30 runs."),
     ] = None,
     threshold: Annotated[
         float | None, Query(allow_inf_nan=False, description="For statistics: a limit to mark.")
