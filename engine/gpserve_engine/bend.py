@@ -12,6 +12,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.options import ShiftedLog, TransformName
 
+EDGE_ROWS = 3
 STRAIGHT = 1e-4  # a smaller bend is taken as none, since its log would lose too many digits
 
 
@@ -52,6 +53,15 @@ class UnitColumns:
         one_sign = (self.lower > 0) | (self.upper < 0)
         lower, upper = np.where(one_sign, np.abs([self.lower, self.upper]), 1.0)
         return np.asarray(np.log(upper) - np.log(lower))
+
+    def safe_bends(self) -> Floats:
+        """The least and greatest bends (2, columns) whose origin new values are unlikely to pass.
+
+        New values overshoot the data's edge by about the spacing of the values nearest to it.
+        """
+        nearest = min(EDGE_ROWS, len(self.rising) - 1)
+        spacings = np.partition([self.falling, self.rising], nearest, axis=1)[:, nearest]
+        return np.log1p(1 / np.maximum(2 * spacings, 1e-30)) * np.array([[-1.0], [1.0]])
 
     def bend(self, bends: Floats) -> Bent:
         straight = np.abs(bends) < STRAIGHT

@@ -85,4 +85,4 @@ def _handicap(candidate: Candidate) -> float:
     """What extrapolates boldly must earn its place: a near tie goes to the plainer model."""
     form, rows = candidate.form, candidate.assessment.rows
     severity = max(abs(float(candidate.parameters[OUTPUT_BEND])) - 4, 0.0)
-    return 2.0 * form.bent + 2.0 * (form.trend == "linear") + 3 * severity**2 / rows
+    return 2.0 * form.bent + 3.0 * (form.trend == "linear") + 6 * severity**2 / rows

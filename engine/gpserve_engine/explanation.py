@@ -66,13 +66,13 @@ def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator
         return
     component, error = model.components[0], leader.assessment.error
     hyper, spread = component.hyperparameters, float(np.std(runs.y))
-    yield f"Held-out runs are predicted to about {_share(error, spread)} of the output's std."
     if len(selection.tried) > 1:
         plain = selection.tried[0].assessment
         least = min(each.assessment.error for each in selection.tried)
         yield (
-            f"By such errors, the plainest of {len(selection.tried)} candidate models scored "
-            f"{_share(plain.error, spread)} and the most accurate {_share(least, spread)}."
+            f"{len(selection.tried)} candidate models were ranked by how well they predict runs "
+            f"left out. The plainest erred by {_share(plain.error, spread)} of the output's std, "
+            f"and the most accurate by {_share(least, spread)}."
         )
     if (searched := selection.tried[0].assessment.rows) < len(runs):
         yield f"The search used {searched} of the rows; what it found was then fitted on all."

@@ -124,8 +124,7 @@ class Problem:
     def space(self, form: Form, rows: int) -> Space:
         """The parameters' bounds and prior, for a fit to this many rows."""
         given, centre = self.options, self.plain_logs * form.logs
-        reach = np.maximum(LARGEST_BEND, np.abs(self.plain_logs)) * self.bendable
-        bounds = np.array([-reach, reach] if form.bent else [centre, centre])
+        bounds = np.array(self._bend_limits if form.bent else [centre, centre])
         scales = bounds[:, : len(self.varying)]
         scales[...] = np.array(LOG_SCALE_RANGE)[:, None]
         if limits := given.length_scale_bounds:
@@ -173,6 +172,15 @@ class Problem:
         initial = np.exp(scales_and_bends(self.start())[0]) * widths
         component = Component.condition(hyperparameters, self.runs)
         return replace(component, initial_length_scales=initial)
+
+    @cached_property
+    def _bend_limits(self) -> Floats:
+        """(2, p). A plain log is always within them, since 0 is a natural bound."""
+        limits = np.outer([-LARGEST_BEND, LARGEST_BEND], np.ones(len(self.bendable)))
+        safe = np.clip(self.inputs.safe_bends(), -LARGEST_BEND, LARGEST_BEND)
+        limits[:, len(self.varying) : VARIANCE] = safe
+        widened = [np.minimum(limits[0], self.plain_logs), np.maximum(limits[1], self.plain_logs)]
+        return np.array(widened) * self.bendable
 
     @cached_property
     def _prior_precision(self) -> Floats:
