@@ -61,7 +61,8 @@ class UnitColumns:
         """
         nearest = min(EDGE_ROWS, len(self.rising) - 1)
         spacings = np.partition([self.falling, self.rising], nearest, axis=1)[:, nearest]
-        return np.log1p(1 / np.maximum(2 * spacings, 1e-30)) * np.array([[-1.0], [1.0]])
+        below, above = np.log1p(1 / np.maximum(2 * spacings, 1e-30))
+        return np.array([-below, above])
 
     def bend(self, bends: Floats) -> Bent:
         straight = np.abs(bends) < STRAIGHT

@@ -180,7 +180,7 @@ class Problem:
         safe = np.clip(self.inputs.safe_bends(), -LARGEST_BEND, LARGEST_BEND)
         limits[:, len(self.varying) : VARIANCE] = safe
         widened = [np.minimum(limits[0], self.plain_logs), np.maximum(limits[1], self.plain_logs)]
-        return np.array(widened) * self.bendable
+        return np.where(self.bendable, widened, 0.0)
 
     @cached_property
     def _prior_precision(self) -> Floats:
