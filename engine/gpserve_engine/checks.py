@@ -8,6 +8,7 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.errors import EngineError
 from gpserve_engine.options import FitOptions, ShiftedLog, TransformName
 from gpserve_engine.posterior import Basis
+from gpserve_engine.problem import RESOLUTION, Problem
 from gpserve_engine.runs import Runs
 
 FEWEST_ROWS = 3
@@ -32,6 +33,7 @@ def check(runs: Runs, options: FitOptions) -> None:
     for j, column in enumerate(usable.x.T):
         transform = chosen[j] if isinstance(chosen, tuple) else chosen
         _check_side(transform, "input_transform", usable.input_name(j), column, usable)
+    _check_scales(Problem(usable, options))
 
 
 def check_rows(usable: Runs, *, linear_trend: bool) -> None:
@@ -78,12 +80,26 @@ def _check_side(
     if transform in ("auto", "none"):
         return
     origin = transform.origin if isinstance(transform, ShiftedLog) else 0.0
-    if not abs(origin) <= LARGEST_VALUE * 1e10:
-        raise EngineError(f"The origin of {option} is too large: {origin:g}.")
+    size = np.ptp(values) or np.abs(values[0]) or 1.0
+    if not abs(values[0] - origin) <= size / RESOLUTION:
+        raise EngineError(
+            f"{option} takes a log from {origin:g}, which is too far from the values of {subject} "
+            'to tell them apart: use "auto" or "none".'
+        )
     sides = np.sign(values - origin) * (np.abs(values - origin) > 1e-290)
     wrong = np.flatnonzero(sides != (1 if sides.sum() >= 0 else -1))
     if len(wrong):
         raise EngineError(
             f"{option} takes a log, so {subject} must stay on one side of {origin:g}, but row "
             f'{runs.row_ids[wrong[0]]} has {values[wrong[0]]:g}: use "auto" or "none".'
+        )
+
+
+def _check_scales(problem: Problem) -> None:
+    given = problem.options
+    longest = given.length_scales or (given.length_scale_bounds or (np.inf,))[-1:]
+    for j in np.flatnonzero(np.less(longest, RESOLUTION * problem.inputs.width) & problem.varying):
+        raise EngineError(
+            f"The length scale of {problem.runs.input_name(int(j))} is below {RESOLUTION:g} of "
+            "its range. Length scales are in the input's own units."
         )

@@ -54,7 +54,7 @@ class Component:
         centre = (transformed.min(axis=0) + transformed.max(axis=0)) / 2
         z, slope = hyper.output_transform.forward(runs.y), hyper.output_transform.slope(runs.y)
         noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
-        diagonal = (noise + hyper.nugget) / hyper.variance
+        diagonal = np.minimum(noise + hyper.nugget, 1e60 * hyper.variance) / hyper.variance
         points = (transformed - centre) / hyper.length_scales
         posterior = Posterior.condition(hyper.kernel, hyper.trend, points, diagonal, z)
         jitter = float(np.min(posterior.diagonal - diagonal))

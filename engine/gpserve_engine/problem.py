@@ -28,6 +28,7 @@ LOG_VARIANCE_RANGE = (log(LEAST_VARIANCE), 100.0)
 LOG_NOISE_RANGE = (log(NUGGET) - 2, 7.0)
 NO_NOISE = -200.0
 LARGEST_BEND = 8.0  # or the plain log's, if that is more
+RESOLUTION = 1e-12  # the least share of a number that double precision can usefully resolve
 NO_EFFECT = 1e60  # the length scale of a constant input
 
 # The prior's standard deviations. It is weak, and matters only with few rows a parameter.
@@ -129,6 +130,7 @@ class Problem:
         scales[...] = np.array(LOG_SCALE_RANGE)[:, None]
         if limits := given.length_scale_bounds:
             scales[...] = np.log(limits)[:, None] - np.log(self.inputs.width)
+            scales[0] = np.maximum(scales[0], log(RESOLUTION))
         if given.length_scales:
             scales[...] = np.log(given.length_scales) - np.log(self.inputs.width)
         scales[:, ~self.varying] = 0

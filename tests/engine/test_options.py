@@ -62,6 +62,8 @@ def test_a_declared_log_keeps_the_sign_however_far_the_query():
         ({"noise": -1.0}, "noise must be"),
         ({"length_scales": (1.0,)}, "each of the 2 inputs"),
         ({"length_scales": (1.0, 1.0), "length_scale_bounds": (1.0, 2.0)}, "contradicts"),
+        ({"length_scales": (1.0, 1e-30)}, "length scale of depth is below"),
+        ({"output_transform": ShiftedLog(-1e50)}, "too far from the values of the output"),
         ({"length_scale_bounds": (2.0, 1.0)}, "lower below upper"),
         ({"initial_length_scales": (1.0, 9.0), "length_scale_bounds": (1.0, 2.0)}, "within"),
         ({"input_transform": ShiftedLog(2.0)}, "span must stay on one side of 2, but row"),
