@@ -38,3 +38,12 @@ def test_a_length_scale_under_a_log_is_a_share_of_the_median():
     x = np.geomspace(1, 1e4, 9)[:, None]
     model = fit_model(Runs(x, np.sin(np.log(x[:, 0]))), FitOptions(input_transform="log"))
     assert unit_factors(model) == pytest.approx([100])
+
+
+def test_a_large_fit_shows_its_likelihood_on_some_rows(monkeypatch):
+    monkeypatch.setattr("gpserve_engine.sections.LIKELIHOOD_ROWS", 20)
+    x = np.linspace(0, 1, 40)[:, None]
+    options = FitOptions("matern52", "constant", "none", "none", "none")
+    surface = likelihood_surface(fit_model(Runs(x, np.sin(9 * x[:, 0])), options), [0])
+    assert (surface.rows, surface.values.shape) == (20, (41,))
+    assert surface.at_minimum <= surface.values.min()

@@ -27,7 +27,7 @@ function scoreRow(label, { count, relative_l2, nrmse, r2, coverage_2sigma, cover
 }
 
 function worstRow({ id, label, y, mean, std, standardised_residual }) {
-  const digits = digitsFor(y, Math.abs(y - mean) / 10);
+  const digits = Math.max(digitsFor(y, Math.abs(y - mean) / 10), 4);
   const values = [number(y, digits), number(mean, digits), number(std, 2)];
   return row(`${id} ${label ?? ""}`, ...values, number(standardised_residual));
 }
