@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
+from gpserve.schemas.predictions import Predictions
 from harness import add, beam_rows, create, fit, predict, problem
 
 BEAM = "/v1/surrogates/beam"
@@ -94,6 +97,33 @@ def test_a_point_outside_the_data_is_flagged_and_never_gives_nan(api):
 def test_a_bad_request_is_refused_by_name(sqlite_api, body, named):
     headers = {"Content-Type": "application/json"}
     assert named in problem(sqlite_api.post(f"{BEAM}/predict", content=body, headers=headers), 422)
+
+
+FINITE = st.floats(allow_nan=False, allow_infinity=False)
+OPTIONS = {
+    "level": st.floats(0, 1, exclude_min=True, exclude_max=True),
+    "include_noise": st.booleans(),
+    "include": st.lists(st.sampled_from(["gradient", "covariance"]), unique=True),
+}
+
+
+# Schemathesis cannot know how long a row must be, so its predictions are all refused.
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(
+    x=st.lists(st.tuples(FINITE, FINITE, FINITE), min_size=1, max_size=3),
+    options=st.fixed_dictionaries({}, optional=OPTIONS),
+)
+def test_any_well_formed_request_is_answered_as_documented(sqlite_server, x, options):
+    answer = sqlite_server.api.post(f"{BEAM}/predict", json={"x": x, **options})
+
+    if answer.is_error:
+        assert "overflows" in problem(answer, 422)
+        return
+    predicted = Predictions.model_validate_json(answer.content, strict=True)
+    tip = predicted.outputs["tip_deflection"]
+    assert len(tip.mean) == len(predicted.extrapolated) == len(x)
+    assert min(tip.std) >= 0
+    assert np.all(np.less_equal(tip.lower, tip.upper))
 
 
 def test_a_missing_fit_is_explained(api):
