@@ -44,7 +44,7 @@ def assess(
     # The first-order correction means little near h = 1, and one such row must not set the scale.
     overrun = _overrun(fitted.errors / np.maximum(1 - leverage, 0.2) / stds, fitted, likelihood)
     spent = float(leverage.sum())
-    inflation = _inflation(overrun, spent, rows, likelihood.kernel)
+    inflation = _inflation(overrun, occam, rows, likelihood.kernel)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width
@@ -88,15 +88,15 @@ def _overrun(standardised: Floats, fitted: Expansion, likelihood: Likelihood) ->
     return max(sqrt(weights @ standardised**2 / weights.sum()), 1e-3)
 
 
-def _inflation(overrun: float, spent: float, rows: int, kernel: str) -> float:
+def _inflation(overrun: float, occam: float, rows: int, kernel: str) -> float:
     """The overrun, with a margin for what held-out rows cannot show.
 
-    They miss the choice among candidates and the corners of the domain, more so the fewer rows
-    there are for each hyperparameter. For the same reason, evidence for a narrower std counts less
-    than evidence for a wider one. The margin's constants are rounded from a quantile regression
-    over test functions (docs/method.md).
+    They miss the choice among candidates and the corners of the domain, more so the more finely
+    the hyperparameters were tuned to each row. For the same reason, evidence for a narrower std
+    counts less than evidence for a wider one. The margin's constants are rounded from a quantile
+    regression over test functions (docs/method.md).
     """
-    margin = 0.1 + min((0.8 * spent + 5) / rows, 1.2)
+    margin = min((occam / 2 + 5) / rows, 1.2)
     if kernel == "squared_exponential":
-        margin += 0.1  # it assumes the most, and so errs the most where it is wrong
-    return (overrun if overrun > 1 else overrun**0.8) * exp(margin)
+        margin += 0.25  # it assumes the most, and so errs the most where it is wrong
+    return (overrun if overrun > 1 else float(overrun**0.9)) * exp(margin)
