@@ -40,15 +40,31 @@ def describe(
     level = np.median(values[:, 0])  # taken out, to keep the digits of an output with an offset
     values -= level
     samples = np.sort(values.reshape(DRAWS, REPLICATES, POINTS))
+    std = _std(samples, values)
     values.sort()
     at = np.array(probabilities)
     return Statistics(
         mean=estimate(level + samples.mean(axis=-1)),
-        std=estimate(samples.std(axis=-1), values.std(axis=-1)).clipped(0),
+        std=std,
         quantiles=Curve(
             at, estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
         ),
         density=_density(samples, values, level),
+    )
+
+
+def _std(samples: Floats, values: Floats) -> Estimate:
+    """The functions spread more than their mean does, by all of the model's error.
+
+    With few runs that error is a cautious figure, and would pass for spread of the output. So the
+    value is the spread of their mean, and the truth may be below it by the factor that it may be
+    above.
+    """
+    drawn = estimate(samples.std(axis=-1), values.std(axis=-1))
+    value = values.mean(axis=0).std()
+    upper = np.maximum(drawn.upper, value)
+    return Estimate(value, np.minimum(drawn.lower, value * (value / (upper or 1))), upper).clipped(
+        0
     )
 
 

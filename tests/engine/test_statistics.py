@@ -196,10 +196,13 @@ class TestIshigami:
     inputs = Inputs([uniform(-np.pi, np.pi)] * 4)
     first_order, total = (0.3139, 0.4424, 0, 0), (0.5576, 0.4424, 0.2437, 0)
 
-    def analysed(self, count, seed=0):
+    def fitted(self, count, seed):
         x = np.random.default_rng(seed).uniform(-np.pi, np.pi, (count, 4))
         y = 1e6 + np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
-        found = analyse(fit_model(Runs(x, y)), self.inputs)
+        return fit_model(Runs(x, y))
+
+    def analysed(self, count, seed=0):
+        found = analyse(self.fitted(count, seed), self.inputs)
         for each in (found.first_order, found.total):
             assert (
                 np.diff([np.zeros(4), each.lower, each.value, each.upper, np.ones(4)], axis=0) >= 0
@@ -223,3 +226,6 @@ class TestIshigami:
         assert found.total.lower[3] == 0
         assert width(found.first_order)[:2].min() > 0.1
         assert width(found.total)[:3].min() > 0.1
+
+    def test_the_models_error_does_not_pass_for_spread_of_the_output(self):
+        assert holds(describe(self.fitted(30, seed=1), self.inputs).std, 3.7208)
