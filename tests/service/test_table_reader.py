@@ -62,6 +62,9 @@ REFUSED = {
     "runs above the header": ("1,2\n3,4\na,y\n5,6\n", "Line 1 holds numbers above the header"),
     "sum": ("a,y\n1,2\n2,3.5\n3,1\n4,1\n10,7.5\n", "Line 6 is the sum"),
     "mean": ("run,a,y\nA,1,2\nB,2,3\nC,6,7\nMean,3,4\nMax,6,7\n", "Line 5 is the mean"),
+    "std": ("n,a,y\n1,0,0\n2,3,2\n3,6,7\nStdev,3,3.606\n", "Line 5 is the stdev"),
+    "mean with no label": ("n,a,y\n1,0,0\n2,3,2\n3,7,8\n,3.33,3.33\n", "Line 5 is the mean"),
+    "broken reference": ("a,y\n1,2\n3,#REF!\n", "'#REF!' is a spreadsheet's error"),
     "subtotal": ("n,a,y\nA,1,2\nSubtotal,1,2\nB,3,4\n", "Line 3 is labelled as a total"),
     "totals or runs": (
         "n,a,y\nstatic,1,2\ntotal,1,3\ntotal,3,4\n",
@@ -123,6 +126,18 @@ def test_a_header_may_add_the_declared_unit_but_no_other():
     assert_array_equal(read("L [mm],y\n1,2\n", columns=columns), [[1, 2]])
     with pytest.raises(InvalidError, match="no column for 'L'"):
         read("L [m],y\n1,2\n", columns=columns)
+
+
+def test_a_row_of_units_must_agree_with_the_declared_ones():
+    columns = [{"name": "A", "unit": "mm²"}, {"name": "y", "unit": "MPa"}]
+
+    assert_array_equal(read("A,y\n[mm^2],[-]\n1,2\n", columns=columns), [[1, 2]])
+    with pytest.raises(InvalidError, match="gives 'y' in 'Pa', but it is declared in 'MPa'"):
+        read("A\n1\n", "y\nPa\n2\n", columns=columns)
+
+
+def test_a_centre_point_that_equals_the_mean_is_a_run():
+    assert len(read("n,a,y\n1,0,1\n2,4,9\n3,2,5\n4,2,5\n", columns=["a", "y"])) == 4
 
 
 @pytest.mark.parametrize("names", [["% load", "y"], ["#cells", "y"], ["a", "0.5"], ["a,b", "c;d"]])

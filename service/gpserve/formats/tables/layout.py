@@ -92,7 +92,12 @@ def arrange(
         lines=tuple(row.line for row in runs),
         notation=notation,
         notes=tuple(_note(skipped, kind) for kind, skipped in left_out.items() if skipped),
+        units=tuple(_unit(cell) for row in left_out["units"][:1] for cell in row.cells),
     )
+
+
+def _unit(cell: Cell) -> str:
+    return "" if re.fullmatch(r"[-=:\[\]()]*", str(cell)) else str(cell)
 
 
 def _typical_runs(rows: Sequence[Row]) -> list[Row]:
@@ -200,7 +205,8 @@ def _rectangle(runs: Sequence[Row], names: Sequence[str], header_line: int) -> l
             remedy = (
                 "For a failed run, write NaN in place of each missing output"
                 if len(run.cells) < width
-                else "Look for a separator inside a value, such as a decimal comma with no quotes"
+                else "Look for a column with no name, or a separator inside a value, such as a "
+                "decimal comma with no quotes"
             )
             raise InvalidError(
                 f"Line {run.line} has {len(run.cells)} cells, but line {header_line} has {width}, "

@@ -163,6 +163,8 @@ def _why_not(cell: str, notation: Notation) -> str:
         return f"is not a number if the decimal mark is {notation.decimal!r}"
     if cell.startswith("="):
         return "is a formula with no saved result. Open the file in a spreadsheet and save it"
+    if cell.startswith("#"):
+        return "is a spreadsheet's error. Mend it or, if the run failed, leave the output empty"
     if re.fullmatch(r"[+-]?inf(inity)?", cell, re.IGNORECASE):
         return "is not finite. If the run failed, leave the output empty or write NaN"
     return "is not a number"

@@ -1,9 +1,10 @@
 """A table whose columns are asked for by name."""
 
 import reprlib
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,10 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
     "minimum": np.min,
     "max": np.max,
     "maximum": np.max,
+    **dict.fromkeys(["std", "sd", "stdev", "std dev", "stabw"], partial(np.std, ddof=1)),
+    **dict.fromkeys(["var", "variance"], partial(np.var, ddof=1)),
 }
+_ROUNDING = 5e-3  # a summary is often shown to three digits
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Table:
     lines: tuple[int, ...]  # where each row stands in the file
     notation: Notation
     notes: tuple[str, ...] = ()  # what was left out
+    units: tuple[str, ...] = ()  # of each column, from a row below the header
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -65,9 +70,7 @@ class Table:
             raise InvalidError(
                 f"The table has {len(self.filled)} columns, but {len(names)} names were given."
             )
-        return replace(
-            self, names=tuple(names), columns=tuple(self.columns[j] for j in self.filled)
-        )
+        return replace(join({"": self}), names=tuple(names), notes=self.notes)
 
     def require_header(self) -> None:
         if not self.has_header:
@@ -84,7 +87,18 @@ class Table:
     ) -> dict[str, int]:
         """The position of each name's column."""
         self.require_header()
-        return match_columns(self.names, required, optional, units)
+        found = match_columns(self.names, required, optional, units)
+        for name, declared in (units or {}).items():
+            stated = self.unit(found[name])
+            if stated and _spelled(stated) != _spelled(declared):
+                raise InvalidError(
+                    f"The table gives {name[:200]!r} in {stated[:200]!r}, but it is declared in "
+                    f"{declared!r}. Nothing is converted: convert the values, or correct a unit."
+                )
+        return found
+
+    def unit(self, column: int) -> str:
+        return self.units[column] if column < len(self.units) else ""
 
     def numbers(self, complete: Sequence[int], with_gaps: Sequence[int] = ()) -> Matrix:
         """These columns side by side. Those `with_gaps` have NaN where a run gave no value."""
@@ -98,7 +112,7 @@ class Table:
                 cause = "is not a number. Only an output may be missing"
                 raise self.error(j, int(gaps.argmax()), cause)
         matrix = np.column_stack([values[j] for j in wanted])
-        self._refuse_summaries(matrix)
+        self._refuse_summaries(matrix, wanted)
         return matrix
 
     def error(self, column: int, row: int, cause: str) -> InvalidError:
@@ -108,7 +122,7 @@ class Table:
             f"{'an empty cell' if cell == '' else reprlib.repr(cell)} {cause}."
         )
 
-    def _refuse_summaries(self, matrix: Matrix) -> None:
+    def _refuse_summaries(self, matrix: Matrix, used: Sequence[int]) -> None:
         """A last row that adds up or averages the others would pass for a run."""
         tail = range(max(3, len(self) - 6), len(self))
         labels = [
@@ -118,7 +132,11 @@ class Table:
             if (label := str(cells[row]).lower().rstrip(":")) in _SUMMARIES
         ]
         above = np.ma.masked_invalid(matrix[: labels[0][0] if labels else -1])
-        checks = [(row, label, _SUMMARIES[label], 1e-3) for row, label in labels]
+        checks = [(row, label, _SUMMARIES[label], _ROUNDING) for row, label in labels]
+        # A design's centre point can equal the mean too, but has an id or a label like the rest.
+        unused = (cells for j, cells in enumerate(self.columns) if j not in used)
+        if len(self) > 3 and any(cells[-1] == "" and cells.count("") == 1 for cells in unused):
+            checks.append((len(self) - 1, "mean", np.mean, _ROUNDING))
         # Zeros and small whole numbers add up by chance.
         if len(self) > 4 and matrix.shape[1] > 1 and matrix[-1].all() and (matrix[-1] % 1).any():
             checks.append((len(self) - 1, "sum", np.sum, 1e-6))
@@ -146,4 +164,10 @@ def join(tables: Mapping[str, Table]) -> Table:
         lines=first.lines,
         notation=replace(first.notation, usual=usual.pop() if len(usual) == 1 else None),
         notes=tuple(f"{name}: {note}" for name, table in tables.items() for note in table.notes),
+        units=tuple(table.unit(j) for table in tables.values() for j in table.filled),
     )
+
+
+def _spelled(unit: str) -> str:
+    """A unit without its brackets, blanks or look-alikes. Its case counts: mPa is not MPa."""
+    return "".join(c for c in unicodedata.normalize("NFKC", unit) if c not in "[]() ^")
