@@ -85,7 +85,7 @@ def _overrun(standardised: Floats, fitted: Expansion, likelihood: Likelihood) ->
     noise = likelihood.known_variance * np.exp(2 * fitted.log_slope)
     noise += (exp(fitted.parameters[NOISE]) + likelihood.nugget) * exp(fitted.parameters[VARIANCE])
     weights = np.maximum(1 - noise / fitted.variances, 0.05)
-    return max(sqrt(weights @ standardised**2 / weights.sum()), 1e-3)
+    return max(sqrt(weights @ standardised**2 / weights.sum()), 0.05)
 
 
 def _inflation(overrun: float, occam: float, rows: int, kernel: str) -> float:

@@ -24,6 +24,10 @@ def check(runs: Runs, options: FitOptions) -> None:
             raise EngineError(
                 f"{name} has {len(given)} entries: give one for each of the {inputs} inputs."
             )
+    if 0 < len(runs) == runs.failed:
+        raise EngineError(
+            f"All {len(runs)} of its runs failed, and a fit needs {FEWEST_ROWS} that did not."
+        )
     usable = runs.usable()
     check_rows(usable, linear_trend=options.trend == "linear")
     if options.noise in ("none", 0) and not options.nugget:

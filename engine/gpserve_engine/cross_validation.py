@@ -56,7 +56,7 @@ def cross_validate(
             blind = fit_model(runs.take(np.setdiff1d(tuned, fold)), options, report)
             table[:, fold] = np.array(astuple(condition(blind, runs).leave_one_out()))[:, fold]
         except EngineError:
-            continue  # the other runs are too few for a fit, and for any verdict but "too few"
+            continue  # the other runs are too few to fit, or lack what only this fold shows
         refits += 1
     return CrossValidation(
         HeldOut(runs.row_ids, runs.y, Prediction(*table)),

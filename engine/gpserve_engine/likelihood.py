@@ -21,7 +21,7 @@ from gpserve_engine.kernels import KERNELS
 from gpserve_engine.posterior import Basis, Factor
 
 VARIANCE, NOISE, OUTPUT_BEND = -3, -2, -1  # positions among the parameters
-LEAST_VARIANCE = 1e-13  # where a trend fits exactly, this keeps the std above round-off
+LEAST_VARIANCE = 1e-6  # where a trend fits exactly, this keeps the std above round-off
 
 
 def scales_and_bends(parameters: Floats) -> Floats:

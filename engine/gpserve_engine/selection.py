@@ -14,6 +14,7 @@ from gpserve_engine.problem import Form, Problem
 
 SEARCH_ROWS = 300  # the forms are tried on this many rows, and only the finalists on more
 BLEND_ROWS = 2000  # above this a factor is too large to keep several of
+FEW_ROWS = 30  # up to here, scatter may well be detail that is finer than the rows
 MOST_COMPONENTS = 3  # each costs prediction time
 CLUSTER_SIZE = 0.02  # of the spacing that the rows would have on a grid
 LEAST_WEIGHT = 0.05  # relative to the best
@@ -154,11 +155,14 @@ def _settle(stage: Stage, candidate: Candidate) -> Candidate:
     """Drop noise that the runs do not call for, since most simulators have none."""
     problem, searched = stage.problem, len(stage.rows) <= SEARCH_ROWS
     if problem.options.noise == "auto":
+        form = replace(candidate.form, noisy=False)
         effort = replace(SEARCH, steps=8) if searched else replace(POLISH, steps=1)
-        quiet = stage.vary(candidate, replace(candidate.form, noisy=False), effort)
         # It takes more evidence where the rows are few, or the user has stated their noise.
-        evidence = 1 + 20 / len(stage.rows) + 3 * problem.runs.known_noise.any()
-        if quiet.cost < candidate.cost + evidence:
+        bar = candidate.cost + 1 + 20 / len(stage.rows) + 3 * problem.runs.known_noise.any()
+        quiet = stage.vary(candidate, form, effort)
+        if quiet.cost >= bar and len(stage.rows) <= FEW_ROWS:
+            quiet = stage.fit(form, _restart(problem.start(), candidate, None), SEARCH)
+        if quiet.cost < bar:
             candidate = quiet
     if problem.automatic:
         return candidate

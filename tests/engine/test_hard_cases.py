@@ -47,14 +47,30 @@ def test_the_std_of_an_almost_linear_output_is_real_on_and_beside_the_data():
     np.testing.assert_allclose(np.sqrt(np.diag(model.covariance(queries))), std, rtol=1e-6)
 
 
-@pytest.mark.parametrize("function", [np.sin, np.sqrt, lambda x: np.cos(2 * x) + x])
-def test_paths_pass_through_the_data_and_agree_at_a_repeated_point(function):
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.sin(range(7)),
+        np.sqrt(range(7)),
+        [1, 3, 2, 5, 4, 6, 5],
+        [0, 1, 0.5, -1, 2, 0.3, 1],
+        [0, 1, 0, 1, 0, 1, 0],
+    ],
+)
+def test_paths_pass_through_the_data_and_agree_at_a_repeated_point(y):
     x = np.arange(7.0)[:, None]
     grid = np.append(np.arange(0, 6.25, 0.25), 2.25)[:, None]
-    paths = posterior_paths(fit_model(Runs(x, function(x[:, 0]))), grid, 20, seed=0)
-    y = function(x[:, 0])
+    paths = posterior_paths(fit_model(Runs(x, np.array(y, float))), grid, 20, seed=0)
     np.testing.assert_allclose(paths[:, :25:4] - y, 0, atol=1e-3 * np.ptp(y))
     np.testing.assert_array_equal(paths[:, 9], paths[:, -1])
+
+
+def test_the_std_stays_above_round_off_where_a_trend_fits_exactly():
+    x = 1 + points(30)
+    model = fit_model(Runs(x, x[:, 0] ** 3 / x[:, 1]))
+    predicted = model.predict(1 + TEST)
+    assert np.all(abs(predicted.mean - (1 + TEST[:, 0]) ** 3 / (1 + TEST[:, 1])) < predicted.std)
+    assert np.all((predicted.std > 1e-11) & (predicted.std < 1e-5))
 
 
 def test_a_repeated_row_and_the_order_of_rows_change_nothing():
