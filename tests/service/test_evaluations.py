@@ -73,6 +73,13 @@ def test_a_bad_batch_is_named_and_stores_nothing(api, path, x, rest, named):
     assert stored(api, path)["total"] == 0
 
 
+def test_a_misspelt_query_parameter_is_refused_and_stores_nothing(api, path):
+    answer = api.post(f"{path}/evaluations?splt=test", json={"x": [[1, 1]], "y": [[0, 0]]})
+
+    assert all(name in problem(answer, 422) for name in ("'splt'", "'split'"))
+    assert stored(api, path)["total"] == 0
+
+
 def test_a_bad_row_far_down_is_named_by_its_own_index(api, path):
     x = [[0.5, 0.5]] * 4321 + [[0.5]]
     answer = api.post(f"{path}/evaluations", json={"x": x, "y": [[0.5, 0.5]] * len(x)})

@@ -108,6 +108,7 @@ def test_each_output_is_fitted_by_itself_and_a_bad_one_stops_no_other(api, path)
 
     assert [each["state"] for each in outputs.values()] == ["failed", "succeeded", "succeeded"]
     assert (outputs["patchy"]["rows"], outputs["patchy"]["failed_runs"]) == (16, 4)
+    assert outputs["empty"]["failed_runs"] == 20
     assert {each["kernel"] for each in outputs["patchy"]["components"]} == {"matern32"}
     assert list(predict(api, several, X)["outputs"]) == ["tip_deflection", "patchy"]
     assert served(api, several) == served(api, path)

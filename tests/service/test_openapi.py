@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from gpserve.api.app import create_api
+from harness import problem
 
 ROOT = Path(__file__).parents[2]
 DOCUMENT = create_api().openapi()
@@ -74,6 +75,14 @@ def test_every_example_works_on_the_demo(start, sqlite_database):
             statuses[name] = answer.status_code
 
     assert statuses == refusals
+
+
+def test_every_operation_of_ours_refuses_an_unknown_query_parameter(sqlite_api):
+    for method, path, operation in OPERATIONS:
+        if path.startswith("/v1/"):
+            request = example_request(method, path.replace("{name}", "none"), operation)
+            request["params"] = {"Fit": 1}
+            assert "'Fit'" in problem(sqlite_api.request(**request), 422), path
 
 
 def test_generated_requests_get_no_5xx_and_no_answer_off_the_schema(start, database, tmp_path):

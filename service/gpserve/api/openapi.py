@@ -83,7 +83,7 @@ def _statuses(path: str, operation: dict[str, Any]) -> Iterator[int]:
         yield from (404, 409, 413, 429)
     if takes_body:
         yield from (409, 413, 415) if path.startswith("/v1/surrogates") else (413, 415)
-    if takes_body or "parameters" in operation:
+    if takes_body or path.startswith("/v1/"):
         yield 422
     yield 503
 

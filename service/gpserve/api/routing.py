@@ -5,39 +5,58 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 
 from gpserve.api.bodies import SMALL_BYTES, parse_json
+from gpserve.errors import InvalidError
 from gpserve.node import Node
+from gpserve.rows import listed
 from gpserve.schemas.base import MAX_INTEGER
 
 SURROGATE = "/v1/surrogates/{name}"
 
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
 
 def new_router(prefix: str = "", *, tag: str | None = None, **options: Any) -> APIRouter:
-    """A router whose routes read JSON bodies within the limits."""
+    """A router whose routes read JSON within the limits, and refuse unknown query parameters."""
     tags: list[Any] = [tag] if tag else []
     return APIRouter(prefix=prefix, tags=tags, route_class=_Route, **options)
 
 
 class _Route(APIRoute):
-    """Takes a body for JSON whatever its Content-Type says, so that `curl -d` works.
+    def get_route_handler(self) -> _Handler:
+        handle = super().get_route_handler()
+        if self.body_field is not None and not isinstance(self.body_field.field_info, params.Form):
+            handle = partial(_with_json_body, handle)
+        if self.path.startswith("/v1/"):
+            fields = get_flat_params(self.dependant)
+            known = [each.alias for each in fields if isinstance(each.field_info, params.Query)]
+            handle = partial(_with_known_query, known, handle)
+        return handle
+
+
+async def _with_known_query(known: list[str], handle: _Handler, request: Request) -> Response:
+    """Ignored, `?splt=test` would put test rows in the training split."""
+    # A call that never waits does what any `wait` asks of it.
+    if unknown := request.query_params.keys() - {*known, "wait"}:
+        raise InvalidError(
+            f"The query parameter {min(unknown)[:100]!r} is unknown. "
+            f"This call takes {listed(known) or 'none'}; /docs lists the fields of its body."
+        )
+    return await handle(request)
+
+
+async def _with_json_body(handle: _Handler, request: Request) -> Response:
+    """Take the body for JSON whatever its Content-Type says, so that `curl -d` works.
 
     That is safe from forms on other sites, because `access` refuses a foreign Origin.
     """
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
-            return handle
-
-        async def handle_json(request: Request) -> Response:
-            node, body = await _node(request), await request.body()
-            parse = partial(parse_json, body or b"{}", node.settings)
-            data = parse() if len(body) <= SMALL_BYTES else await node.compute(parse)
-            return await handle(_ParsedRequest(request, data))
-
-        return handle_json
+    node, body = await _node(request), await request.body()
+    parse = partial(parse_json, body or b"{}", node.settings)
+    data = parse() if len(body) <= SMALL_BYTES else await node.compute(parse)
+    return await handle(_ParsedRequest(request, data))
 
 
 class _ParsedRequest(Request):

@@ -110,9 +110,9 @@ class OutputFit(Answer):
     state: Literal["succeeded", "failed"]
     error: str | None = None
     rows: int = 0
-    """Distinct runs that gave this output."""
+    """Distinct runs that the model was fitted to."""
     failed_runs: int = 0
-    """Runs that did not, and were left out."""
+    """Runs that did not give this output."""
     explanation: list[str] = Field(default_factory=list)
     """What was chosen and why, a sentence each."""
     warnings: list[Notice] = Field(default_factory=list)

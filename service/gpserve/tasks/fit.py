@@ -88,16 +88,18 @@ def fit_surrogate(work: Work) -> FitResult:
 
     for index, name in enumerate(names):
         progress(index, 0.0)
+        runs = runs_of(work.rows["seen"], work.definition, name)
+        failure = partial(OutputFit, state="failed", failed_runs=runs.failed)
         try:
-            model = _fit_output(work, request, name, partial(progress, index))
+            model = _fit_output(work, request, name, runs, partial(progress, index))
             reports[name] = report_on(model)
             models[name] = model
         except EngineError as error:
-            reports[name] = OutputFit(state="failed", error=str(error))
+            reports[name] = failure(error=str(error))
         except Exception as error:  # whatever is wrong with this output, the others deserve a fit
             log.exception("Could not fit an output", extra={"output": name})
             reason = f"An unexpected {type(error).__name__}. The worker's log has the details."
-            reports[name] = OutputFit(state="failed", error=reason)
+            reports[name] = failure(error=reason)
     return FitResult(
         content=model_format.encode(FittedSurrogate(work.definition.input_names, models)),
         media_type="application/json",
@@ -108,9 +110,8 @@ def fit_surrogate(work: Work) -> FitResult:
 
 
 def _fit_output(
-    work: Work, request: FitRequest, name: str, progress: Callable[[float], None]
+    work: Work, request: FitRequest, name: str, runs: Runs, progress: Callable[[float], None]
 ) -> Model:
-    runs = runs_of(work.rows["seen"], work.definition, name)
     if request.from_fit is None:
         return fit_model(runs, options_of(request, name), progress=progress)
     if name not in work.fitted.models:
