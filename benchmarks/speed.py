@@ -99,8 +99,9 @@ def predict() -> None:
         model = fit_model(Runs(x, y), replace(options, length_scales=(1.0,) * inputs))
         kernel = ConstantKernel() * Matern(np.ones(inputs), nu=2.5)
         peer = GaussianProcessRegressor(kernel, alpha=1e-6, optimizer=None).fit(x, y)
-        ours = seconds(partial(model.predict, points))
-        theirs = seconds(partial(peer.predict, points, return_std=True))
+        repeats = 4000 // rows
+        ours = seconds(partial(model.predict, points), repeats)
+        theirs = seconds(partial(peer.predict, points, return_std=True), repeats)
         report(f"mean and std at 20,000 points, {rows:,} rows", ours, theirs, "scikit-learn")
 
 
