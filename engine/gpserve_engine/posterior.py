@@ -129,14 +129,14 @@ class Posterior:
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance, each (m,): equations (2.41) and (2.42)."""
-        if len(points) > SOLVE_ROWS:
-            starts = range(0, len(points), SOLVE_ROWS)
-            means, variances = zip(
-                *(self.moments(points[k : k + SOLVE_ROWS]) for k in starts), strict=True
-            )
+        step = min(max(len(self.points), SOLVE_ROWS), 8 * SOLVE_ROWS)
+        if len(points) > step:
+            parts = (self.moments(points[k : k + step]) for k in range(0, len(points), step))
+            means, variances = zip(*parts, strict=True)
             return np.concatenate(means), np.concatenate(variances)
         mean, explained, unknown_trend = self.project(points)
-        variance = 1.0 - np.vecdot(explained, explained) + np.vecdot(unknown_trend, unknown_trend)
+        variance = 1.0 - np.einsum("ij,ij->i", explained, explained)
+        variance += np.vecdot(unknown_trend, unknown_trend)
         return mean, np.maximum(variance, 0.0)
 
     def covariance(self, a: Floats, b: Floats) -> Floats:
@@ -148,10 +148,10 @@ class Posterior:
 
     def project(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean (m,), and E (m, n) and T (m, p) such that the covariance is k - E E' + T T'."""
-        cross = KERNELS[self.kernel].cross(points, self.points)
+        cross = KERNELS[self.kernel].cross(self.points, points).T  # in Fortran order
         basis, factor = self.basis.at(points), self.factor
         mean = basis.dot(self.coefficients) + cross.dot(self.weights)
-        explained = unlocked.solve_lower(factor.lower, cross.T).T
+        explained = unlocked.solve_rows(factor.lower, cross)
         return mean, explained, basis.dot(factor.unmix) - explained.dot(factor.span)
 
     def mean_gradient(self, points: Floats) -> Floats:

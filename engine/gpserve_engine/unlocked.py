@@ -43,15 +43,18 @@ def cholesky(matrix: Floats) -> Floats | None:
     return None if failed.value else lower
 
 
-def solve_lower(lower: Floats, right: Floats) -> Floats:
-    """L^-1 B for L (n, n) and B (n, m). Overwrites a B in Fortran order."""
+def solve_rows(lower: Floats, rows: Floats) -> Floats:
+    """B L^-T for L (n, n) and B (m, n). Overwrites a B in Fortran order.
+
+    For small n, OpenBLAS is a third quicker at this than at the transpose, L^-1 B'.
+    """
     solved: Floats
-    if lower.size * right.shape[1] < BRIEF_OPERATIONS:
-        solved = blas.dtrsm(1.0, lower, right, lower=True, overwrite_b=True)
+    if lower.size * len(rows) < BRIEF_OPERATIONS:
+        solved = blas.dtrsm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
         return solved
-    assert lower.shape == (len(right), len(right))  # nothing else guards the memory
-    lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, right))
-    rows, columns = (ctypes.byref(ctypes.c_int(size)) for size in solved.shape)
+    assert lower.shape == (rows.shape[1], rows.shape[1])  # nothing else guards the memory
+    lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, rows))
+    m, n = (ctypes.byref(ctypes.c_int(size)) for size in solved.shape)
     one = ctypes.byref(ctypes.c_double(1.0))
-    _DTRSM(b"L", b"L", b"N", b"N", rows, columns, one, lower.ctypes, rows, solved.ctypes, rows)
+    _DTRSM(b"R", b"L", b"T", b"N", m, n, one, lower.ctypes, n, solved.ctypes, m)
     return solved
