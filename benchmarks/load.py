@@ -11,6 +11,7 @@ mixed       32 clients that write, fit and predict on SQLite, and the service's 
 import argparse
 import json
 import os
+import re
 import socket
 import statistics
 import subprocess
@@ -204,7 +205,10 @@ def mixed(ours: Server, seconds: int) -> None:
                 body = bodies.get(action, {})
                 if action == "fits" and random.uniform() < 0.8:
                     body = {"from_fit": 1}
-                answer = api.post(f"{path}/{action}", json=body)
+                # Models take memory as the square of their rows, which would hide any leak.
+                is_test = action == "evaluations" and seen["evaluations 201"] >= 40
+                query = {"split": "test"} if is_test else {}
+                answer = api.post(f"{path}/{action}", json=body, params=query)
                 seen[f"{action} {answer.status_code}"] += 1
                 latencies[action].append(1e3 * answer.elapsed.total_seconds())
         return seen
@@ -216,15 +220,21 @@ def mixed(ours: Server, seconds: int) -> None:
             api.post(f"{path}/fits?wait=60", json={"kernel": "matern52"}).raise_for_status()
         deadline = time.monotonic() + 12 * seconds
         with ThreadPoolExecutor(32) as pool:
-            counts, memory = pool.map(behave, range(32)), []
+            counts, memory, cached = pool.map(behave, range(32)), [], []
             for _ in range(12):
                 time.sleep(seconds)
                 memory.append(round(ours.process.memory_info().rss / 2**20))
+                gauge = re.search(
+                    r"^gpserve_model_cache_bytes (.+)", api.get("/metrics").text, re.M
+                )
+                cached.append(round(float(gauge[1]) / 2**20))
             seen = sum(counts, Counter())
         listed = api.get("/v1/surrogates").json()["items"]
         shared = [each for each in listed if each["name"].startswith("mixed-")]
         fits = [api.get(f"/v1/surrogates/{each['name']}/fits?limit=1000").json() for each in shared]
-    stored = sum(each["evaluations"]["train"] - 20 for each in shared)
+    stored = sum(
+        sum(each["evaluations"][split] for split in ("train", "test")) - 20 for each in shared
+    )
     print(f"answers: {dict(sorted(seen.items()))}")
     for action, times in sorted(latencies.items()):
         print(f"{action}: p50 {np.median(times):.0f} ms, p99 {np.percentile(times, 99):.0f} ms")
@@ -233,6 +243,7 @@ def mixed(ours: Server, seconds: int) -> None:
     print(f"'database is locked': {(ours.folder / 'log').read_text().count('database is locked')}")
     print(f"rows stored: {stored}, acknowledged: {seen['evaluations 201']}")
     print(f"memory every {seconds} s, MiB: {memory}")
+    print(f"of which models: {cached}")
 
 
 def main() -> None:
