@@ -19,7 +19,6 @@ FUNCTIONS = [
     "CurrinSine",
     "Franke4",
     "Franke5",
-    "Friedman6D",
     "GaytonHat",
     "GramacySine",
     "HolsclawSine",

@@ -129,9 +129,9 @@ class Posterior:
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance, each (m,): equations (2.41) and (2.42)."""
-        step = min(max(len(self.points), SOLVE_ROWS), 8 * SOLVE_ROWS)
-        if len(points) > step:
-            parts = (self.moments(points[k : k + step]) for k in range(0, len(points), step))
+        if len(points) > SOLVE_ROWS:
+            starts = range(0, len(points), SOLVE_ROWS)
+            parts = (self.moments(points[start : start + SOLVE_ROWS]) for start in starts)
             means, variances = zip(*parts, strict=True)
             return np.concatenate(means), np.concatenate(variances)
         mean, explained, unknown_trend = self.project(points)

@@ -103,6 +103,9 @@ def _search(stage: Stage) -> list[Candidate]:
     if given.kernel == "auto":
         base = best()
         attempt(base, replace(base.form, kernel="squared_exponential"))
+        if base is not tried[0]:
+            # A Matern takes transforms to mimic a polynomial that a smoother kernel fits without.
+            attempt(tried[0], replace(tried[0].form, kernel="squared_exponential"))
         if best() is base:
             attempt(base, replace(base.form, kernel="matern32"))
         elif bendable and not best().form.bent:

@@ -42,3 +42,11 @@ def test_intervals_cover_with_few_rows(rows):
             predicted, truth = fit_model(Runs(x, function(x))).predict(TEST), function(TEST)
             coverages.append(np.mean((predicted.lower < truth) & (truth < predicted.upper)))
     assert 0.92 < np.mean(coverages) < 0.995
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_polynomial_is_not_lost_to_transforms_that_only_a_matern_needs(seed):
+    random = np.random.default_rng(seed)
+    x = np.column_stack([random.uniform(1, 10, 320), random.normal(2, 1, 320)])
+    y = x[:, 0] ** 2 + x[:, 1] ** 3
+    assert np.std(fit_model(Runs(x[:20], y[:20])).mean(x) - y) < 5e-3 * np.std(y)
