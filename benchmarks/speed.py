@@ -83,7 +83,8 @@ def timed_borehole(fit: Callable[..., peers.Predictor], rows: int) -> tuple[floa
 
 
 def medium() -> None:
-    ours, theirs = (timed_borehole(fit, 1000) for fit in (peers.gpserve, peers.libkriging))
+    fits = (peers.gpserve, peers.libkriging)
+    ours, theirs = (min(timed_borehole(fit, 1000) for _ in range(3)) for fit in fits)
     report("default fit, borehole, 1,000 rows", ours[0], theirs[0], "libKriging")
     print(
         f"its error: {ours[1]:.2g}, {ours[1] / theirs[1]:.2g} times libKriging's ({theirs[1]:.2g})"

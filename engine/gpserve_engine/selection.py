@@ -17,6 +17,7 @@ BLEND_ROWS = 2000  # above this a factor is too large to keep several of
 FEW_ROWS = 30  # up to here, scatter may well be detail that is finer than the rows
 MOST_COMPONENTS = 3  # each costs prediction time
 CLUSTER_SIZE = 0.02  # of the spacing that the rows would have on a grid
+HOPELESS = 2.5  # times the leader's error: more rows seldom close such a gap
 LEAST_WEIGHT = 0.05  # relative to the best
 
 SCOUT = Effort(tolerance=0.5, steps=25)
@@ -146,6 +147,8 @@ def _restart(start: Floats, best: Candidate, random: np.random.Generator | None)
 def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
     """Refit the finalists on a stage with more rows, which can also pay for fitted transforms."""
     finalists = _finalists(finalists)[: 1 if len(stage.rows) > BLEND_ROWS else None]
+    hopeless = HOPELESS * finalists[0].assessment.error
+    finalists = [each for each in finalists if each.assessment.error < hopeless]
     bent = bool(stage.problem.bendable.any())
     parents = {replace(each.form, bent=bent): each for each in reversed(finalists)}
     if len(parents) > 1:
