@@ -189,10 +189,13 @@ def test_a_full_queue_answers_429_until_there_is_room(small):
 
 
 def test_too_many_requests_at_once_get_503_until_some_end(small):
-    with ExitStack() as stack:
-        for _ in range(5):
-            stack.enter_context(announce(small, 10))
-        refused = eventually(lambda: (a := small.api.get("/v1/surrogates")).is_error and a)
+    def hold_one_more_and_ask():
+        # One that arrives beside our question may itself be refused, so no fixed number will do.
+        held.enter_context(announce(small, 10))
+        return (answer := small.api.get("/v1/surrogates")).is_error and answer
+
+    with ExitStack() as held:
+        refused = eventually(hold_one_more_and_ask)
 
     assert "MAX_REQUESTS" in problem(refused, 503)
     assert int(refused.headers["Retry-After"]) > 0
@@ -203,10 +206,12 @@ def test_large_bodies_share_a_budget_that_is_given_back(small):
     def post():
         return small.api.post(PREDICT, content=b'{"x": [[0, 0, 0]]}'.ljust(80_000), headers=JSON)
 
-    with announce(small, 90_000) as slow:
-        slow.send(b" " * 80_000)
-        small.api.get("/health")
-        assert "MAX_BUFFERED_BYTES" in problem(
-            eventually(lambda: (a := post()).is_error and a), 503
-        )
+    def post_beside_a_slow_body():
+        # Either of the two may come second and be refused, so each try has its own slow one.
+        with announce(small, 90_000) as slow:
+            slow.send(b" " * 80_000)
+            small.api.get("/health")
+            return (answer := post()).is_error and answer
+
+    assert "MAX_BUFFERED_BYTES" in problem(eventually(post_beside_a_slow_body), 503)
     assert eventually(lambda: post().is_success)
