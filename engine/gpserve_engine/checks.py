@@ -1,7 +1,5 @@
 """Reasons to refuse a fit that can be seen at once."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from gpserve_engine.arrays import Floats
@@ -10,6 +8,7 @@ from gpserve_engine.options import FitOptions, ShiftedLog, TransformName
 from gpserve_engine.posterior import Basis
 from gpserve_engine.problem import RESOLUTION, Problem
 from gpserve_engine.runs import Runs
+from gpserve_engine.wording import listed
 
 FEWEST_ROWS = 3
 LARGEST_VALUE = 1e100  # variances are squares, and must not overflow
@@ -68,14 +67,6 @@ def refuse_conflicts(runs: Runs, cause: str, remedy: str) -> None:
             f"Rows {listed(sorted(runs.row_ids[groups[0]]))} have the same inputs and different "
             f"outputs, which {cause} rules out: withdraw the wrong one, or {remedy}."
         )
-
-
-def listed(items: Iterable[object], most: int = 8) -> str:
-    """For a message: "3 and 21", or "a, b, c and 40 more"."""
-    names = [str(each) for each in items]
-    if len(names) > most:
-        names[most:] = [f"{len(names) - most} more"]
-    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]
 
 
 def _check_side(

@@ -6,13 +6,13 @@ from math import exp
 import numpy as np
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.checks import listed
 from gpserve_engine.component import Component
 from gpserve_engine.likelihood import OUTPUT_BEND, scales_and_bends
 from gpserve_engine.model import Model, Notice
 from gpserve_engine.options import FitOptions
 from gpserve_engine.runs import Runs
 from gpserve_engine.selection import Selection
+from gpserve_engine.wording import listed, percent
 
 KERNEL_MEANING = {
     "squared_exponential": "very smooth",
@@ -71,8 +71,8 @@ def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator
         least = min(each.assessment.error for each in selection.tried)
         yield (
             f"{len(selection.tried)} candidate models were ranked by how well they predict runs "
-            f"left out. The plainest erred by {_share(plain.error, spread)} of the output's std, "
-            f"and the most accurate by {_share(least, spread)}."
+            f"left out. The plainest erred by {percent(plain.error / spread)} of the output's std, "
+            f"and the most accurate by {percent(least / spread)}."
         )
     if (searched := selection.tried[0].assessment.rows) < len(runs):
         yield f"The search used {searched} of the rows; what it found was then fitted on all."
@@ -123,7 +123,3 @@ def _explain_noise(component: Component, y: Floats, options: FitOptions) -> Iter
         yield "The runs call for no noise beyond any that was stated."
     if options.nugget is not None and hyper.nugget > options.nugget:
         yield f"The nugget was raised to {hyper.nugget:.2g}, since K is singular with less."
-
-
-def _share(error: float, spread: float) -> str:
-    return f"{np.format_float_positional(100 * error / spread, 2, fractional=False, trim='-')}%"

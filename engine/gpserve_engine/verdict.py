@@ -16,6 +16,7 @@ from gpserve_engine.validation import (
     rms,
     typical_std,
 )
+from gpserve_engine.wording import percent
 
 Code = Literal["good", "too_few_runs", "over_confident", "no_skill"]
 SEVERITY: tuple[Code, ...] = ("good", "too_few_runs", "over_confident", "no_skill")
@@ -97,12 +98,6 @@ def prefer_test(left_out: Code, left_out_rows: int, test: Code, test_rows: int) 
         return True
     has_a_say = test_rows >= FEWEST_ROWS or test == "over_confident"
     return has_a_say and SEVERITY.index(test) > SEVERITY.index(left_out)
-
-
-def percent(share: float) -> str:
-    """Two significant digits, and never an exponent: 23%, 0.0041%."""
-    digits = np.format_float_positional(100 * share, precision=2, fractional=False, trim="-")
-    return f"{digits}%"
 
 
 def _findings(metrics: Metrics, rows: str) -> str:
