@@ -9,11 +9,11 @@ halve the error. Default fits to larger designs, scored on 2,000 fresh runs, sho
 import numpy as np
 from verdicts import PROBLEMS, draw
 
-from gpserve_engine.fit import fit_model
-from gpserve_engine.forecast import forecast
-from gpserve_engine.learning_curve import learning_curve
-from gpserve_engine.options import FitOptions
-from gpserve_engine.validation import noise_level, rms
+from gpserve_engine.diagnostics.forecast import forecast
+from gpserve_engine.diagnostics.learning_curve import learning_curve
+from gpserve_engine.diagnostics.validation import noise_level, rms
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.options import FitOptions
 
 SIZES = np.array([40, 57, 80, 113, 160, 320])  # the forecast is made at the first
 SEEDS = range(3)

@@ -30,7 +30,7 @@ import httpx
 import numpy as np
 import psutil
 
-from gpserve_engine import beam
+from gpserve_engine.data import beam
 
 PREDICT = "/v1/surrogates/beam/predict"
 ROUNDS = 3

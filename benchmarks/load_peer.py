@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
-from gpserve_engine import beam
+from gpserve_engine.data import beam
 
 x = beam.tutorial_points(42, 80)
 kernel = ConstantKernel(1.0, "fixed") * Matern([3.146, 3.718, 6.332], "fixed", nu=2.5)

@@ -9,8 +9,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteKernel
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.fit import fit_model
-from gpserve_engine.runs import Runs
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.fit import fit_model
 
 Predictor = Callable[[Floats], tuple[Floats, Floats]]  # points to means and stds
 

@@ -19,11 +19,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from threadpoolctl import threadpool_limits
 
-from gpserve_engine.fit import fit_model
-from gpserve_engine.kernels import KERNELS
-from gpserve_engine.options import FitOptions
-from gpserve_engine.problem import Form, Problem
-from gpserve_engine.runs import Runs
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.problem import Form, Problem
+from gpserve_engine.gp.kernels import KERNELS
 
 SMALL = ["Franke1", "Ishigami", "OTLCircuit", "Piston", "Borehole", "RobotArm", "WingWeight"]
 

@@ -21,20 +21,24 @@ from scipy.stats import sobol_indices
 from scipy.stats import uniform as unit_interval
 from threadpoolctl import threadpool_limits
 
-from gpserve_engine import beam
 from gpserve_engine.arrays import Flags, Floats
-from gpserve_engine.design import Design, space_filling
-from gpserve_engine.distributions import Inputs, lognormal, normal, sobol_scores, uniform
-from gpserve_engine.estimates import Estimate
-from gpserve_engine.fit import fit_model
-from gpserve_engine.improvement import expected_improvement
-from gpserve_engine.learning import integrated_variance, near_threshold, pivoted_cholesky
-from gpserve_engine.model import Model
-from gpserve_engine.reliability import probabilities
-from gpserve_engine.runs import Runs
-from gpserve_engine.sensitivity import analyse
-from gpserve_engine.statistics import describe
-from gpserve_engine.territory import Territory
+from gpserve_engine.data import beam
+from gpserve_engine.data.distributions import Inputs, lognormal, normal, sobol_scores, uniform
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.design.improvement import expected_improvement
+from gpserve_engine.design.region import Territory
+from gpserve_engine.design.space_filling import Design, space_filling
+from gpserve_engine.design.variance_reduction import (
+    integrated_variance,
+    near_threshold,
+    pivoted_cholesky,
+)
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.models.blend import Model
+from gpserve_engine.uq.estimates import Estimate
+from gpserve_engine.uq.reliability import probabilities
+from gpserve_engine.uq.sensitivity import analyse
+from gpserve_engine.uq.statistics import describe
 
 Simulator = Callable[[Floats], Floats]
 

@@ -15,12 +15,12 @@ from itertools import product
 import numpy as np
 import uqtestfuns
 
-from gpserve_engine.cross_validation import cross_validate
-from gpserve_engine.fit import fit_model
-from gpserve_engine.options import FitOptions
-from gpserve_engine.runs import Runs
-from gpserve_engine.validation import Metrics, hold_out, measure
-from gpserve_engine.verdict import SEVERITY, judge
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.diagnostics.cross_validation import cross_validate
+from gpserve_engine.diagnostics.validation import Metrics, hold_out, measure
+from gpserve_engine.diagnostics.verdict import SEVERITY, judge
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.options import FitOptions
 
 # (function, its dimension if that is a choice, noise as a share of the output's spread)
 PROBLEMS = [

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpserve.client import Client, FitError, Learned, NoServiceError, Predictions
     from gpserve.errors import ServiceError
-    from gpserve.offline import load
+    from gpserve.local.loading import load
 
 __all__ = ["Client", "FitError", "Learned", "NoServiceError", "Predictions", "ServiceError", "load"]
 
-_HOMES = {"ServiceError": "errors", "load": "offline"}
+_HOMES = {"ServiceError": "errors", "load": "local.loading"}
 
 
 def __getattr__(name: str) -> Any:

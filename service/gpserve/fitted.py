@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
-from gpserve.rows import Matrix, listed
-from gpserve_engine.model import Model, Prediction
+from gpserve.schemas.rows import Matrix, listed
+from gpserve_engine.models.blend import Model, Prediction
 
 
 @dataclass(frozen=True)

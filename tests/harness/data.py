@@ -4,7 +4,7 @@ import uuid
 
 import numpy as np
 
-from gpserve_engine import beam
+from gpserve_engine.data import beam
 
 TUTORIAL_OPTIONS = {
     "kernel": "matern52",

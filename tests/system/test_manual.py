@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from gpserve.schemas.fits import FitRequest, Kernel
 from gpserve.settings import Settings
-from gpserve_engine import beam
+from gpserve_engine.data import beam
 
 ROOT = Path(__file__).parents[2]
 

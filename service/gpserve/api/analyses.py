@@ -4,11 +4,11 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from gpserve import analyses
-from gpserve.analyses import Pending, Result
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, Name, Wait, new_router
 from gpserve.schemas.base import Accepted
+from gpserve.usecases import analyses
+from gpserve.usecases.analyses import Pending, Result
 
 router = new_router(SURROGATE, tag="Fits")
 

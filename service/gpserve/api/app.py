@@ -7,7 +7,6 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from gpserve import web
-from gpserve.analyses import Pending
 from gpserve.api import (
     analyses,
     archives,
@@ -30,8 +29,9 @@ from gpserve.api import (
     validation,
 )
 from gpserve.api.gateway import Gateway
-from gpserve.node import Node
+from gpserve.runtime.node import Node
 from gpserve.settings import VERSION
+from gpserve.usecases.analyses import Pending
 
 # In the order in which /docs shows them.
 _ROUTERS = (

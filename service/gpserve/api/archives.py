@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from gpserve import archives
 from gpserve.api.routing import SURROGATE, CurrentNode, IdempotencyKey, Name, new_router
 from gpserve.api.tables import BINARY, FORM, download_headers, uploaded_files
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.surrogates import NAME_PATTERN, Surrogate
+from gpserve.usecases import archives
 
 router = new_router(tag="Export")
 

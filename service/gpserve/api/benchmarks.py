@@ -5,9 +5,9 @@ from fastapi import Response
 from gpserve.api.access import reads_only
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import CurrentNode, new_router
-from gpserve.rows import as_matrix
 from gpserve.schemas.predictions import BeamAnswer, BeamRequest
-from gpserve_engine import beam
+from gpserve.schemas.rows import as_matrix
+from gpserve_engine.data import beam
 
 router = new_router("/v1/benchmarks", tag="Benchmark")
 

@@ -6,17 +6,17 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gpserve import evaluations, surrogates
 from gpserve.api.bodies import SMALL_BYTES, read_json
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name, Offset, new_router
 from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
 from gpserve.formats.tables import records
-from gpserve.rows import Batch
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, NewEvaluations, Split
+from gpserve.schemas.rows import Batch
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
+from gpserve.usecases import evaluations, surrogates
 
 router = new_router(f"{SURROGATE}/evaluations", tag="Evaluations")
 

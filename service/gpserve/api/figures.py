@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import Path, Query, Response
 
-from gpserve import drawings
 from gpserve.api.analyses import MAY_BE_PENDING, as_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.figures import FigureQuery, Format
 from gpserve.schemas.validation import Source
+from gpserve.usecases import figures
 
 router = new_router(SURROGATE, tag="Figures")
 
@@ -24,7 +24,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 FigureName = Annotated[
     str,
     Path(
-        json_schema_extra={"enum": list(drawings.RECIPES)},
+        json_schema_extra={"enum": list(figures.RECIPES)},
         openapi_examples={"cross-sections": {"value": "cross-sections"}},
     ),
 ]
@@ -71,7 +71,7 @@ async def draw_figure(
 ) -> Response:
     """A figure of one output, in your own names and units. It is drawn on the workers, and kept."""
     query = FigureQuery(fit, output, source=source, threshold=threshold, seed=seed, wait=wait)
-    drawn = await drawings.draw(
+    drawn = await figures.draw(
         node, name, figure, format, query, inputs=inputs or (), nominal=nominal or ()
     )
     response = as_response(drawn)

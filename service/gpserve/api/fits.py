@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gpserve import fits
 from gpserve.api.routing import (
     SURROGATE,
     CurrentNode,
@@ -17,6 +16,7 @@ from gpserve.api.routing import (
     new_router,
 )
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
+from gpserve.usecases import fits
 
 router = new_router(f"{SURROGATE}/fits", tag="Fits")
 

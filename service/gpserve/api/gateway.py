@@ -19,7 +19,7 @@ from gpserve.api.access import Guard, Headers
 from gpserve.api.intake import Buffers, Intake, replay
 from gpserve.api.metrics import Metrics
 from gpserve.errors import UnavailableError
-from gpserve.node import Node
+from gpserve.runtime.node import Node
 
 log = logging.getLogger("gpserve.requests")
 

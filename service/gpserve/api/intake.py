@@ -13,7 +13,7 @@ from starlette.types import Message, Receive
 from gpserve.api.access import Headers
 from gpserve.api.bodies import SMALL_BYTES
 from gpserve.errors import InvalidError, UnavailableError, UnsupportedError
-from gpserve.node import Node
+from gpserve.runtime.node import Node
 
 _SILENCE_SECONDS = 60
 

@@ -6,7 +6,6 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Scope, Send
 
-from gpserve import predictions
 from gpserve.api.access import Headers, reads_only
 from gpserve.api.bodies import SMALL_BYTES, read_json, to_json
 from gpserve.api.openapi import request_body
@@ -19,13 +18,14 @@ from gpserve.api.tables import (
     csv_response,
     table_bodies,
 )
-from gpserve.catalog import Served
 from gpserve.errors import InvalidError
 from gpserve.formats.tables import records
-from gpserve.node import Node
-from gpserve.rows import Matrix, as_matrix
+from gpserve.runtime.catalog import Served
+from gpserve.runtime.node import Node
 from gpserve.schemas.predictions import PredictionOptions, PredictionRequest
+from gpserve.schemas.rows import Matrix, as_matrix
 from gpserve.schemas.tables import PredictedRows
+from gpserve.usecases import predictions
 
 PATH = f"{SURROGATE}/predict"
 router = new_router(tag="Predictions")

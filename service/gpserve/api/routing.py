@@ -10,9 +10,9 @@ from fastapi.routing import APIRoute
 
 from gpserve.api.bodies import SMALL_BYTES, parse_json
 from gpserve.errors import InvalidError
-from gpserve.node import Node
-from gpserve.rows import listed
+from gpserve.runtime.node import Node
 from gpserve.schemas.base import MAX_INTEGER
+from gpserve.schemas.rows import listed
 
 SURROGATE = "/v1/surrogates/{name}"
 

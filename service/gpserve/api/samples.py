@@ -2,13 +2,13 @@
 
 from fastapi import Response
 
-from gpserve import samples
-from gpserve.analyses import Result
 from gpserve.api.access import reads_only
 from gpserve.api.analyses import MAY_BE_PENDING, as_response
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.samples import SampleRequest, Samples
+from gpserve.usecases import samples
+from gpserve.usecases.analyses import Result
 
 router = new_router(SURROGATE, tag="Predictions")
 

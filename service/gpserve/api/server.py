@@ -9,12 +9,12 @@ from contextlib import closing
 import uvicorn
 from threadpoolctl import threadpool_limits
 
-from gpserve import demo
 from gpserve.api.access import refuse_open_network
 from gpserve.api.app import create_app
 from gpserve.errors import StartupError
-from gpserve.node import Node, open_node
+from gpserve.runtime.node import Node, open_node
 from gpserve.settings import Settings
+from gpserve.usecases import demo
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from gpserve import output_statistics
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.statistics import Sensitivity, Statistics
-from gpserve.subjects import examine
+from gpserve.usecases import statistics
+from gpserve.usecases.subjects import examine
 
 router = new_router(SURROGATE, tag="Statistics")
 
@@ -50,7 +50,7 @@ async def read_statistics(
     that of sampling, at 95%.
     """
     subject, options = await examine(node, name, fit, wait), (quantile, include_noise, seed)
-    return json_response(await output_statistics.statistics(subject, output, threshold, *options))
+    return json_response(await statistics.statistics(subject, output, threshold, *options))
 
 
 @router.get("/sensitivity", response_model=Sensitivity, responses=MAY_BE_PENDING)
@@ -68,4 +68,4 @@ async def read_sensitivity(
     surrogate's error and that of sampling, at 95%.
     """
     subject = await examine(node, name, fit, wait)
-    return json_response(await output_statistics.sensitivity(subject, output, seed))
+    return json_response(await statistics.sensitivity(subject, output, seed))

@@ -7,8 +7,6 @@ import numpy as np
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gpserve import pending, suggestions
-from gpserve.analyses import Pending
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import (
@@ -25,7 +23,7 @@ from gpserve.api.routing import (
 from gpserve.api.tables import OR_CSV, WantsCsv, csv_response
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.records import point_columns
-from gpserve.node import Node
+from gpserve.runtime.node import Node
 from gpserve.schemas.base import Number
 from gpserve.schemas.suggestions import (
     MOST_PENDING,
@@ -35,6 +33,8 @@ from gpserve.schemas.suggestions import (
     Suggestions,
     SuggestionState,
 )
+from gpserve.usecases import pending, suggestions
+from gpserve.usecases.analyses import Pending
 
 router = new_router(f"{SURROGATE}/suggestions", tag="Suggestions")
 

@@ -2,9 +2,9 @@
 
 from fastapi import Response
 
-from gpserve import surrogates
 from gpserve.api.routing import CurrentNode, IdempotencyKey, Name, new_router
 from gpserve.schemas.surrogates import Definition, Surrogate, SurrogateChanges, SurrogateList
+from gpserve.usecases import surrogates
 
 router = new_router("/v1/surrogates", tag="Surrogates")
 

@@ -12,19 +12,19 @@ import numpy as np
 from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
-from gpserve import predictions, surrogates
 from gpserve.api.access import reads_only
 from gpserve.api.bodies import SMALL_BYTES, json_response, parse_json
 from gpserve.api.openapi import request_body
 from gpserve.api.problems import explain
 from gpserve.api.routing import CurrentNode, new_router
-from gpserve.catalog import Served
 from gpserve.errors import ConflictError, InvalidError, NotFoundError
-from gpserve.node import Node
-from gpserve.rows import Matrix, listed
+from gpserve.runtime.catalog import Served
+from gpserve.runtime.node import Node
 from gpserve.schemas import umbridge as bodies
 from gpserve.schemas.predictions import PredictionOptions
-from gpserve_engine.std_gradient import std_gradient
+from gpserve.schemas.rows import Matrix, listed
+from gpserve.usecases import predictions, surrogates
+from gpserve_engine.models.std_gradient import std_gradient
 
 router = new_router(tag="UM-Bridge")
 

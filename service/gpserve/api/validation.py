@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from gpserve import learning, validation
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.validation import LearningCurves, Metric, Validation
-from gpserve.subjects import examine
+from gpserve.usecases import learning_curves, validation
+from gpserve.usecases.subjects import examine
 
 router = new_router(SURROGATE, tag="Validation")
 
@@ -48,4 +48,4 @@ async def read_learning_curve(
     Subsets of the training runs are fitted with the fit's options, once, on the workers.
     """
     subject = await examine(node, name, fit, wait)
-    return json_response(await learning.curves(subject, output, metric, target))
+    return json_response(await learning_curves.curves(subject, output, metric, target))

@@ -20,9 +20,9 @@ from gpserve.formats.tables.names import loosely, split_names
 from gpserve.formats.tables.preview import preview
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
-from gpserve.rows import Batch, Dataset, listed
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
+from gpserve.schemas.rows import Batch, Dataset, listed
 from gpserve.schemas.surrogates import Definition
 
 

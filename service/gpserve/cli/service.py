@@ -69,7 +69,7 @@ def serve(
 def worker(database: Database = None, fit_time_limit: FitTimeLimit = None) -> None:
     """Run fits for the services that share this database, and answer no requests."""
     with _configured(database=database, fit_time_limit=fit_time_limit, worker=True) as settings:
-        from gpserve.node import open_node
+        from gpserve.runtime.node import open_node
 
         with open_node(settings):
             while True:

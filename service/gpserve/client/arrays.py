@@ -10,7 +10,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import match_columns
-from gpserve.rows import Matrix, as_matrix, listed
+from gpserve.schemas.rows import Matrix, as_matrix, listed
 from gpserve.schemas.suggestions import Suggestions
 
 

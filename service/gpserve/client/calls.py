@@ -13,8 +13,8 @@ from gpserve.client.arrays import Predictions, Rows, SuggestedPoints, to_matrix
 from gpserve.client.connection import given
 from gpserve.client.resources import File, Resources, path_of
 from gpserve.errors import TooLargeError
-from gpserve.rows import Matrix
 from gpserve.schemas.figures import Format
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 from gpserve.schemas.surrogates import Surrogate

@@ -10,8 +10,8 @@ import numpy as np
 from gpserve.client.arrays import to_matrix
 from gpserve.client.resources import path_of
 from gpserve.errors import InvalidError, ServiceError
-from gpserve.rows import Matrix, listed
 from gpserve.schemas.fits import Fit
+from gpserve.schemas.rows import Matrix, listed
 from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy, Suggestions
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.validation import Metric, Validation

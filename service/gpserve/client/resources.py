@@ -14,9 +14,9 @@ from gpserve.client.connection import WAIT_SECONDS, Connection
 from gpserve.errors import ConflictError, NotFoundError
 from gpserve.formats.tables.names import join_names
 from gpserve.formats.tables.records import as_dataset
-from gpserve.rows import Dataset
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, Split
 from gpserve.schemas.fits import Fit, FitPage
+from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import (
     NAME_PATTERN,
     Definition,

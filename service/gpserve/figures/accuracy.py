@@ -23,7 +23,7 @@ from gpserve.figures.style import (
 )
 from gpserve.figures.text import Variable
 from gpserve.figures.ticks import number
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.validation import Source
 
 

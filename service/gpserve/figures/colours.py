@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gpserve.figures.parts import is_level, limits
 from gpserve.figures.ticks import space
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 
 def scale_for(std: Matrix) -> Normalize:

@@ -11,7 +11,7 @@ from gpserve.figures.parts import CONSTANT, empty_figure
 from gpserve.figures.style import BLUE, GREY, INK, ORANGE, legend_below, new_figure
 from gpserve.figures.text import Variable, shorten
 from gpserve.figures.ticks import number
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 _AT_THE_MEDIAN = " A transformed input's scale is given at the median of the runs."
 

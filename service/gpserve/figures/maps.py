@@ -13,7 +13,7 @@ from gpserve.figures.parts import CONSTANT, Band, Scatter, Span, held_at, is_lev
 from gpserve.figures.style import RED, legend_below, new_figure
 from gpserve.figures.text import Variable
 from gpserve.figures.ticks import number
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gpserve.figures.style import BAND, BLUE, INK, new_figure, notice
 from gpserve.figures.text import Variable, shorten
 from gpserve.figures.ticks import number
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 CONSTANT = "The output is the same in every run"
 

@@ -10,7 +10,7 @@ from gpserve.figures.parts import Band, Scatter, Span, held_at, is_level, limits
 from gpserve.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, legend_below, new_figure
 from gpserve.figures.text import Variable
 from gpserve.figures.ticks import number
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 _PATH_COLOURS = (ORANGE, GREEN, PINK, RED, GREY)
 

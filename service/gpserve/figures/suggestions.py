@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from gpserve.figures.parts import empty_figure, limits
 from gpserve.figures.style import GREY, INK, ORANGE, RED, legend_below, new_figure
 from gpserve.figures.text import Variable
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 MOST_INPUTS = 3
 TITLE = "Runs and pending points"

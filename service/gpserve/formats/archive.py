@@ -16,10 +16,10 @@ from pydantic import Field, NonNegativeFloat, TypeAdapter, ValidationError
 from gpserve.errors import InvalidError, NotFoundError, TooLargeError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats import zipped
-from gpserve.rows import as_matrix
 from gpserve.schemas.base import MAX_INTEGER, Number, Request
 from gpserve.schemas.evaluations import Label, Split
 from gpserve.schemas.fits import FitRequest, OutputFit
+from gpserve.schemas.rows import as_matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
 from gpserve.settings import Settings

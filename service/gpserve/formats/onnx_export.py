@@ -18,12 +18,12 @@ from gpserve.fitted import FittedSurrogate
 from gpserve.formats.onnx_graph import Graph, Tensor, add_up, side_by_side
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION, Settings
-from gpserve_engine import kernels, moments
 from gpserve_engine.arrays import Floats
-from gpserve_engine.component import FAR, Component
-from gpserve_engine.model import LARGEST_INPUT, Model
-from gpserve_engine.posterior import Posterior
-from gpserve_engine.transforms import FAR_REACH, Log
+from gpserve_engine.gp import kernels, moments
+from gpserve_engine.gp.component import FAR, Component
+from gpserve_engine.gp.posterior import Posterior
+from gpserve_engine.gp.transforms import FAR_REACH, Log
+from gpserve_engine.models.blend import LARGEST_INPUT, Model
 
 # The onnx package's defaults can be newer than a runtime reads.
 OPSET, IR_VERSION = 17, 8

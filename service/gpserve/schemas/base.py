@@ -45,7 +45,7 @@ def _rows_schema(cell: dict[str, Any]) -> WithJsonSchema:
     return WithJsonSchema({"type": "array", "minItems": 1, "items": {"anyOf": row}})
 
 
-# Cells are checked by `gpserve.rows.as_matrix`, which knows the names of the columns.
+# Cells are checked by `gpserve.schemas.rows.as_matrix`, which knows the names of the columns.
 Rows = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": "number"})]
 RowsWithGaps = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": ["number", "null"]})]
 

@@ -7,8 +7,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from gpserve.errors import NotFoundError
-from gpserve.rows import Batch, Dataset
 from gpserve.schemas.evaluations import Evaluation, Split
+from gpserve.schemas.rows import Batch, Dataset
 from gpserve.storage import surrogates
 from gpserve.storage.database import now
 from gpserve.storage.surrogates import StoredSurrogate

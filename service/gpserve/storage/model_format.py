@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve_engine.errors import EngineError
-from gpserve_engine.state import from_state, to_state
+from gpserve_engine.models.state import from_state, to_state
 
 VERSION = 1
 

@@ -13,8 +13,8 @@ from typing import Any, Literal, Protocol
 
 from gpserve.errors import ConflictError
 from gpserve.fitted import FittedSurrogate
-from gpserve.rows import Dataset
 from gpserve.schemas.fits import Fit
+from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
 

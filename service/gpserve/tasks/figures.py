@@ -10,9 +10,14 @@ from gpserve.figures.parts import Band, Scatter
 from gpserve.tasks import Work
 from gpserve.tasks.drawing import deliver
 from gpserve.tasks.views import View
-from gpserve_engine.sampling import model_prior_paths, posterior_paths, prior_paths
-from gpserve_engine.sections import likelihood_surface, prior_band, transformed_ranges, unit_factors
-from gpserve_engine.transforms import Log
+from gpserve_engine.diagnostics.sections import (
+    likelihood_surface,
+    prior_band,
+    transformed_ranges,
+    unit_factors,
+)
+from gpserve_engine.gp.transforms import Log
+from gpserve_engine.models.sampling import model_prior_paths, posterior_paths, prior_paths
 
 _KERNELS = {
     "squared_exponential": "Squared exponential",

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from gpserve.fitted import FittedSurrogate
-from gpserve.rows import Dataset
 from gpserve.schemas import fits as schemas
 from gpserve.schemas.fits import FitRequest, OutputFit
+from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
 from gpserve.tasks import File, Work
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fit import condition, fit_model
-from gpserve_engine.model import Model
-from gpserve_engine.options import FitOptions, ShiftedLog
-from gpserve_engine.report import describe
-from gpserve_engine.runs import Runs
+from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.options import FitOptions, ShiftedLog
+from gpserve_engine.fitting.report import describe
+from gpserve_engine.models.blend import Model
 
 log = logging.getLogger(__name__)
 

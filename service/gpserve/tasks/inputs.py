@@ -1,10 +1,10 @@
 """The inputs' distributions, as the engine takes them."""
 
 from gpserve.errors import ConflictError
-from gpserve.rows import Matrix, listed
+from gpserve.schemas.rows import Matrix, listed
 from gpserve.schemas.statistics import Caveat
 from gpserve.schemas.surrogates import Definition, Input
-from gpserve_engine.distributions import FAMILIES, Inputs, Marginal, checked, uniform
+from gpserve_engine.data.distributions import FAMILIES, Inputs, Marginal, checked, uniform
 
 
 def inputs_of(definition: Definition, x: Matrix) -> Inputs:

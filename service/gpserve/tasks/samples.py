@@ -6,12 +6,12 @@ import numpy as np
 
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
-from gpserve.rows import Matrix, as_matrix
+from gpserve.schemas.rows import Matrix, as_matrix
 from gpserve.schemas.samples import SampleRequest
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
-from gpserve_engine.component import FAR
-from gpserve_engine.sampling import model_prior_paths, posterior_paths, prior_paths
+from gpserve_engine.gp.component import FAR
+from gpserve_engine.models.sampling import model_prior_paths, posterior_paths, prior_paths
 
 
 def draw_samples(work: Work) -> dict[str, Any]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpserve.rows import listed
 from gpserve.schemas import statistics as schemas
+from gpserve.schemas.rows import listed
 from gpserve.schemas.statistics import Caveat, OutputSensitivity, OutputStatistics
 from gpserve.tasks import Work
 from gpserve.tasks.inputs import assumptions, inputs_of
-from gpserve_engine import reliability, sensitivity, statistics
-from gpserve_engine.distributions import Inputs
-from gpserve_engine.estimates import Curve, Estimate
-from gpserve_engine.model import Model
-from gpserve_engine.transforms import Log
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.gp.transforms import Log
+from gpserve_engine.models.blend import Model
+from gpserve_engine.uq import reliability, sensitivity, statistics
+from gpserve_engine.uq.estimates import Curve, Estimate
 
 _NOTABLE_NOISE = 0.01  # of the output's variance
 

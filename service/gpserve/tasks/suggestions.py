@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from gpserve.errors import ConflictError
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import Caveat
 from gpserve.schemas.suggestions import NewSuggestions
 from gpserve.tasks import Work
 from gpserve.tasks.fit import runs_of
 from gpserve.tasks.inputs import assumptions, inputs_of
-from gpserve_engine import learning
-from gpserve_engine.design import space_filling
+from gpserve_engine.design import variance_reduction
+from gpserve_engine.design.improvement import expected_improvement
+from gpserve_engine.design.matching import tolerances
+from gpserve_engine.design.region import Territory
+from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fit import condition
-from gpserve_engine.improvement import expected_improvement
-from gpserve_engine.matching import tolerances
-from gpserve_engine.model import Model
-from gpserve_engine.territory import Territory
+from gpserve_engine.fitting.fit import condition
+from gpserve_engine.models.blend import Model
 
 # A model takes in the runs that came after its fit, unless they are more than this many.
 _MOST_LATER_RUNS = 2_000
@@ -67,13 +67,15 @@ def _points(request: NewSuggestions, models: list[Model], territory: Territory) 
     if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
         return space_filling(territory, count, strategy, seed)
     if request.threshold is not None:
-        return learning.near_threshold(models[0], territory, count, request.threshold, seed)
+        return variance_reduction.near_threshold(
+            models[0], territory, count, request.threshold, seed
+        )
     if strategy in ("minimise", "maximise"):
         sign = 1 if strategy == "maximise" else -1
         return expected_improvement(models[0], territory, count, sign, seed)
     if strategy == "cholesky":
-        return learning.pivoted_cholesky(models, territory, count, seed)
-    return learning.integrated_variance(models, territory, count, seed)
+        return variance_reduction.pivoted_cholesky(models, territory, count, seed)
+    return variance_reduction.integrated_variance(models, territory, count, seed)
 
 
 def _current_model(work: Work, output: str) -> Model | None:

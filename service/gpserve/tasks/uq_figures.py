@@ -8,7 +8,7 @@ from gpserve.schemas.statistics import Caveat, Sensitivity, Statistics
 from gpserve.tasks import Work
 from gpserve.tasks.drawing import deliver
 from gpserve.tasks.views import spans_decades
-from gpserve_engine.sections import ranked_inputs
+from gpserve_engine.diagnostics.sections import ranked_inputs
 
 # What a caption has room to say of a caveat.
 _NOTES = {

@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 
 from gpserve.errors import InvalidError
-from gpserve.rows import Dataset
 from gpserve.schemas.fits import FitRequest
+from gpserve.schemas.rows import Dataset
 from gpserve.tasks import Work
 from gpserve.tasks.fit import options_of, runs_of
 from gpserve_engine.arrays import Flags
-from gpserve_engine.checks import LARGEST_VALUE
-from gpserve_engine.cross_validation import cross_validate
-from gpserve_engine.learning_curve import learning_curve
-from gpserve_engine.model import Model
-from gpserve_engine.options import FitOptions
-from gpserve_engine.runs import Runs
-from gpserve_engine.validation import (
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.diagnostics.cross_validation import cross_validate
+from gpserve_engine.diagnostics.learning_curve import learning_curve
+from gpserve_engine.diagnostics.validation import (
     LEVELS,
     HeldOut,
     hold_out,
@@ -26,7 +23,10 @@ from gpserve_engine.validation import (
     noise_level,
     rms,
 )
-from gpserve_engine.verdict import FEWEST_ROWS, Verdict, judge
+from gpserve_engine.diagnostics.verdict import FEWEST_ROWS, Verdict, judge
+from gpserve_engine.fitting.checks import LARGEST_VALUE
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.models.blend import Model
 
 WORST_ROWS = 5
 PLOTTED_ROWS = 3_000

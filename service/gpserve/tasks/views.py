@@ -8,14 +8,14 @@ import numpy as np
 from gpserve.errors import InvalidError
 from gpserve.figures.parts import Band, Scatter, Span
 from gpserve.figures.text import Variable
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
 from gpserve.tasks.inputs import inputs_of
+from gpserve_engine.diagnostics.sections import ranked_inputs, sweep
+from gpserve_engine.diagnostics.validation import TWO_SIGMA, is_flat
 from gpserve_engine.errors import EngineError
-from gpserve_engine.model import Model
-from gpserve_engine.sections import ranked_inputs, sweep
-from gpserve_engine.validation import TWO_SIGMA, is_flat
+from gpserve_engine.models.blend import Model
 
 
 def default_nominal(definition: Definition, model: Model) -> Matrix:

@@ -8,15 +8,15 @@ from typing import Any, get_args
 
 from anyio import to_thread
 
-from gpserve import evaluations, fits, surrogates
-from gpserve.catalog import Served
 from gpserve.errors import NotFoundError
-from gpserve.node import Node
+from gpserve.runtime.catalog import Served
+from gpserve.runtime.node import Node
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Kernel
 from gpserve.schemas.surrogates import Input
 from gpserve.tasks.views import default_nominal, spans_decades
-from gpserve_engine.sections import ranked_inputs
+from gpserve.usecases import evaluations, fits, surrogates
+from gpserve_engine.diagnostics.sections import ranked_inputs
 
 ROWS_A_PAGE = 10
 FITS_SHOWN = 20

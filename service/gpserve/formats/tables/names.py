@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpserve.errors import InvalidError
-from gpserve.rows import listed
+from gpserve.schemas.rows import listed
 
 
 def loosely(name: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpserve.formats.tables.numbers import CellError, is_gap, read_numbers
 from gpserve.formats.tables.table import Table
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.tables import TableColumn, TablePreview
 
 _COUNTER = re.compile(

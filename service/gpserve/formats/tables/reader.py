@@ -10,7 +10,7 @@ from gpserve.formats.tables.cells import Row, within_limits
 from gpserve.formats.tables.names import loosely
 from gpserve.formats.tables.numbers import Mark, Notation, is_number
 from gpserve.formats.tables.table import Table, join
-from gpserve.rows import listed
+from gpserve.schemas.rows import listed
 from gpserve.settings import Settings
 
 _SAMPLE_CHARACTERS = 300_000

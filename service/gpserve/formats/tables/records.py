@@ -11,8 +11,8 @@ from gpserve.formats.tables.names import loosely, with_unit
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
 from gpserve.formats.tables.writer import Column
-from gpserve.rows import Batch, Dataset, Matrix
 from gpserve.schemas.evaluations import Evaluation
+from gpserve.schemas.rows import Batch, Dataset, Matrix
 from gpserve.schemas.surrogates import Definition, Input, Output
 from gpserve.settings import Settings
 

@@ -13,7 +13,7 @@ from gpserve.errors import InvalidError
 from gpserve.formats.tables.cells import Cell, as_text
 from gpserve.formats.tables.names import match_columns
 from gpserve.formats.tables.numbers import CellError, Notation, is_number, is_text, read_numbers
-from gpserve.rows import Matrix
+from gpserve.schemas.rows import Matrix
 
 _SUMMARIES: dict[str, Callable[..., Any]] = {
     "mean": np.mean,

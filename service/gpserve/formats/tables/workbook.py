@@ -11,7 +11,7 @@ import openpyxl
 from gpserve.errors import InvalidError, ServiceError, TooLargeError
 from gpserve.formats import zipped
 from gpserve.formats.tables.cells import Cell, Row, within_limits
-from gpserve.rows import listed
+from gpserve.schemas.rows import listed
 from gpserve.settings import Settings
 
 _BYTES_PER_ELEMENT = 16  # real sheets have more, and a parser spends far more on each element

@@ -1,0 +1,47 @@
+"""Points that follow the inputs' distributions, for when there is no model to ask."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.design.region import Territory
+from gpserve_engine.errors import EngineError
+
+Design = Literal["sobol", "latin_hypercube", "random"]
+
+NO_ROOM = (
+    "There is no room for {count} more points clear of the pending points and the failed runs: "
+    "ask for fewer, release some, or declare distributions that cover where runs succeed."
+)
+
+
+def space_filling(territory: Territory, count: int, design: Design, seed: int) -> Floats:
+    """`count` new points (count, d). Calls with one seed continue one Sobol sequence."""
+    inputs, found = territory.inputs, territory.pending[:0]
+    patience = territory.taken.n + 100 * count + 2_000
+    for uniforms in _stream(territory, count, design, seed):
+        x = inputs.from_scores(ndtri(uniforms))
+        x = x[territory.is_new(x, count)]
+        found = np.vstack([found, x[territory.is_safe(x)] if len(x) else x])
+        found = found[np.sort(np.unique(found, axis=0, return_index=True)[1])]
+        if len(found) >= count:
+            return found[:count]
+        if (patience := patience - len(uniforms)) < 0:
+            break
+    raise EngineError(NO_ROOM.format(count=count))
+
+
+def _stream(territory: Territory, count: int, design: Design, seed: int) -> Iterator[Floats]:
+    """Points in the unit cube, without end. Only the first are needed unless some are refused."""
+    d = len(territory.inputs)
+    random = territory.generator(seed)
+    if design == "latin_hypercube":
+        spread = "random-cd" if d > 1 and 2 < count <= 1_000 // d else None
+        yield qmc.LatinHypercube(d, optimization=spread, rng=random).random(count)
+    sobol = qmc.Sobol(d, bits=30, rng=np.random.default_rng(seed))
+    while True:
+        yield random.random((1024, d)) if design == "random" else sobol.random(1024) + 2.0**-31

@@ -1,0 +1,72 @@
+"""The error against the number of runs, measured by fitting subsets of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.diagnostics.cross_validation import split
+from gpserve_engine.diagnostics.validation import ROUND_OFF, rms
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.options import FitOptions
+
+FOLDS = 5
+STEP = 1.5  # from one size to the next
+SIZES = 6
+
+# (most rows, random subsets of each size). Large subsets cost more and vary less.
+_REPEATS = ((200, 5), (500, 3))
+
+
+@dataclass(frozen=True)
+class Curve:
+    rows: Indices  # (k,) ascending
+    errors: Floats  # (k,) root mean square over all repeats, in the output's units
+
+
+def learning_curve(
+    runs: Runs,
+    options: FitOptions,
+    test: Runs | None = None,
+    *,
+    most_rows: int | None = None,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> Curve:
+    """Fit nested random subsets of usable `runs` afresh, and measure each on the same other runs.
+
+    Those are `test`; or, without it, a fifth of `runs`, and another fifth at each repeat.
+    """
+    repeats = next((count for most, count in _REPEATS if len(runs) <= most), 1)
+    random, everything = np.random.default_rng(0), np.arange(len(runs))
+    if test is None:
+        folds = split(runs, FOLDS)[:repeats]
+        trials = [(np.setdiff1d(everything, fold), runs.take(fold)) for fold in folds]
+    else:
+        trials = [(everything, test)] * repeats
+    trials = [(random.permutation(pool), others) for pool, others in trials]
+    sizes = _sizes(min(len(pool) for pool, _ in trials))
+    sizes = sizes[sizes <= (most_rows or len(runs))]
+
+    def error(rows: Indices, others: Runs) -> float:
+        try:
+            return rms(others.y - fit_model(runs.take(rows), options).mean(others.x))
+        except EngineError:  # too few rows for these options
+            return np.nan
+
+    errors = np.empty((len(sizes), len(trials)))
+    for k, size in enumerate(sizes):
+        for repeat, (pool, others) in enumerate(trials):
+            progress(float(sizes[:k].sum() + size * repeat / len(trials)) / sizes.sum())
+            same_rows = repeat > 0 and size == len(runs)
+            errors[k, repeat] = errors[k, 0] if same_rows else error(pool[:size], others)
+    errors[errors <= ROUND_OFF * np.abs(runs.y).max()] = 0
+    fitted = np.isfinite(errors).all(axis=1)
+    return Curve(sizes[fitted], np.array([rms(each) for each in errors[fitted]]))
+
+
+def _sizes(largest: int) -> Indices:
+    sizes = np.unique(np.round(largest / STEP ** np.arange(SIZES)).astype(np.intp))
+    return sizes[sizes >= 4]

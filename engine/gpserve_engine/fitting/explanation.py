@@ -1,0 +1,125 @@
+"""What a fit chose and why, and what the user should know about the runs, in plain words."""
+
+from collections.abc import Iterator
+from math import exp
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.likelihood import OUTPUT_BEND, scales_and_bends
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.search import Selection
+from gpserve_engine.gp.component import Component
+from gpserve_engine.models.blend import Model, Notice
+from gpserve_engine.wording import listed, percent
+
+KERNEL_MEANING = {
+    "squared_exponential": "very smooth",
+    "matern52": "smooth, with some local detail",
+    "matern32": "rough, as with kinks",
+    "matern52_product": "smooth along each input, with detail that follows the axes",
+    "matern52_anova": "close to a sum of effects of one or two inputs each",
+}
+NOTABLE_BEND = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
+
+
+def warnings(runs: Runs, held_out_error: float) -> Iterator[Notice]:
+    if is_constant(runs):
+        message = f"The output is {runs.y[0]:.10g} in every run, so that is the prediction."
+        yield Notice("constant_output", message)
+    elif not has_skill(runs, held_out_error):
+        yield Notice(
+            "no_skill",
+            "The model predicts held-out runs no better than their mean does. Add runs, narrow "
+            "the inputs' ranges, or check that no input that matters is missing.",
+        )
+    if groups := runs.conflicts():
+        named = "; ".join(listed(sorted(runs.row_ids[each])) for each in groups[:5])
+        more = f" (and {len(groups) - 5} more groups)" if len(groups) > 5 else ""
+        yield Notice(
+            "repeated_inputs",
+            f"Rows {named}{more} have the same inputs and different outputs. The difference is "
+            "fitted as noise; if a row is a mistake, withdraw it and fit again.",
+        )
+    if constant := [runs.input_name(j) for j, each in enumerate(runs.x.T) if np.ptp(each) == 0]:
+        yield Notice(
+            "constant_input",
+            f"The runs never vary {listed(constant)}, so the model cannot know the effect. "
+            "A query at another value is flagged as extrapolated.",
+        )
+
+
+def is_constant(runs: Runs) -> bool:
+    return bool(np.ptp(runs.y) <= 1e-14 * np.abs(runs.y).max())
+
+
+def has_skill(runs: Runs, held_out_error: float) -> bool:
+    """Whether the model beats the mean by more than luck and a choice of candidates would."""
+    return bool(held_out_error**2 < np.var(runs.y) * min(exp(-8 / len(runs)), 0.95))
+
+
+def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator[str]:
+    """One sentence for each choice, about the heaviest component."""
+    runs, (leader, _) = model.runs, selection.blend[0]
+    if is_constant(runs):
+        return
+    component, error = model.components[0], leader.assessment.error
+    hyper, spread = component.hyperparameters, float(np.std(runs.y))
+    if len(selection.tried) > 1:
+        plain = selection.tried[0].assessment
+        least = min(each.assessment.error for each in selection.tried)
+        yield (
+            f"{len(selection.tried)} candidate models were ranked by how well they predict runs "
+            f"left out. The plainest erred by {percent(plain.error / spread)} of the output's std, "
+            f"and the most accurate by {percent(least / spread)}."
+        )
+    if (searched := selection.tried[0].assessment.rows) < len(runs):
+        yield f"The search used {searched} of the rows; what it found was then fitted on all."
+    if options.kernel == "auto":
+        yield f"The kernel is {hyper.kernel}: the output looks {KERNEL_MEANING[hyper.kernel]}."
+    if options.trend == "auto" and hyper.trend == "linear":
+        yield "A linear trend carries the overall slope, and the kernel what is left."
+    if abs(bend := leader.parameters[OUTPUT_BEND]) > NOTABLE_BEND:
+        end = "high" if bend > 0 else "low"
+        yield f"The output varies more where it is {end}, so it is modelled on a log scale."
+    bends = scales_and_bends(leader.parameters)[1]
+    if bent := [runs.input_name(j) for j, bend in enumerate(bends) if abs(bend) > NOTABLE_BEND]:
+        yield f"A log scale is used for {listed(bent)}, where one end of the range matters more."
+    yield from _explain_noise(component, runs.y, options)
+    if has_skill(runs, error) and (idle := idle_inputs(model, error / spread)):
+        yield f"No effect of {listed([runs.input_name(j) for j in idle])} is seen in these runs."
+    if len(model.components) > 1:
+        yield (
+            f"The runs cannot tell {len(model.components)} candidates apart, so these are blended, "
+            "and their disagreement counts as uncertainty."
+        )
+    if component.inflation:
+        yield (
+            f"The std is the textbook one times {component.inflation:.2g}, from the size of the "
+            "held-out errors and the number of runs for each hyperparameter."
+        )
+
+
+def idle_inputs(model: Model, relative_error: float) -> list[int]:
+    """The varied inputs that can be shuffled without moving the mean by more than its error."""
+    posterior = model.components[0].posterior
+    random = np.random.default_rng(0)
+    points, others = (random.permutation(posterior.points)[:40] for _ in range(2))
+    varied = np.flatnonzero(np.ptp(posterior.points, axis=0) > 0)
+    mean = posterior.mean(points)
+    limit = np.clip(relative_error / 2, 1e-4, 0.05) * np.std(mean)
+    swapped = (np.where(np.arange(points.shape[1]) == j, others, points) for j in varied)
+    changes = np.array([posterior.mean(each) - mean for each in swapped])
+    return [int(j) for j in varied[np.sqrt(np.mean(changes**2, axis=1)) < limit]]
+
+
+def _explain_noise(component: Component, y: Floats, options: FitOptions) -> Iterator[str]:
+    hyper = component.hyperparameters
+    if options.noise == "auto" and hyper.noise:
+        typical = hyper.noise / np.median(hyper.output_transform.slope(y))
+        yield f"The runs scatter about a smooth surface by about {typical:.2g}, fitted as noise."
+    elif options.noise == "auto":
+        yield "The runs call for no noise beyond any that was stated."
+    if options.nugget is not None and hyper.nugget > options.nugget:
+        yield f"The nugget was raised to {hyper.nugget:.2g}, since K is singular with less."

@@ -1,0 +1,74 @@
+"""What the user may decide about a fit. Whatever is left at its default is chosen from the data."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import Literal
+
+from gpserve_engine.errors import EngineError
+from gpserve_engine.gp.kernels import KERNELS
+
+
+@dataclass(frozen=True)
+class ShiftedLog:
+    """The log of the distance from `origin`, continued as a straight line away from the data."""
+
+    origin: float
+
+
+Trend = Literal["zero", "constant", "linear"]
+TransformName = Literal["none", "log"] | ShiftedLog
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """Options for one output. Numbers are in the user's units, or in natural logs under a log."""
+
+    kernel: str = "auto"
+    trend: Literal["auto"] | Trend = "auto"
+    output_transform: Literal["auto"] | TransformName = "auto"
+    input_transform: Literal["auto"] | TransformName | tuple[TransformName, ...] = "auto"
+    noise: Literal["auto", "none", "fit"] | float = "auto"
+    variance: float | None = None
+    length_scales: tuple[float, ...] | None = None
+    initial_length_scales: tuple[float, ...] | None = None
+    length_scale_bounds: tuple[float, float] | None = None
+    nugget: float | None = None
+    calibrate: bool = True
+    restarts: int = 2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kernel != "auto" and self.kernel not in KERNELS:
+            raise EngineError(f"kernel {self.kernel!r} is unknown: use auto, {', '.join(KERNELS)}.")
+        self._check_signs()
+        self._check_length_scales()
+
+    def _check_signs(self) -> None:
+        positive = {
+            "variance": None if self.variance is None else (self.variance,),
+            "length_scales": self.length_scales,
+            "initial_length_scales": self.initial_length_scales,
+            "length_scale_bounds": self.length_scale_bounds,
+        }
+        for name, values in positive.items():
+            if not all(1e-200 <= value <= 1e200 for value in values or ()):
+                raise EngineError(f"{name} must be positive, between 1e-200 and 1e200.")
+        for name in ("noise", "nugget", "restarts", "seed"):
+            value = getattr(self, name)
+            if isinstance(value, int | float) and not (isfinite(value) and 0 <= value <= 1e150):
+                raise EngineError(f"{name} must be between 0 and 1e150, not {value}.")
+
+    def _check_length_scales(self) -> None:
+        for name in ("initial_length_scales", "length_scale_bounds"):
+            if self.length_scales is not None and getattr(self, name) is not None:
+                raise EngineError(
+                    f"length_scales fixes the length scales, so {name} contradicts it: "
+                    "give only one of them."
+                )
+        if self.length_scale_bounds is None:
+            return
+        lower, upper = self.length_scale_bounds
+        if lower >= upper:
+            raise EngineError("length_scale_bounds must be [lower, upper], with lower below upper.")
+        if not all(lower <= value <= upper for value in self.initial_length_scales or ()):
+            raise EngineError("initial_length_scales must lie within length_scale_bounds.")

@@ -1,0 +1,56 @@
+"""What a fit tells the user about itself."""
+
+from dataclasses import dataclass
+
+from gpserve_engine.fitting.options import TransformName, Trend
+from gpserve_engine.gp.component import Component
+from gpserve_engine.models.blend import Model, Notice
+
+
+@dataclass(frozen=True)
+class ComponentReport:
+    """Fields named like options can be sent back as options, and give the same component."""
+
+    weight: float
+    kernel: str
+    trend: Trend
+    output_transform: TransformName
+    input_transform: TransformName | tuple[TransformName, ...]  # one for all, or one for each
+    length_scales: tuple[float, ...]
+    variance: float
+    noise: float
+    nugget: float
+    neg_log_likelihood: float
+    std_factor: float  # what calibration multiplies the textbook std by
+
+
+@dataclass(frozen=True)
+class Report:
+    components: tuple[ComponentReport, ...]
+    warnings: tuple[Notice, ...]
+    explanation: tuple[str, ...]
+    rows: int  # distinct successful runs
+    failed_runs: int
+
+
+def describe(model: Model) -> Report:
+    components = tuple(_describe_component(each) for each in model.components)
+    return Report(components, model.warnings, model.explanation, len(model.runs), model.failed_runs)
+
+
+def _describe_component(component: Component) -> ComponentReport:
+    hyper = component.hyperparameters
+    inputs = tuple(each.name for each in hyper.input_transforms)
+    return ComponentReport(
+        weight=component.weight,
+        kernel=hyper.kernel,
+        trend=hyper.trend,
+        output_transform=hyper.output_transform.name,
+        input_transform=inputs[0] if len(set(inputs)) == 1 else inputs,
+        length_scales=tuple(hyper.length_scales.tolist()),
+        variance=hyper.variance,
+        noise=hyper.noise,
+        nugget=hyper.nugget,
+        neg_log_likelihood=component.neg_log_likelihood,
+        std_factor=component.inflation or 1.0,
+    )

@@ -1,0 +1,201 @@
+"""The search over candidate models: greedy, with warm starts, and on more rows as it narrows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.fitting.candidates import Candidate, Stage, rank
+from gpserve_engine.fitting.likelihood import NOISE, scales_and_bends
+from gpserve_engine.fitting.optimise import Effort
+from gpserve_engine.fitting.problem import Form, Problem
+
+SEARCH_ROWS = 300  # the forms are tried on this many rows, and only the finalists on more
+BLEND_ROWS = 2000  # above this a factor is too large to keep several of
+FEW_ROWS = 30  # up to here, scatter may well be detail that is finer than the rows
+MOST_COMPONENTS = 3  # each costs prediction time
+CLUSTER_SIZE = 0.02  # of the spacing that the rows would have on a grid
+HOPELESS = 2.5  # times the leader's error: more rows seldom close such a gap
+LEAST_WEIGHT = 0.05  # relative to the best
+
+SCOUT = Effort(tolerance=0.5, steps=25)
+SEARCH = Effort(tolerance=0.05, steps=40)
+AUDITION = Effort(tolerance=0.5, steps=2)
+POLISH = Effort(tolerance=0.5, steps=25)
+CONVERGE = Effort(tolerance=1e-9, steps=100)
+
+
+@dataclass(frozen=True)
+class Selection:
+    blend: list[tuple[Candidate, float]]  # heaviest first; the weights sum to 1
+    tried: list[Candidate]  # on the search's rows; the first is the plain model
+
+
+def select(problem: Problem, progress: Callable[[float], None]) -> Selection:
+    stage, *later = _stages(problem, _spread_rows(problem), progress)
+    tried = _search(stage)
+    finalists = _finalists(tried)
+    for stage in later:
+        finalists = _advance(stage, finalists)
+    blend = _blend(stage, finalists)
+    if len(stage.rows) < len(problem.runs):
+        stage = replace(stage, rows=np.arange(len(problem.runs)))
+        if not _explains(stage, blend[0][0]):
+            blend = _blend(stage, _advance(stage, finalists))
+    return Selection(blend, tried)
+
+
+def _spread_rows(problem: Problem) -> Indices:
+    """One row from each tight cluster, such as an optimiser leaves as it converges.
+
+    Within a cluster the nugget is all the variance there is, and errors far below it would drag
+    the hyperparameters away from what suits the rest. The final model still holds every row.
+    """
+    count = len(problem.runs)
+    if not problem.automatic or problem.runs.repeats():
+        return np.arange(count)
+    cell = CLUSTER_SIZE * count ** (-1 / problem.varying.sum())
+    logs = problem.inputs.bend(problem.inputs.plain_log()).values
+    cells = np.hstack([problem.inputs.rising, logs]) // cell
+    spread = np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    return spread if len(spread) >= 2 * problem.varying.sum() + 3 else np.arange(count)
+
+
+def _explains(stage: Stage, candidate: Candidate) -> bool:
+    """Whether the rows left out of the clusters hold no news: no noise, and no finer detail."""
+    if candidate.form.noisy:
+        return False
+    rerun = stage.vary(candidate, candidate.form, Effort(tolerance=0, steps=0))
+    return rerun.assessment.inflation < 2 * candidate.assessment.inflation
+
+
+def _finalists(tried: list[Candidate]) -> list[Candidate]:
+    """The best few. Of two that differ only in their trend, the second would add nothing."""
+    distinct: dict[Form, Candidate] = {}
+    for each, _ in rank(tried):
+        distinct.setdefault(replace(each.form, trend="constant"), each)
+    return list(distinct.values())[:MOST_COMPONENTS]
+
+
+def _blend(stage: Stage, finalists: list[Candidate]) -> list[tuple[Candidate, float]]:
+    chosen = _worth_blending(finalists)[: 1 if len(stage.problem.runs) > BLEND_ROWS else None]
+    total = sum(weight for _, weight in chosen)
+    return [(_settle(stage, each), weight / total) for each, weight in chosen]
+
+
+def _search(stage: Stage) -> list[Candidate]:
+    """Change one thing at a time about the best candidate so far."""
+    problem, given = stage.problem, stage.problem.options
+    tried = [_first_candidate(stage)]
+    bendable, inputs = problem.bendable.any(), problem.varying.sum()
+
+    def best() -> Candidate:
+        return rank(tried)[0][0]
+
+    def attempt(parent: Candidate, form: Form) -> None:
+        tried.append(stage.vary(parent, form, SEARCH))
+
+    if problem.plain_logs.any():
+        attempt(best(), replace(best().form, logs=True))
+    if bendable:
+        attempt(best(), replace(best().form, bent=True))
+    if given.kernel == "auto":
+        base = best()
+        attempt(base, replace(base.form, kernel="squared_exponential"))
+        if base is not tried[0]:
+            # A Matern takes transforms to mimic a polynomial that a smoother kernel fits without.
+            attempt(tried[0], replace(tried[0].form, kernel="squared_exponential"))
+        if best() is base:
+            attempt(base, replace(base.form, kernel="matern32"))
+        elif bendable and not best().form.bent:
+            attempt(best(), replace(best().form, bent=True))
+        if inputs > 1:
+            attempt(base, replace(base.form, kernel="matern52_anova"))
+        if inputs > 1 and best().form.kernel != "squared_exponential":
+            attempt(base, replace(base.form, kernel="matern52_product"))
+    if given.trend == "auto" and len(stage.rows) >= 3 * (inputs + 1):
+        attempt(best(), replace(best().form, trend="linear"))
+    return tried
+
+
+def _first_candidate(stage: Stage) -> Candidate:
+    """The plainest form that the options allow, from several starts."""
+    problem, given = stage.problem, stage.problem.options
+    form = Form(
+        kernel="matern52" if given.kernel == "auto" else given.kernel,
+        trend="constant" if given.trend == "auto" else given.trend,
+        noisy=given.noise in ("auto", "fit"),
+    )
+    random, effort = np.random.default_rng(given.seed), SCOUT if problem.automatic else SEARCH
+    best = stage.fit(form, problem.start(), effort)
+    for restart in range(given.restarts):
+        start = _restart(problem.start(), best, random if restart else None)
+        best = min(best, stage.fit(form, start, effort), key=lambda each: each.cost)
+    return stage.vary(best, form, SEARCH)
+
+
+def _restart(start: Floats, best: Candidate, random: np.random.Generator | None) -> Floats:
+    """Noise and short length scales explain the same wiggles: start from the other explanation."""
+    scales, _ = scales_and_bends(start)
+    scales += -1 if random is None else random.normal(size=len(scales))
+    start[NOISE] = -3 if best.parameters[NOISE] < -9 else -20
+    return start
+
+
+def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
+    """Refit the finalists on a stage with more rows, which can also pay for fitted transforms."""
+    finalists = _finalists(finalists)[: 1 if len(stage.rows) > BLEND_ROWS else None]
+    hopeless = HOPELESS * finalists[0].assessment.error
+    finalists = [each for each in finalists if each.assessment.error < hopeless]
+    bent = bool(stage.problem.bendable.any())
+    parents = {replace(each.form, bent=bent): each for each in reversed(finalists)}
+    if len(parents) > 1:
+        heard = [stage.vary(parent, form, AUDITION) for form, parent in parents.items()]
+        parents = {each.form: each for each, _ in _worth_blending(_finalists(heard))}
+    return [stage.vary(parent, form, POLISH) for form, parent in parents.items()]
+
+
+def _settle(stage: Stage, candidate: Candidate) -> Candidate:
+    """Drop noise that the runs do not call for, since most simulators have none."""
+    problem, searched = stage.problem, len(stage.rows) <= SEARCH_ROWS
+    if problem.options.noise == "auto":
+        form = replace(candidate.form, noisy=False)
+        effort = replace(SEARCH, steps=8) if searched else replace(POLISH, steps=1)
+        # It takes more evidence where the rows are few, or the user has stated their noise.
+        bar = candidate.cost + 1 + 20 / len(stage.rows) + 3 * problem.runs.known_noise.any()
+        quiet = stage.vary(candidate, form, effort)
+        if quiet.cost >= bar and len(stage.rows) <= FEW_ROWS:
+            quiet = stage.fit(form, _restart(problem.start(), candidate, None), SEARCH)
+        if quiet.cost < bar:
+            candidate = quiet
+    if problem.automatic:
+        return candidate
+    return stage.vary(candidate, candidate.form, CONVERGE if searched else SEARCH)
+
+
+def _worth_blending(candidates: list[Candidate]) -> list[tuple[Candidate, float]]:
+    return [(each, weight) for each, weight in rank(candidates) if weight >= LEAST_WEIGHT]
+
+
+def _stages(problem: Problem, rows: Indices, progress: Callable[[float], None]) -> list[Stage]:
+    """Nested random subsets of the rows, each with its share of the progress."""
+    order = np.random.default_rng(problem.options.seed).permutation(rows)
+    # Rows that disagree are the one proof of noise, so the smallest subset must hold some.
+    proof = [row for group in problem.runs.conflicts()[:5] for row in group[:10]]
+    order = order[np.argsort(~np.isin(order, proof), kind="stable")]
+    sizes = sorted({min(len(rows), most) for most in (SEARCH_ROWS, BLEND_ROWS, len(rows))})
+    expected_steps = np.array([100, 40, 15][: len(sizes)])
+    work = np.cumsum([0, *(expected_steps * np.array(sizes) ** 2.5)])
+
+    def stage(k: int) -> Stage:
+        steps = count(1)
+
+        def tick() -> None:
+            share = 1 - np.exp(-1.5 * next(steps) / expected_steps[k])  # it never quite arrives
+            progress(float((work[k] + share * (work[k + 1] - work[k])) / work[-1]))
+
+        return Stage(problem, np.sort(order[: sizes[k]]), tick)
+
+    return [stage(k) for k in range(len(sizes))]

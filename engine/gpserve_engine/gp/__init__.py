@@ -1,0 +1,1 @@
+"""One Gaussian process: kernels, transforms and the linear algebra."""

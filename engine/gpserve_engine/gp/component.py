@@ -1,0 +1,142 @@
+"""One Gaussian process with its transforms: a posterior that speaks the user's units."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import log, pi
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.options import Trend
+from gpserve_engine.gp import moments
+from gpserve_engine.gp.posterior import Posterior
+from gpserve_engine.gp.transforms import Identity, InputTransforms, Log, Transform
+
+FAR = 1e12  # length scales from the data; queries are held within this so that nothing overflows
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """All that a fit decides about one component, on the scales of its transforms."""
+
+    kernel: str
+    trend: Trend
+    input_transforms: tuple[Transform, ...]
+    output_transform: Transform
+    length_scales: Floats  # (d,)
+    variance: float
+    noise: float  # standard deviation of a new evaluation
+    nugget: float  # a variance, there for the numerics
+
+    @cached_property
+    def inputs(self) -> InputTransforms:
+        return InputTransforms(self.input_transforms)
+
+
+@dataclass(frozen=True)
+class Component:
+    """The process z = output_transform(y), conditioned on the runs."""
+
+    hyperparameters: Hyperparameters
+    centre: Floats  # (d,) of the transformed inputs
+    posterior: Posterior
+    neg_log_likelihood: float
+    initial_length_scales: Floats  # (d,) where the search began
+    weight: float = 1.0
+    inflation: float | None = None  # calibration's factor on the std; None for the textbook std
+    noise_inflation: float = 1.0  # and on fitted noise
+
+    @classmethod
+    def condition(cls, hyperparameters: Hyperparameters, runs: Runs) -> "Component":
+        hyper = hyperparameters
+        transformed = hyper.inputs.forward(runs.x)
+        centre = (transformed.min(axis=0) + transformed.max(axis=0)) / 2
+        z, slope = hyper.output_transform.forward(runs.y), hyper.output_transform.slope(runs.y)
+        noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
+        diagonal = np.minimum(noise + hyper.nugget, 1e60 * hyper.variance) / hyper.variance
+        points = (transformed - centre) / hyper.length_scales
+        posterior = Posterior.condition(hyper.kernel, hyper.trend, points, diagonal, z)
+        jitter = float(np.min(posterior.diagonal - diagonal))
+        hyper = replace(hyper, nugget=hyper.nugget + jitter * hyper.variance)
+        likelihood = _neg_log_likelihood(posterior, z, hyper.variance, slope)
+        return cls(hyper, centre, posterior, likelihood, hyper.length_scales)
+
+    def points(self, x: Floats) -> Floats:
+        """Inputs (m, d) as the posterior takes them."""
+        hyper = self.hyperparameters
+        points = (hyper.inputs.forward(x) - self.centre) / hyper.length_scales
+        return np.minimum(np.maximum(points, -FAR), FAR)
+
+    @cached_property
+    def scale(self) -> float:
+        """What the posterior's variances are multiplied by to be those of z."""
+        return self.hyperparameters.variance * (self.inflation or 1.0) ** 2
+
+    def white_variance(self, include_noise: bool) -> float:
+        """The part of the variance of z that no two evaluations share."""
+        hyper = self.hyperparameters
+        noise = (self.noise_inflation * hyper.noise) ** 2 if include_noise else 0.0
+        return noise + (self.inflation or 0.0) ** 2 * hyper.nugget
+
+    def latent(self, x: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of z at x (m, d), without the white variance."""
+        mean, variance = self.posterior.moments(self.points(x))
+        return mean, self.scale * variance
+
+    def summary(
+        self, mean: Floats, variance: Floats, width: float, include_noise: bool
+    ) -> moments.Summary:
+        """From `latent` to the distribution of y, with an interval of `width` stds of z.
+
+        The mean is that of a new evaluation, whether or not the spread includes its noise.
+        """
+        transform = self.hyperparameters.output_transform
+        noisy = moments.summary(
+            transform, mean, np.sqrt(variance + self.white_variance(True)), width
+        )
+        if include_noise:
+            return noisy
+        std = np.sqrt(variance + self.white_variance(False))
+        return moments.summary(transform, mean, std, width)._replace(mean=noisy.mean)
+
+    def mean(self, x: Floats) -> Floats:
+        """The expectation of y at x (m, d). Under a transform it depends on the variance."""
+        if isinstance(self.hyperparameters.output_transform, Identity):
+            return self.posterior.mean(self.points(x))
+        return self.summary(*self.latent(x), 0.0, include_noise=True).mean
+
+    def gradient(self, x: Floats) -> Floats:
+        """The gradient (m, d) of `mean`."""
+        hyper, points = self.hyperparameters, self.points(x)
+        gradient = self.posterior.mean_gradient(points)
+        if isinstance(hyper.output_transform, Log):
+            mean, variance = self.latent(x)
+            std = np.sqrt(variance + self.white_variance(True))
+            by_mean, by_std = moments.mean_slopes(hyper.output_transform, mean, std)
+            by_variance = np.divide(by_std, 2 * std, out=np.zeros_like(std), where=variance > 0)
+            gradient *= by_mean[:, None]
+            gradient += self.scale * by_variance[:, None] * self.posterior.variance_gradient(points)
+        return gradient * hyper.inputs.slope(x) / hyper.length_scales
+
+    def covariance(self, x: Floats, include_noise: bool) -> Floats:
+        """The covariance (m, m) of y, with exactly the variances of `summary` on its diagonal."""
+        points = self.points(x)
+        mean, variance = self.latent(x)
+        std = np.sqrt(variance + self.white_variance(include_noise))
+        shared, bound = self.scale * self.posterior.covariance(points, points), np.outer(std, std)
+        correlation = np.divide(shared, bound, out=np.zeros_like(bound), where=bound > 0)
+        correlation = np.clip((correlation + correlation.T) / 2, -1, 1)
+        np.fill_diagonal(correlation, 1)
+        return moments.covariance(self.hyperparameters.output_transform, mean, std, correlation)
+
+
+def _neg_log_likelihood(posterior: Posterior, z: Floats, variance: float, slope: Floats) -> float:
+    """Equation (2.30), or (2.45) with a trend, as a density of y: the slopes are the Jacobian."""
+    basis = posterior.basis.at(posterior.points)
+    freedom = len(z) - basis.shape[1]
+    misfit = (z - basis @ posterior.coefficients) @ posterior.weights / variance
+    # Less log |H' H|, so that the scale of the basis does not matter.
+    volume = posterior.factor.log_determinant() - np.linalg.slogdet(basis.T @ basis)[1]
+    spread = freedom * (log(2 * pi * variance) - 2 * np.log(slope).mean())
+    return float(misfit + volume + spread) / 2

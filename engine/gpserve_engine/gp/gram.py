@@ -1,0 +1,95 @@
+"""The correlation matrix K of the data, and how it changes when the points move.
+
+A length scale and a bend both move all the points along one input. If point i moves by q_i along
+input j, then dK_il = (q_i - q_l) dk(u_i, u_l)/du_ij. The likelihood needs only tr(P dK) and
+dK alpha, and these come from matrix products without forming any dK.
+
+All the matrices are symmetric, so only the entries with l >= i are worked out: in Fortran's order
+that is the lower triangle, which is all that LAPACK reads.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import blas
+from scipy.spatial.distance import cdist
+
+from gpserve_engine.arrays import Floats, blocks
+from gpserve_engine.gp.kernels import Kernel, Radial
+
+
+class Gram:
+    """For any kernel, by a second pass that takes its slopes."""
+
+    def __init__(self, kernel: Kernel, points: Floats) -> None:
+        self.kernel, self.points = kernel, points
+        self.matrix = np.empty((len(points), len(points)))  # the caller may overwrite it
+        for rows, onward in self._strips():
+            self.matrix[rows, onward] = self._fill(rows, onward)
+
+    def derivatives(self, moves: Floats, triangle: Floats, alpha: Floats) -> tuple[Floats, Floats]:
+        """tr(P dK) as (k, d) and dK alpha as (n, k, d), for k moves (n, k, d) along each input.
+
+        `triangle` is P with zeros below its diagonal.
+        """
+        along = moves.transpose(2, 0, 1)  # (d, n, k)
+        pushed = np.concatenate([np.ones_like(along[..., :1]), along], axis=2) * alpha[:, None]
+        pulls, sums = np.zeros_like(along[..., 0]), np.zeros_like(pushed)
+        for rows, onward in self._strips():
+            slopes = self.kernel.slopes(self.points[rows], self.points[onward])
+            # Swapping the two points changes the slope's sign, which gives the other triangle.
+            mirrored = slopes[:, :, rows.stop - rows.start :].transpose(0, 2, 1)
+            sums[:, rows] += slopes @ pushed[:, onward]
+            sums[:, rows.stop :] -= mirrored @ pushed[:, rows]
+            slopes *= triangle[rows, onward]
+            pulls[:, rows] += slopes.sum(axis=2)
+            pulls[:, onward] -= slopes.sum(axis=1)
+        products = along * sums[..., :1] - sums[..., 1:]
+        return 2 * np.einsum("jik,ji->kj", along, pulls), products.transpose(1, 2, 0)
+
+    def _fill(self, rows: slice, onward: slice) -> Floats:
+        return self.kernel.correlation(self.points[rows], self.points[onward])
+
+    def _strips(self) -> Iterator[tuple[slice, slice]]:
+        count, inputs = self.points.shape
+        for rows in blocks(count, count * self.kernel.profiles_per_pair(inputs)):
+            yield rows, slice(rows.start, count)
+
+
+class RadialGram(Gram):
+    """Where dK_il = -G_il (u_ij - u_lj) (q_i - q_l), with one matrix G for all the inputs."""
+
+    def __init__(self, kernel: Radial, points: Floats) -> None:
+        self.profile, self.decay = kernel.profile, np.zeros((len(points), len(points)))
+        super().__init__(kernel, points)
+        self.decay.flat[:: len(points) + 1] = 0  # these terms would cancel, and cost digits
+
+    def derivatives(self, moves: Floats, triangle: Floats, alpha: Floats) -> tuple[Floats, Floats]:
+        count, u = len(alpha), self.points[:, None, :]
+        # Multiplying out the two differences leaves sums over l of 1, u, q and u q.
+        terms = np.column_stack(
+            [np.ones(count), np.hstack([u, moves, u * moves]).reshape(count, -1)]
+        )
+
+        def combine(sums: Floats) -> Floats:
+            parts = sums[:, 1:].reshape(count, -1, u.shape[2])
+            of_u, of_q, of_uq = (
+                parts[:, :1],
+                parts[:, 1 : 1 + moves.shape[1]],
+                parts[:, -moves.shape[1] :],
+            )
+            return moves * (of_u - u * sums[:, :1, None]) + u * of_q - of_uq
+
+        products = combine(blas.dsymm(1.0, self.decay.T, alpha[:, None] * terms, lower=True))
+        for rows, onward in self._strips():
+            self.decay[rows, onward] *= triangle[rows, onward]
+        weighted = blas.dtrmm(1.0, self.decay.T, terms, lower=True, trans_a=True)
+        return 2 * combine(weighted).sum(axis=0), products
+
+    def _fill(self, rows: slice, onward: slice) -> Floats:
+        squared = cdist(self.points[rows], self.points[onward], "sqeuclidean")
+        return self.profile(squared, self.decay[rows, onward])
+
+
+def gram(kernel: Kernel, points: Floats) -> Gram:
+    return RadialGram(kernel, points) if isinstance(kernel, Radial) else Gram(kernel, points)

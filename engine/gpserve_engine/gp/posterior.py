@@ -1,0 +1,209 @@
+"""A Gaussian process conditioned on data: the linear algebra, with no units and no transforms.
+
+Symbols follow Rasmussen and Williams, with everything divided by the process variance:
+K is the correlation matrix plus the noise, L its Cholesky factor, H the trend's basis at the
+data, and P = K^-1 less its projection on H.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack, qr
+
+from gpserve_engine.arrays import Floats, Indices, blocks
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.options import Trend
+from gpserve_engine.gp import linalg
+from gpserve_engine.gp.kernels import KERNELS
+
+NUGGET = 1e-11  # of the variance. Much less still factorises, but variances turn to round-off.
+JITTERS = (0.0, *(NUGGET * 10.0**power for power in range(10)))  # added in turn until K factorises
+SOLVE_ROWS = 256  # a triangular solve streams all of L, so give it enough rows to pay for that
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The trend's functions: none, a constant, or a constant and some of the inputs."""
+
+    constant: bool
+    columns: Indices
+
+    @classmethod
+    def of(cls, trend: Trend, points: Floats) -> "Basis":
+        """A linear trend leaves out inputs that are constant or follow from the others."""
+        varying = np.flatnonzero(np.ptp(points, axis=0) > 0)
+        if trend != "linear" or not len(varying):
+            return cls(trend != "zero", varying[:0])
+        centred = points[:, varying] - points[:, varying].mean(axis=0)
+        triangle, order = qr(centred / np.ptp(centred, axis=0), mode="r", pivoting=True)
+        pivots = np.abs(np.diag(triangle))
+        return cls(True, np.sort(varying[order[: np.sum(pivots > 1e-7 * pivots[0])]]))
+
+    def __len__(self) -> int:
+        return self.constant + len(self.columns)
+
+    def at(self, points: Floats) -> Floats:
+        """(m, p) for points (m, d)."""
+        values = np.empty((len(points), len(self)))
+        values[:, :1] = 1.0
+        values[:, 1:] = points.take(self.columns, axis=1)
+        return values
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The factorisation of K and of the trend's normal equations."""
+
+    lower: Floats  # L (n, n), in Fortran order
+    span: Floats  # Q (n, p), where L^-1 H = Q R
+    unmix: Floats  # R^-1 (p, p)
+
+    @classmethod
+    def of(cls, matrix: Floats, basis: Floats) -> "Factor | None":
+        """Factorise K in place, or return None if it is not numerically positive definite."""
+        lower = linalg.cholesky(matrix.T)
+        if lower is None:
+            return None
+        if not basis.shape[1]:
+            return cls(lower, basis, np.empty((0, 0)))
+        packed, reflectors, *_ = lapack.dgeqrf(blas.dtrsm(1.0, lower, basis, lower=True))
+        unmix, failed = lapack.dtrtri(np.triu(packed[: basis.shape[1]]))
+        return None if failed else cls(lower, lapack.dorgqr(packed, reflectors)[0], unmix)
+
+    def solve(self, z: Floats) -> tuple[Floats, Floats, float]:
+        """Generalised least squares: the weights P z (n,), the trend's (p,), and z' P z."""
+        whitened = blas.dtrsv(self.lower, z, lower=True)
+        along = whitened @ self.span
+        residual = whitened - self.span @ along
+        weights = blas.dtrsv(self.lower, residual, lower=True, trans=True)
+        return weights, self.unmix @ along, float(residual @ residual)
+
+    def log_determinant(self) -> float:
+        """log |K| + log |H' K^-1 H|."""
+        halves = np.log(self.lower.diagonal()).sum() - np.log(np.abs(self.unmix.diagonal())).sum()
+        return 2 * float(halves)
+
+    def trend_precision(self) -> Floats:
+        """B (n, p) such that P = K^-1 - B B'."""
+        spread: Floats = blas.dtrsm(1.0, self.lower, self.span, lower=True, trans_a=True)
+        return spread
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Everything a prediction needs but the factor, which is large and can be rebuilt."""
+
+    kernel: str
+    basis: Basis
+    points: Floats  # (n, d) inputs over their length scales
+    diagonal: Floats  # (n,) noise and nugget on K's diagonal
+    weights: Floats  # (n,) P z
+    coefficients: Floats  # (p,) of the trend
+
+    @classmethod
+    def condition(
+        cls, kernel: str, trend: Trend, points: Floats, diagonal: Floats, z: Floats
+    ) -> "Posterior":
+        """Condition on z (n,). The result's diagonal is larger than the one given if K needs it."""
+        basis = Basis.of(trend, points)
+        factor, diagonal = _factorise(kernel, basis, points, diagonal)
+        # Solving for the deviations keeps the digits of an output with a large offset.
+        level = float(np.median(z)) if basis.constant else 0.0
+        weights, coefficients, _ = factor.solve(z - level)
+        coefficients[:1] += level
+        posterior = cls(kernel, basis, points, diagonal, weights, coefficients)
+        vars(posterior)["factor"] = factor
+        return posterior
+
+    @cached_property
+    def factor(self) -> Factor:
+        return _factorise(self.kernel, self.basis, self.points, self.diagonal)[0]
+
+    def mean(self, points: Floats) -> Floats:
+        """Equation (2.41), as (m,)."""
+        mean = self.basis.at(points) @ self.coefficients
+        for rows in blocks(len(points), len(self.points)):
+            mean[rows] += KERNELS[self.kernel].cross(points[rows], self.points) @ self.weights
+        return mean
+
+    def moments(self, points: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance, each (m,): equations (2.41) and (2.42)."""
+        if len(points) > SOLVE_ROWS:
+            starts = range(0, len(points), SOLVE_ROWS)
+            parts = (self.moments(points[start : start + SOLVE_ROWS]) for start in starts)
+            means, variances = zip(*parts, strict=True)
+            return np.concatenate(means), np.concatenate(variances)
+        mean, explained, unknown_trend = self.project(points)
+        variance = 1.0 - np.einsum("ij,ij->i", explained, explained)
+        variance += np.vecdot(unknown_trend, unknown_trend)
+        return mean, np.maximum(variance, 0.0)
+
+    def covariance(self, a: Floats, b: Floats) -> Floats:
+        """Equation (2.42) between points a (m, d) and b (k, d), as (m, k)."""
+        _, explained_a, trend_a = self.project(a)
+        _, explained_b, trend_b = self.project(b)
+        prior = KERNELS[self.kernel].cross(a, b)
+        return prior - explained_a @ explained_b.T + trend_a @ trend_b.T
+
+    def project(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean (m,), and E (m, n) and T (m, p) such that the covariance is k - E E' + T T'."""
+        cross = KERNELS[self.kernel].cross(self.points, points).T  # in Fortran order
+        basis, factor = self.basis.at(points), self.factor
+        mean = basis.dot(self.coefficients) + cross.dot(self.weights)
+        explained = linalg.solve_rows(factor.lower, cross)
+        return mean, explained, basis.dot(factor.unmix) - explained.dot(factor.span)
+
+    def mean_gradient(self, points: Floats) -> Floats:
+        """(m, d)."""
+        return self._gradient(points, self.weights[None, :], self.coefficients[None, :])
+
+    def variance_gradient(self, points: Floats) -> Floats:
+        """(m, d)."""
+        gradient, factor = np.empty_like(points), self.factor
+        for rows in blocks(len(points), len(self.points), at_least=SOLVE_ROWS):
+            _, explained, unknown_trend = self.project(points[rows])
+            whitened = explained + unknown_trend @ factor.span.T
+            kriging = blas.dtrsm(1.0, factor.lower, whitened.T, lower=True, trans_a=True).T
+            gradient[rows] = 2 * self._gradient(
+                points[rows], -kriging, unknown_trend @ factor.unmix.T
+            )
+        return gradient
+
+    def _gradient(self, points: Floats, weights: Floats, coefficients: Floats) -> Floats:
+        """The gradient of weights . k(x) + coefficients . h(x), holding both factors fixed."""
+        gradient = np.zeros_like(points)
+        gradient[:, self.basis.columns] = coefficients[:, 1:]
+        weights = np.broadcast_to(weights, (len(points), len(self.points)))
+        for rows in blocks(len(points), self.points.size):
+            slopes = KERNELS[self.kernel].slopes(points[rows], self.points)
+            gradient[rows] += np.vecdot(slopes, weights[rows]).T
+        return gradient
+
+    def leave_one_out(self, repeats: list[Indices]) -> tuple[Floats, Floats]:
+        """Each row's error when predicted from the others, and its variance, each (n,).
+
+        Equation (5.12), with P for K^-1. The rows of a group in `repeats` are held out together.
+        """
+        inverse = lapack.dtrtri(self.factor.lower, lower=True)[0]
+        span = self.factor.span
+        for columns in blocks(len(span), len(span), at_least=SOLVE_ROWS):
+            inverse[:, columns] -= span @ (span.T @ inverse[:, columns])  # now P = inverse' inverse
+        precision = np.maximum(np.einsum("ij,ij->j", inverse, inverse), 1e-300)
+        errors, variances = self.weights / precision, 1 / precision
+        for group in repeats:
+            covariance = np.linalg.pinv(inverse[:, group].T @ inverse[:, group], rcond=1e-15)
+            errors[group], variances[group] = covariance @ self.weights[group], np.diag(covariance)
+        return errors, variances
+
+
+def _factorise(
+    kernel: str, basis: Basis, points: Floats, diagonal: Floats
+) -> tuple[Factor, Floats]:
+    """Factorise K, adding no more to its diagonal than this machine's LAPACK needs."""
+    for jitter in JITTERS:
+        matrix = KERNELS[kernel].cross(points, points)
+        matrix[np.diag_indices_from(matrix)] += diagonal + jitter
+        if factor := Factor.of(matrix, basis.at(points)):
+            return factor, diagonal + jitter
+    raise EngineError("The rows cannot be fitted with these options: try the defaults.")

@@ -1,0 +1,157 @@
+"""A model as plain data: dictionaries, lists, numbers, text and arrays.
+
+The state holds the rows, the hyperparameters and the weights, but not the factor. Reading checks
+everything, since a state may come from an archive that somebody sent.
+"""
+
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.options import Trend
+from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.posterior import Basis, Posterior
+from gpserve_engine.gp.transforms import Identity, Log, Transform
+from gpserve_engine.models.blend import Model, Notice
+
+VERSION = 1
+
+State = dict[str, Any]
+
+
+def to_state(model: Model) -> State:
+    runs = model.runs
+    return {
+        "version": VERSION,
+        "x": np.ascontiguousarray(runs.x),
+        "y": np.ascontiguousarray(runs.y),
+        "y_std": None if runs.y_std is None else runs.known_noise,
+        "ids": runs.row_ids.tolist(),
+        "input_names": runs.input_names,
+        "failed_runs": model.failed_runs,
+        "warnings": [asdict(each) for each in model.warnings],
+        "explanation": model.explanation,
+        "components": [_write_component(each) for each in model.components],
+    }
+
+
+def from_state(state: State) -> Model:
+    try:
+        if state["version"] > VERSION:
+            raise EngineError(
+                f"The model has format {state['version']}, and this version of gpserve reads up "
+                f"to {VERSION}: upgrade gpserve."
+            )
+        return _read_model(state)
+    except EngineError:
+        raise
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        raise EngineError(f"The stored model is damaged: {error!r}.") from error
+
+
+def _write_component(component: Component) -> State:
+    hyper, posterior = component.hyperparameters, component.posterior
+    return {
+        "weight": component.weight,
+        "inflation": component.inflation,
+        "noise_inflation": component.noise_inflation,
+        "neg_log_likelihood": component.neg_log_likelihood,
+        "kernel": hyper.kernel,
+        "trend": hyper.trend,
+        "input_transforms": [asdict(each) for each in hyper.input_transforms],
+        "output_transform": asdict(hyper.output_transform),
+        "length_scales": hyper.length_scales,
+        "initial_length_scales": component.initial_length_scales,
+        "variance": hyper.variance,
+        "noise": hyper.noise,
+        "nugget": hyper.nugget,
+        "centre": component.centre,
+        "trend_columns": posterior.basis.columns.tolist(),
+        "diagonal": posterior.diagonal,
+        "weights": posterior.weights,
+        "coefficients": posterior.coefficients,
+    }
+
+
+def _read_model(state: State) -> Model:
+    count, inputs = np.shape(state["x"])
+    names = state["input_names"] and tuple(str(name) for name in state["input_names"])
+    _require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
+    runs = Runs(
+        x=_array(state, "x", count, inputs),
+        y=_array(state, "y", count),
+        y_std=None if state["y_std"] is None else _array(state, "y_std", count),
+        ids=np.array(state["ids"], dtype=np.intp).reshape(count),
+        input_names=names,
+    )
+    components = tuple(_read_component(each, runs) for each in state["components"])
+    _require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
+    warnings = tuple(Notice(str(each["code"]), str(each["message"])) for each in state["warnings"])
+    explanation = tuple(str(each) for each in state["explanation"])
+    return Model(components, runs, int(state["failed_runs"]), warnings, explanation)
+
+
+def _read_component(state: State, runs: Runs) -> Component:
+    count, inputs = runs.x.shape
+    _require(state["kernel"] in KERNELS, "kernel")
+    _require(state["trend"] in get_args(Trend), "trend")
+    _require(len(state["input_transforms"]) == inputs, "input_transforms")
+    hyper = Hyperparameters(
+        kernel=state["kernel"],
+        trend=state["trend"],
+        input_transforms=tuple(_read_transform(each) for each in state["input_transforms"]),
+        output_transform=_read_transform(state["output_transform"]),
+        length_scales=_array(state, "length_scales", inputs, above=0),
+        variance=float(_array(state, "variance", above=0)),
+        noise=float(_array(state, "noise", above=-1e-300)),
+        nugget=float(_array(state, "nugget", above=-1e-300)),
+    )
+    basis = Basis(hyper.trend != "zero", np.arange(inputs)[list(state["trend_columns"])])
+    _require(hyper.trend == "linear" or not len(basis.columns), "trend_columns")
+    _require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
+    centre = _array(state, "centre", inputs)
+    with np.errstate(over="raise", invalid="raise"):
+        points = (hyper.inputs.forward(runs.x) - centre) / hyper.length_scales
+    posterior = Posterior(
+        kernel=hyper.kernel,
+        basis=basis,
+        points=points,
+        diagonal=_array(state, "diagonal", count, above=-1e-300),
+        weights=_array(state, "weights", count),
+        coefficients=_array(state, "coefficients", len(basis)),
+    )
+    return Component(
+        hyper,
+        centre,
+        posterior,
+        neg_log_likelihood=float(_array(state, "neg_log_likelihood")),
+        initial_length_scales=_array(state, "initial_length_scales", inputs, above=0),
+        weight=float(_array(state, "weight", above=0)),
+        inflation=state["inflation"] and float(_array(state, "inflation", above=0)),
+        noise_inflation=float(_array(state, "noise_inflation", above=0)),
+    )
+
+
+def _read_transform(state: State) -> Transform:
+    if state == {}:
+        return Identity()
+    near = float(_array(state, "near", above=0))
+    _require(state["sign"] in (1, -1), "sign")
+    origin, far = float(_array(state, "origin")), float(_array(state, "far", above=near))
+    return Log(origin, float(state["sign"]), near, far, bool(state["declared"]))
+
+
+def _array(state: State, name: str, *shape: int, above: float = -np.inf) -> Floats:
+    values = np.array(state[name], dtype=float)
+    _require(values.shape == shape and bool(np.all(np.isfinite(values) & (values > above))), name)
+    return values
+
+
+def _require(condition: bool, field: str) -> None:
+    if not condition:
+        raise EngineError(f"The stored model is damaged: its {field} is not valid.")

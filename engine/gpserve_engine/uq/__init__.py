@@ -1,0 +1,1 @@
+"""What the output does when the inputs are uncertain."""

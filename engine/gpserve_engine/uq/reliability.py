@@ -1,0 +1,144 @@
+"""The probability that an output passes a threshold, however rare that is.
+
+Plain sampling would need 400 / p points for an error of 5%. Importance sampling needs a few
+thousand at any p: the cross-entropy method moves a mixture of normals, in the space of the inputs'
+normal scores, to wherever the model allows a failure.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.fitting.explanation import is_constant
+from gpserve_engine.models.blend import Model
+from gpserve_engine.models.ensemble import DRAWS, Ensemble
+from gpserve_engine.uq.estimates import REPLICATES, Estimate, estimate
+
+POINTS = 2048  # in each replicate
+SEARCH_POINTS = 2048
+CENTRES = 12  # enough to keep hold of several ways to fail
+UNMOVED = 4  # more centres, which stay at the origin and so bound the weights
+STAGES = 10
+ELITE = 0.1  # the share of a stage's points that the next stage moves towards
+CAUTION = 1.5  # the search takes the model's errors to be this much larger than it says
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """An equal mixture of unit normals."""
+
+    centres: Floats  # (k, dimensions)
+    resolution: float = 1.0  # the probability of the rarest event that the search came upon
+
+    def sample(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """Scores (count, dimensions), and weights (count,) that make them standard normal."""
+        # Consecutive runs of a Sobol sequence are even, each in itself.
+        source = np.arange(count) * len(self.centres) // count
+        scores = sobol_scores(count, self.centres.shape[1], random) + self.centres[source]
+        log_ratios = logsumexp(_affinity(scores, self.centres), axis=1, b=1 / len(self.centres))
+        return scores, np.exp(-log_ratios)
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    above: Estimate
+    below: Estimate  # or equal
+
+
+def probabilities(
+    model: Model, inputs: Inputs, threshold: float, *, include_noise: bool = True, seed: int = 0
+) -> Probabilities:
+    """The value is the mean over the ensemble, so any function that can fail counts in it."""
+    random = np.random.default_rng(seed)
+    side = rare_side(model, inputs, threshold, random)
+    proposal = search(model, inputs, threshold, side, random, include_noise=include_noise)
+    samples = [proposal.sample(POINTS, random) for _ in range(REPLICATES)]
+    scores, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
+    x = inputs.from_scores(scores[:, :-1])
+    values = Ensemble.of(model, x, random)(x, scores[:, -1] if include_noise else None)
+    passed = values > threshold if side > 0 else values <= threshold
+    shares = (passed * weights).reshape(DRAWS, REPLICATES, POINTS).mean(axis=-1)
+    spread, value = estimate(shares).clipped(0, 1), np.minimum(shares.mean(), 1)
+    upper = np.maximum(spread.upper, value)
+    if not value and not is_constant(model.runs):
+        upper = np.asarray(proposal.resolution)  # to have seen none is not to have ruled it out
+    rare = Estimate(value, np.minimum(spread.lower, value), upper)
+    common = Estimate(1 - rare.value, 1 - rare.upper, 1 - rare.lower)
+    return Probabilities(rare, common) if side > 0 else Probabilities(common, rare)
+
+
+def rare_side(model: Model, inputs: Inputs, threshold: float, random: np.random.Generator) -> int:
+    """1 if the output is more often below the threshold, and -1 if above."""
+    x = inputs.from_scores(sobol_scores(256, len(inputs), random))
+    return 1 if np.median(model.mean(x)) <= threshold else -1
+
+
+def search(
+    model: Model,
+    inputs: Inputs,
+    threshold: float,
+    side: int,
+    random: np.random.Generator,
+    *,
+    include_noise: bool = True,
+) -> Proposal:
+    """A proposal over the inputs' scores and, in its last dimension, the noise's."""
+    origin = np.zeros((UNMOVED, len(inputs) + 1))
+    proposal = Proposal(origin)
+    for _ in range(STAGES):
+        scores, weights = proposal.sample(SEARCH_POINTS, random)
+        values = _plausible(model, inputs, scores, include_noise, random)
+        margin = side * (values - threshold)
+        level = min(float(np.quantile(margin, 1 - ELITE)), 0.0)
+        elite = margin >= level
+        centres = _cluster(scores[elite], weights[elite], random)
+        proposal = Proposal(np.vstack([origin, centres]), float(np.mean(weights * elite)))
+        if level == 0:
+            break
+    return proposal
+
+
+def _plausible(
+    model: Model, inputs: Inputs, scores: Floats, include_noise: bool, random: np.random.Generator
+) -> Floats:
+    """One value (m,) that a run could give at each point."""
+    prediction = model.predict(inputs.from_scores(scores[:, :-1]), include_noise=False)
+    errors = CAUTION * prediction.std * random.standard_normal(len(scores))
+    if include_noise:
+        errors += noise_std(model, prediction.mean) * scores[:, -1]
+    return prediction.mean + errors
+
+
+def noise_std(model: Model, y: Floats) -> Floats:
+    """The std (m,) of the fitted noise, in the output's units, where the output is y (m,)."""
+    std = np.zeros_like(y)
+    for each in model.components:
+        noise = each.white_variance(include_noise=True) - each.white_variance(include_noise=False)
+        slope = each.hyperparameters.output_transform.slope(y)
+        std = np.hypot(std, (each.weight * noise) ** 0.5 / slope)
+    return std
+
+
+def _cluster(scores: Floats, weights: Floats, random: np.random.Generator) -> Floats:
+    """CENTRES centres for weighted points, by a few steps of expectation-maximisation."""
+    # Tempered weights give the lesser ways to fail their share of centres, and steady the means.
+    weights = np.sqrt(weights / weights.max()) + 1e-12
+    centres = scores[random.choice(len(scores), CENTRES, replace=False, p=weights / weights.sum())]
+    # Along inputs that play no part in the failure, a centre would only follow chance.
+    shares = weights / weights.sum()
+    chance = np.sqrt(np.sum(shares**2))
+    shifted, stretched = np.abs(shares @ scores), (shares @ scores**2 - 1) / np.sqrt(2)
+    matters = np.maximum(shifted, stretched) > 2.5 * chance
+    scores, centres = scores * matters, centres * matters
+    for _ in range(5):
+        membership = softmax(_affinity(scores, centres), axis=1) * weights[:, None]
+        centres = membership.T @ scores / (membership.sum(axis=0)[:, None] + 1e-300)
+    return np.asarray(centres)
+
+
+def _affinity(scores: Floats, centres: Floats) -> Floats:
+    """The log density (m, k) of a unit normal at each centre, over that of one at the origin."""
+    return np.asarray(scores @ centres.T - np.vecdot(centres, centres) / 2)

@@ -1,0 +1,91 @@
+"""The distribution of an output when the inputs follow theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.models.blend import Model
+from gpserve_engine.models.ensemble import DRAWS, Ensemble
+from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
+
+POINTS = 2048  # in each replicate
+DENSITY_POINTS = 101
+PROBABILITIES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: Estimate
+    std: Estimate
+    quantiles: Curve  # at their probabilities
+    density: Curve | None  # None if the output has no spread
+
+
+def describe(
+    model: Model,
+    inputs: Inputs,
+    probabilities: Sequence[float] = PROBABILITIES,
+    *,
+    include_noise: bool = True,
+    seed: int = 0,
+) -> Statistics:
+    random = np.random.default_rng(seed)
+    scores = replicated_scores(POINTS, len(inputs) + 1, random)  # the last is the noise's
+    x = inputs.from_scores(scores[:, :-1])
+    values = Ensemble.of(model, x, random)(x, scores[:, -1] if include_noise else None)
+    level = np.median(values[:, 0])  # taken out, to keep the digits of an output with an offset
+    values -= level
+    samples = np.sort(values.reshape(DRAWS, REPLICATES, POINTS))
+    std = _std(samples, values)
+    values.sort()
+    at = np.array(probabilities)
+    return Statistics(
+        mean=estimate(level + samples.mean(axis=-1)),
+        std=std,
+        quantiles=Curve(
+            at, estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
+        ),
+        density=_density(samples, values, level),
+    )
+
+
+def _std(samples: Floats, values: Floats) -> Estimate:
+    """The functions spread more than their mean does, by all of the model's error.
+
+    With few runs that error is a cautious figure, and would pass for spread of the output. So the
+    value is the spread of their mean, and the truth may be below it by the factor that it may be
+    above.
+    """
+    drawn = estimate(samples.std(axis=-1), values.std(axis=-1))
+    value = values.mean(axis=0).std()
+    upper = np.maximum(drawn.upper, value)
+    return Estimate(value, np.minimum(drawn.lower, value * (value / (upper or 1))), upper).clipped(
+        0
+    )
+
+
+def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+    """Of samples that are sorted along their last axis."""
+    count = ordered.shape[-1]
+    position = np.clip(probabilities * count - 0.5, 0, count - 1)
+    below = np.minimum(position.astype(int), count - 2)
+    step = ordered[..., below + 1] - ordered[..., below]
+    return np.asarray(ordered[..., below] + (position - below) * step)
+
+
+def _density(samples: Floats, ordered: Floats, level: float) -> Curve | None:
+    """Histograms on a grid, smoothed over a tenth of the output's spread."""
+    probabilities = np.array([0.001, 0.16, 0.84, 0.999])
+    first, low, high, last = np.median(_quantiles(ordered, probabilities), axis=0)
+    if last - first <= 1e-13 * abs(level) + 1e-290:
+        return None
+    bandwidth = (high - low) / 20
+    margin = max(3 * bandwidth, (last - first) / DENSITY_POINTS)
+    edges, step = np.linspace(first - margin, last + margin, DENSITY_POINTS + 1, retstep=True)
+    below = np.array([[np.searchsorted(sample, edges) for sample in draw] for draw in samples])
+    heights = gaussian_filter1d(np.diff(below) / (POINTS * step), max(bandwidth / step, 0.5))
+    return Curve(level + edges[1:] - step / 2, estimate(heights).clipped(0))

@@ -1,0 +1,1 @@
+"""Use a model in the calling process, with no service."""

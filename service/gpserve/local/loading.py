@@ -1,0 +1,65 @@
+"""Predict from an archive, with no service."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from gpserve.client.arrays import OutputPrediction, Predictions, Rows, to_matrix
+from gpserve.errors import InvalidError
+from gpserve.fitted import FittedSurrogate
+from gpserve.formats.archive import read_archive
+from gpserve.schemas.rows import Matrix
+from gpserve.schemas.surrogates import Definition
+from gpserve.settings import Settings
+from gpserve_engine.models.blend import Model
+
+
+@dataclass(frozen=True)
+class LoadedSurrogate:
+    """One fit of a surrogate, in this process."""
+
+    definition: Definition
+    fit: int
+    fitted: FittedSurrogate = field(repr=False)
+
+    def predict(
+        self,
+        x: Rows,
+        *,
+        level: float = 0.95,
+        include_noise: bool = True,
+        include: Sequence[Literal["gradient", "covariance"]] = (),
+        mean_only: bool = False,
+    ) -> Predictions:
+        """As `Client.predict`, and with the same results."""
+        points = to_matrix(x, self.fitted.input_names, "x")
+        if not 0 < level < 1:
+            raise InvalidError(f"level is {level}. It must be between 0 and 1, such as 0.95.")
+        if not set(include) <= {"gradient", "covariance"}:
+            raise InvalidError("include is a list that may hold 'gradient' and 'covariance'.")
+
+        def predict_output(model: Model) -> OutputPrediction:
+            arrays: dict[str, Matrix] = (
+                {"mean": model.mean(points)}
+                if mean_only
+                else dict(vars(model.predict(points, level, include_noise)))
+            )
+            if "gradient" in include:
+                arrays["gradient"] = model.gradient(points)
+            if "covariance" in include:
+                arrays["covariance"] = model.covariance(points, include_noise)
+            return OutputPrediction(**arrays)
+
+        outputs = {name: predict_output(model) for name, model in self.fitted.models.items()}
+        return Predictions(self.fit, self.fitted.extrapolated(points), outputs)
+
+
+def load(path: str | PathLike[str], *, fit: int | None = None) -> LoadedSurrogate:
+    """Open an archive at `fit`; by default at the pinned one, else the newest that succeeded."""
+    settings, file = Settings(), Path(path)
+    settings.enforce("max_archive_bytes", file.stat().st_size, "bytes", "Export a single fit")
+    archive = read_archive(file.read_bytes(), settings)
+    number = archive.served(fit)
+    return LoadedSurrogate(archive.manifest.definition, number, archive.fitted(number, settings))

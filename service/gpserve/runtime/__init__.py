@@ -1,0 +1,1 @@
+"""The state of one running process: its connections, its models in memory and its waits."""

@@ -1,0 +1,135 @@
+"""Request, read, wait for and cancel fits."""
+
+from functools import partial
+
+import sqlalchemy as sa
+from anyio import to_thread
+
+from gpserve.errors import ConflictError, InvalidError, ServiceError
+from gpserve.jobs import worker
+from gpserve.runtime.node import Node
+from gpserve.schemas.fits import Fit, FitPage, FitRequest
+from gpserve.schemas.rows import Dataset, listed
+from gpserve.schemas.surrogates import Definition
+from gpserve.settings import Settings
+from gpserve.storage import evaluations, fits, jobs, receipts
+from gpserve.storage.evaluations import Selection
+from gpserve.storage.fits import StoredFit
+from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.tasks.fit import options_of, runs_of
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fit import check
+from gpserve_engine.fitting.search import BLEND_ROWS, MOST_COMPONENTS
+
+
+def start(node: Node, name: str, request: FitRequest, key: str | None = None) -> int:
+    """Queue a fit of the training rows as they are now, and return its number."""
+    refusal = _find_fault(node, name, request)  # reads every row, so not while writers wait
+    with node.write(name) as (connection, surrogate):
+
+        def queue() -> int:
+            if refusal is not None:  # only now, as a retry of a fit that was accepted must succeed
+                raise refusal
+            row_count = _count_rows(node.settings, connection, surrogate)
+            if request.from_fit is not None:
+                fits.served(connection, surrogate, request.from_fit)
+            node.queue.admit(connection, "fits")
+            fit = fits.insert(connection, surrogate, request, row_count)
+            node.queue.enqueue(connection, "fits", fit.job)
+            return fit.number
+
+        content = request.model_dump(exclude_unset=True)
+        number = receipts.once(connection, surrogate, "fit", key, content, queue)
+    worker.wake("fits")
+    return number
+
+
+def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | None:
+    with node.read(name) as (connection, surrogate):
+        try:
+            _count_rows(node.settings, connection, surrogate)
+            rows = evaluations.load(connection, Selection(surrogate, "train"))
+            _check_content(surrogate.definition, request, rows)
+        except ServiceError as error:
+            return error
+    return None
+
+
+def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
+    """The number of training rows, unless their model could not be fitted, kept or served."""
+    rows = evaluations.count(connection, Selection(surrogate, "train"))
+    inputs, outputs = len(surrogate.definition.inputs), len(surrogate.definition.outputs)
+    settings.enforce("max_fit_rows", rows, "training rows", "Withdraw some")
+    remedy = "Use fewer rows, or share the outputs among several surrogates"
+    what = f"values ({rows:,} rows x {inputs} inputs x {outputs} outputs)"
+    settings.enforce("max_fit_values", rows * inputs * outputs, what, remedy)
+    factors = outputs * (MOST_COMPONENTS if rows <= BLEND_ROWS else 1)
+    what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
+    settings.enforce("model_cache_bytes", 8 * factors * rows * (rows + 3 * inputs), what, remedy)
+    return rows
+
+
+def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -> None:
+    """Refuse a fit if no output can be fitted, or one that the request names cannot."""
+    if unknown := request.outputs.keys() - definition.output_names:
+        raise InvalidError(
+            f"outputs names {min(unknown)[:200]!r}, which is not an output. "
+            f"The outputs are {listed(definition.output_names)}."
+        )
+
+    def fault(output: str) -> str | None:
+        try:
+            check(runs_of(rows, definition, output), options_of(request, output))
+        except EngineError as error:
+            return f"Output {output!r} cannot be fitted. {error}"
+        return None
+
+    for output in request.outputs:
+        if message := fault(output):
+            raise InvalidError(message)
+    if all(map(fault, definition.output_names)):
+        raise InvalidError(fault(definition.output_names[0]))
+
+
+def get(node: Node, name: str, number: int) -> Fit:
+    return _find(node, name, number)[1]
+
+
+def _find(node: Node, name: str, number: int) -> tuple[StoredFit, Fit]:
+    with node.read(name) as (connection, surrogate):
+        stored = fits.get(connection, surrogate, number)
+        return stored, fits.describe(connection, stored.id)
+
+
+def get_served(node: Node, name: str, number: int | None = None) -> Fit:
+    """Fit `number`, else the pinned fit, else the newest that succeeded."""
+    with node.read(name) as (connection, surrogate):
+        return fits.describe(connection, fits.served(connection, surrogate, number).id)
+
+
+async def wait_for(node: Node, name: str, number: int, seconds: float) -> Fit:
+    """The fit as soon as it has ended, or as it is when the time is up."""
+    stored, fit = await to_thread.run_sync(_find, node, name, number)
+    if fit.ended or seconds == 0:
+        return fit
+    read = partial(get, node, name, number)
+    return await node.waiters.until(stored.job, read, lambda fit: fit.ended, seconds)
+
+
+def page(node: Node, name: str, *, offset: int = 0, limit: int = 100) -> FitPage:
+    """Newest first."""
+    with node.read(name) as (connection, surrogate):
+        total, items = fits.page(connection, surrogate, offset, limit)
+    return FitPage(total=total, items=items)
+
+
+def cancel(node: Node, name: str, number: int) -> Fit:
+    """End a fit. Its worker sees that within a moment, and kills its process."""
+    with node.write(name) as (connection, surrogate):
+        stored = fits.get(connection, surrogate, number)
+        jobs.cancel(connection, stored.job)
+        fit = fits.describe(connection, stored.id)
+    if fit.state != "cancelled":
+        raise ConflictError(f"Fit {number} has already {fit.state}, so it cannot be cancelled.")
+    node.waiters.notify(stored.job)
+    return fit

@@ -1,0 +1,46 @@
+"""Sample paths from a fit's posterior or prior, or from a prior that the caller describes."""
+
+from functools import partial
+from typing import Any
+
+from anyio import to_thread
+
+from gpserve.runtime.node import Node
+from gpserve.schemas.rows import as_matrix
+from gpserve.schemas.samples import SampleRequest
+from gpserve.tasks.samples import draw_samples, paths
+from gpserve.usecases import analyses, surrogates
+from gpserve.usecases.analyses import Analysis, Result
+
+# A request within both takes up to about 50 ms, and is not worth a worker.
+_QUICK_OPERATIONS = 5e8
+_QUICK_VALUES = 200_000
+
+
+async def draw(
+    node: Node, name: str, request: SampleRequest, fit: int | None, wait: float
+) -> dict[str, Any] | Result:
+    """`schemas.samples.Samples`, with arrays for its lists, or as a worker has written it."""
+    served = None if request.kernel else await node.catalog.served(name, fit)
+    if served is None:
+        definition = await to_thread.run_sync(surrogates.get_definition, node, name)
+        number, fitted = None, None
+        processes = outputs = len(definition.outputs)
+    else:
+        definition, number, fitted = served.definition, served.number, served.fitted
+        outputs = len(fitted.models)
+        processes = sum(len(model.components) for model in fitted.models.values())
+
+    points = len(request.x)
+    values = points * request.count * outputs
+    node.settings.enforce("max_covariance_points", points, "points of a sample path", "Use fewer")
+    node.settings.enforce("max_answer_values", values, "values in the answer", "Draw fewer paths")
+
+    operations = processes * points**2 * (10 * points + 100 * len(definition.inputs))
+    operations += 2 * points * (int(served.operations_per_point) if served else 0)
+    if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
+        drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
+        return {"fit": number, "outputs": drawn}
+    await node.compute(partial(as_matrix, request.x, definition.input_names, "x"))  # refuse now
+    analysis = Analysis(draw_samples, request.model_dump(), uses_fit=served is not None)
+    return await analyses.result(node, name, analysis, fit=number, wait=wait)

@@ -1,0 +1,77 @@
+"""A fit under examination: what validation, learning curves and figures first need to know."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from anyio import to_thread
+
+from gpserve.errors import ConflictError, InvalidError
+from gpserve.runtime.node import Node
+from gpserve.schemas.fits import Fit, FitRequest
+from gpserve.schemas.rows import listed
+from gpserve.schemas.surrogates import Surrogate
+from gpserve.usecases import analyses, evaluations, fits, surrogates
+from gpserve.usecases.analyses import Analysis, Pending
+
+
+@dataclass(frozen=True)
+class Subject:
+    node: Node
+    surrogate: Surrogate
+    fit: Fit
+    request: FitRequest  # the options that chose its hyperparameters, through any `from_fit`
+    last_tuned_row: int | None  # after a `from_fit`, the last row that had a say in them
+    deadline: float  # of the caller's wait, on the monotonic clock
+
+    def outputs(self, wanted: str | None = None) -> list[str]:
+        """The output that is wanted, or else all that were fitted."""
+        reports = self.fit.outputs
+        declared = [each.name for each in self.surrogate.outputs]
+        if wanted is None:
+            return [name for name in declared if reports[name].state == "succeeded"]
+        if wanted not in declared:
+            raise InvalidError(
+                f"There is no output named {wanted[:200]!r}. The outputs are {listed(declared)}."
+            )
+        if reports[wanted].state != "succeeded":
+            raise ConflictError(
+                f"Fit {self.fit.number} has no model of {wanted!r}. {reports[wanted].error}"
+            )
+        return [wanted]
+
+    async def results(self, steps: Sequence[Analysis]) -> AsyncIterator[Any]:
+        """The result of each analysis in turn. Raises `Pending` with the progress of them all.
+
+        Only two are queued at a time, so that hundreds of outputs neither fill the queue nor keep
+        other people's figures waiting.
+        """
+        name, started = self.surrogate.name, list[int]()
+        for done in range(len(steps)):
+            for step in steps[len(started) : done + 2]:
+                arguments = (self.node, name, step, self.fit.number)
+                started.append(await to_thread.run_sync(analyses.start, *arguments))
+            wait = max(self.deadline - time.monotonic(), 0)
+            try:
+                result = await analyses.wait_for(self.node, name, started[done], wait)
+            except Pending as pending:
+                pending.progress = (done + pending.progress) / len(steps)
+                raise
+            yield await to_thread.run_sync(result.json)
+
+
+async def examine(node: Node, name: str, number: int | None, wait: float) -> Subject:
+    """Fit `number`, else the one that is served."""
+    return await to_thread.run_sync(_read, node, name, number, time.monotonic() + wait)
+
+
+def _read(node: Node, name: str, number: int | None, deadline: float) -> Subject:
+    origin = fit = fits.get_served(node, name, number)
+    while source := origin.options.get("from_fit"):
+        origin = fits.get(node, name, source)
+    last_row = None
+    if origin is not fit:
+        last_row = int(evaluations.load(node, name, "train", fit=origin.number)[1].ids.max())
+    request = FitRequest.model_validate(origin.options)
+    return Subject(node, surrogates.get(node, name), fit, request, last_row, deadline)

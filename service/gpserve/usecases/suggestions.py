@@ -1,0 +1,185 @@
+"""What to run next.
+
+Each batch must be chosen knowing the points given out before it, whichever node gave them. So
+requests take turns in the database. Whoever waits for one has the oldest open request computed and
+stores its points, until their own is done: no lock is held meanwhile, and a caller or a node that
+goes away holds up nobody.
+"""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from anyio import to_thread
+
+from gpserve.errors import (
+    ConflictError,
+    InvalidError,
+    QueueFullError,
+    ServiceError,
+    TooLargeError,
+    error_for,
+)
+from gpserve.runtime.node import Node
+from gpserve.schemas.rows import listed
+from gpserve.schemas.suggestions import (
+    GOAL_SEEKING,
+    MOST_PENDING,
+    MOST_POINTS_FROM_A_FIT,
+    SPACE_FILLING,
+    NewSuggestions,
+    Suggestions,
+)
+from gpserve.storage import analyses as stored_analyses
+from gpserve.storage import fits, receipts, suggestions
+from gpserve.storage.suggestions import Row
+from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.tasks.suggestions import choose
+from gpserve.usecases import analyses, pending
+from gpserve.usecases.analyses import Analysis, Pending
+
+
+def ask(
+    node: Node, name: str, request: NewSuggestions, fit: int | None = None, key: str | None = None
+) -> int:
+    """Join the queue. Returns the id of the request, which for a key seen before is the old one."""
+    pending.settle(node, name)
+    with node.write(name) as (connection, surrogate):
+
+        def add() -> int:
+            parameters = _resolve(connection, surrogate, request, fit)
+            _admit(node, connection, surrogate, request.count)
+            return suggestions.add_request(connection, surrogate, parameters)
+
+        content = request.model_dump(), fit
+        return receipts.once(connection, surrogate, "suggest", key, content, add)
+
+
+def _resolve(
+    connection: sa.Connection, surrogate: StoredSurrogate, request: NewSuggestions, fit: int | None
+) -> dict[str, Any]:
+    """Fix the strategy and the fit, and refuse what can be refused without a model."""
+    strategy, outputs = request.strategy, surrogate.definition.output_names
+    if request.output is not None and request.output not in outputs:
+        raise InvalidError(f"There is no output {request.output!r}. There is {listed(outputs)}.")
+    if request.threshold is not None:
+        strategy = "threshold"
+    if strategy is None:
+        strategy = "ivar" if fit or _is_fitted(connection, surrogate) else "sobol"
+    if strategy in GOAL_SEEKING and request.output is None and len(outputs) > 1:
+        raise InvalidError(f"The strategy {strategy!r} needs an output: one of {listed(outputs)}.")
+    number = None if strategy in SPACE_FILLING else fits.served(connection, surrogate, fit).number
+    if number and request.count > MOST_POINTS_FROM_A_FIT:
+        raise TooLargeError(
+            f"The strategy {strategy!r} gives at most {MOST_POINTS_FROM_A_FIT} points at a time. "
+            "Ask for fewer, or use the strategy 'sobol'."
+        )
+    return {"request": request.model_dump() | {"strategy": strategy}, "fit": number}
+
+
+def _is_fitted(connection: sa.Connection, surrogate: StoredSurrogate) -> bool:
+    with suppress(ConflictError):
+        return fits.served(connection, surrogate) is not None
+    return False
+
+
+def _admit(node: Node, connection: sa.Connection, surrogate: StoredSurrogate, count: int) -> None:
+    node.queue.admit(connection, "analyses")
+    ahead = suggestions.open_requests(connection, surrogate)
+    if len(ahead) >= node.settings.max_queued_jobs:
+        raise QueueFullError(
+            f"{len(ahead)} requests for suggestions are waiting, which is the limit. Poll them, "
+            "or raise GPSERVE_MAX_QUEUED_JOBS on the service."
+        )
+    held = suggestions.count(connection, surrogate, "pending")
+    held += sum(each.parameters["request"]["count"] for each in ahead)
+    if held + count > MOST_PENDING:
+        raise TooLargeError(
+            f"{held:,} points are pending, and {count:,} more would exceed the limit of "
+            f"{MOST_PENDING:,}. Report some, or release them."
+        )
+
+
+async def answer(node: Node, name: str, request_id: int, wait: float) -> Suggestions:
+    """The points of a request. Raises its error if it failed, and `Pending` if the wait ends."""
+    deadline = time.monotonic() + wait
+    while True:
+        own, oldest = await to_thread.run_sync(_look, node, name, request_id)
+        if own.state == "failed":
+            raise error_for(own.answer["status"])(own.answer["detail"])
+        if oldest is None:
+            return Suggestions.model_validate(own.answer)
+        analysis_id = await to_thread.run_sync(_start, node, name, oldest)
+        try:
+            with suppress(ServiceError):  # `_end` finds it, and keeps it for the right caller
+                await analyses.wait_for(
+                    node, name, analysis_id, max(deadline - time.monotonic(), 0)
+                )
+        except Pending as waiting:
+            waiting.location = f"/v1/surrogates/{name}/suggestions/requests/{request_id}"
+            if oldest.id != request_id:
+                waiting.state, waiting.progress, waiting.fit = "queued", 0.0, own.parameters["fit"]
+            raise
+        await to_thread.run_sync(_end, node, name, oldest.id, analysis_id)
+
+
+def _look(node: Node, name: str, request_id: int) -> tuple[Row, Row | None]:
+    """A request and, while it is open, the one whose turn it is."""
+    with node.read(name) as (connection, surrogate):
+        own = suggestions.get_request(connection, surrogate, request_id)
+        ahead = suggestions.open_requests(connection, surrogate) if own.state == "open" else []
+        return own, next(iter(ahead), None)
+
+
+def _start(node: Node, name: str, request: Row) -> int:
+    """Have a request's points chosen. All who do this for one request share one analysis."""
+    pending.settle(node, name)
+    with node.read(name) as (connection, surrogate):
+        held = suggestions.in_state(connection, surrogate, "pending")
+        # As they were suggested: once rounded, they might pass for other points.
+        older = max(suggestions.count(connection, surrogate, "reported") - MOST_PENDING, 0)
+        reported = suggestions.in_state(connection, surrogate, "reported", offset=older)
+    parameters = {
+        "request": request.parameters["request"],
+        "pending": [row.x for row in held],
+        "reported": [row.x for row in reported],
+    }
+    fit, key = request.parameters["fit"], f"{request.surrogate_id}/{request.id}"
+    analysis = Analysis(choose, parameters, ("train", "test"), uses_fit=fit is not None, key=key)
+    return analyses.start(node, name, analysis, fit)
+
+
+def _end(node: Node, name: str, request_id: int, analysis_id: int) -> None:
+    """Store the outcome of a request's analysis, unless another caller has."""
+    with node.write(name) as (connection, surrogate):
+        request = suggestions.get_request(connection, surrogate, request_id)
+        if request.state != "open":
+            return
+        analysis = stored_analyses.get(connection, surrogate, analysis_id)
+        if analysis.state == "failed":
+            error = {"status": analysis.error_status, "detail": analysis.error}
+            suggestions.end_request(connection, surrogate, request_id, "failed", error)
+        elif analysis.state == "succeeded":
+            reserved = _reserve(connection, surrogate, request, orjson.loads(analysis.content))
+            suggestions.end_request(connection, surrogate, request_id, "succeeded", reserved)
+
+
+def _reserve(
+    connection: sa.Connection, surrogate: StoredSurrogate, request: Row, chosen: dict[str, Any]
+) -> dict[str, Any]:
+    asked = request.parameters["request"]
+    points = list(zip(chosen["x"], chosen["tolerance"], strict=True))
+    ids, expiry = suggestions.reserve(
+        connection, surrogate, request.id, points, asked["expires_in"]
+    )
+    return {
+        "ids": ids,
+        "x": chosen["x"],
+        "inputs": surrogate.definition.input_names,
+        "strategy": asked["strategy"],
+        "fit": request.parameters["fit"],
+        "expires_at": expiry,
+        "warnings": chosen["warnings"],
+    }
