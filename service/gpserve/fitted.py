@@ -1,14 +1,14 @@
 """A fitted surrogate: one model for each output. It needs no server and no database."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
-from gpserve.schemas.rows import Matrix, listed
-from gpserve_engine.models.blend import Model, Prediction
+from gpserve.schemas.rows import Matrix, quoted
+from gpserve_engine.models.blend import Model
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,33 @@ class FittedSurrogate:
             return next(iter(self.models.values()))
         if output not in self.models:
             raise InvalidError(
-                f"This fit has no output {output[:200]!r}. It has {listed(self.output_names)}."
+                f"This fit has no output {output[:200]!r}. It has {quoted(self.output_names)}."
             )
         return self.models[output]
 
     def predict(
-        self, x: Matrix, *, level: float = 0.95, include_noise: bool = True
-    ) -> dict[str, Prediction]:
-        """Each output's mean, standard deviation and interval at the points `x` (n, inputs)."""
-        return {
-            name: model.predict(x, level=level, include_noise=include_noise)
-            for name, model in self.models.items()
-        }
+        self,
+        x: Matrix,
+        *,
+        level: float = 0.95,
+        include_noise: bool = True,
+        include: Collection[str] = (),
+        mean_only: bool = False,
+    ) -> dict[str, dict[str, Matrix]]:
+        """For each output, the quantities of an `OutputPrediction` at the points x (n, inputs)."""
+
+        def quantities(model: Model) -> dict[str, Matrix]:
+            if mean_only:
+                arrays = {"mean": model.mean(x)}
+            else:
+                arrays = dict(vars(model.predict(x, level, include_noise)))
+            if "gradient" in include:
+                arrays["gradient"] = model.gradient(x)
+            if "covariance" in include:
+                arrays["covariance"] = model.covariance(x, include_noise)
+            return arrays
+
+        return {name: quantities(model) for name, model in self.models.items()}
 
     def extrapolated(self, x: Matrix) -> NDArray[np.bool_]:
         """For each point, whether it lies outside the data of any output."""

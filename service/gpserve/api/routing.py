@@ -12,7 +12,7 @@ from gpserve.api.bodies import SMALL_BYTES, parse_json
 from gpserve.errors import InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import MAX_INTEGER
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 
 SURROGATE = "/v1/surrogates/{name}"
 
@@ -43,7 +43,7 @@ async def _with_known_query(known: list[str], handle: _Handler, request: Request
     if unknown := request.query_params.keys() - {*known, "wait"}:
         raise InvalidError(
             f"The query parameter {min(unknown)[:100]!r} is unknown. "
-            f"This call takes {listed(known) or 'none'}; /docs lists the fields of its body."
+            f"This call takes {quoted(known) or 'none'}; /docs lists the fields of its body."
         )
     return await handle(request)
 

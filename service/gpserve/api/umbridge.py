@@ -22,7 +22,7 @@ from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas import umbridge as bodies
 from gpserve.schemas.predictions import PredictionOptions
-from gpserve.schemas.rows import Matrix, listed
+from gpserve.schemas.rows import Matrix, quoted
 from gpserve.usecases import predictions, surrogates
 from gpserve_engine.models.std_gradient import std_gradient
 
@@ -86,7 +86,7 @@ async def umbridge_evaluate(node: CurrentNode, request: Request) -> Response:
 
     def evaluate(served: Served, call: bodies.EvaluateCall) -> dict[str, Any]:
         found = served.fitted.predict(_point(served, call)[None, :]).values()
-        return _output(np.array([(each.mean[0], each.std[0]) for each in found]).T)
+        return _output(np.array([(each["mean"][0], each["std"][0]) for each in found]).T)
 
     return await _answer(node, request, bodies.EvaluateCall, evaluate, _VALUES)
 
@@ -171,7 +171,7 @@ def _point(served: Served, call: bodies.EvaluateCall) -> Matrix:
 def _vector(values: list[float], field: str, names: tuple[str, ...]) -> Matrix:
     if len(values) != len(names):
         raise InvalidError(
-            f"{field} has {len(values)} values, but needs {len(names)}: {listed(names)}."
+            f"{field} has {len(values)} values, but needs {len(names)}: {quoted(names)}."
         )
     return np.array(values, dtype=np.float64)
 

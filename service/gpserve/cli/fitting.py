@@ -22,7 +22,7 @@ from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
-from gpserve.schemas.rows import Batch, Dataset, listed
+from gpserve.schemas.rows import Batch, Dataset, quoted
 from gpserve.schemas.surrogates import Definition
 
 
@@ -51,7 +51,7 @@ def read(
     flags = [*inputs, *outputs]
     table = files.read(UNLIMITED, [*flags, *(each for flag in flags for each in split_names(flag))])
     if not outputs:
-        columns = listed([each for each in table.names if each])
+        columns = quoted([each for each in table.names if each])
         raise InvalidError(f"Say which columns are outputs, with --outputs. There are {columns}.")
     chosen = _columns(table, outputs)
     try:

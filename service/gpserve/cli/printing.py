@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from gpserve.formats.tables.records import LeftOut
-from gpserve.schemas.fits import Fit, Notice
-from gpserve.schemas.statistics import Caveat, Estimate, Sensitivity, Statistics
+from gpserve.schemas.base import Caveat
+from gpserve.schemas.fits import Fit
+from gpserve.schemas.statistics import Estimate, Sensitivity, Statistics
 from gpserve.schemas.surrogates import Input, Surrogate
 from gpserve.schemas.validation import LearningCurves, Validation
 
@@ -53,7 +54,7 @@ def names(all_names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' if "," in name else name for name in all_names)
 
 
-def warnings(found: Iterable[Notice | Caveat], about: str | None = None) -> None:
+def warnings(found: Iterable[Caveat], about: str | None = None) -> None:
     for each in found:
         note(f"{about or 'Note'}: {each.message}")
 

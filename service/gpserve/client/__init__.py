@@ -1,7 +1,7 @@
 """The Python client of a gpserve service."""
 
 from gpserve.client.arrays import OutputPrediction, Predictions
-from gpserve.client.calls import Client
+from gpserve.client.client import Client
 from gpserve.client.connection import NoServiceError
 from gpserve.client.loop import Learned
 from gpserve.client.resources import FitError

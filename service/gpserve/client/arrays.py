@@ -10,7 +10,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import match_columns
-from gpserve.schemas.rows import Matrix, as_matrix, listed
+from gpserve.schemas.rows import Matrix, as_matrix, quoted
 from gpserve.schemas.suggestions import Suggestions
 
 
@@ -49,7 +49,7 @@ def to_matrix(rows: Any, names: Sequence[str], field: str, *, gaps: bool = False
     if matrix.ndim > 2 or matrix.shape[1] != len(names) or not len(matrix):
         raise InvalidError(
             f"{field} has the shape {matrix.shape}. It needs at least one row, "
-            f"and a column for each of {listed(names)}."
+            f"and a column for each of {quoted(names)}."
         )
     if (np.isinf(matrix) if gaps else ~np.isfinite(matrix)).any():
         as_matrix(matrix.tolist(), names, field, gaps=gaps)  # raises, with the row and the column

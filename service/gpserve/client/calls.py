@@ -1,4 +1,4 @@
-"""The client: the calls that use a fit, on top of those that make one."""
+"""The calls that use a fit, on top of those that make one."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,6 @@ from urllib.parse import quote
 import numpy as np
 import orjson
 
-from gpserve.client import loop
 from gpserve.client.arrays import Predictions, Rows, SuggestedPoints, to_matrix
 from gpserve.client.connection import given
 from gpserve.client.resources import File, Resources, path_of
@@ -23,15 +22,8 @@ from gpserve.schemas.validation import LearningCurves, Metric, Source, Validatio
 _POINTS_A_REQUEST = 20_000
 
 
-class Client(Resources):
-    """A gpserve service. Errors are `ServiceError`s that carry the service's own message.
-
-    >>> client = Client()
-    >>> client.create("bracket", ["load", "thickness"], ["stress"])
-    >>> client.add("bracket", x, y)
-    >>> client.fit("bracket")
-    >>> client.predict("bracket", [[5.0, 2.5]])["stress"].mean
-    """
+class Calls(Resources):
+    """The part of `Client` that uses a fit, asks what to run next, and moves models."""
 
     # Using a fit. By default that is the pinned one, else the newest that succeeded.
 
@@ -231,8 +223,6 @@ class Client(Resources):
         )
         answers = (self.request("DELETE", path, params={"id": part}) for part in parts)
         return sum(Released.model_validate_json(each.content).released for each in answers)
-
-    learn = loop.learn
 
     # Models out
 

@@ -3,21 +3,18 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gpserve.client.arrays import to_matrix
-from gpserve.client.resources import path_of
+from gpserve.client.calls import Calls
 from gpserve.errors import InvalidError, ServiceError
 from gpserve.schemas.fits import Fit
-from gpserve.schemas.rows import Matrix, listed
+from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy, Suggestions
 from gpserve.schemas.surrogates import Definition
-from gpserve.schemas.validation import Metric, Validation
-
-if TYPE_CHECKING:
-    from gpserve.client.calls import Client
+from gpserve.schemas.validation import Metric
 
 # From one point, in declared order, to a number, a row or a dict by name. None or NaN is a failure.
 Simulator = Callable[[Matrix], Any]
@@ -39,7 +36,7 @@ class Learned:
 
 
 def learn(
-    client: "Client",
+    client: Calls,
     name: str,
     simulator: Simulator,
     *,
@@ -108,11 +105,11 @@ def _check(definition: Definition, goal: NewSuggestions) -> None:
     outputs = definition.output_names
     needs_one = len(outputs) > 1 and (goal.strategy in GOAL_SEEKING or goal.threshold is not None)
     if goal.output not in outputs and (goal.output is not None or needs_one):
-        raise InvalidError(f"output must be one of {listed(outputs)}.")
+        raise InvalidError(f"output must be one of {quoted(outputs)}.")
 
 
 def _run(
-    client: "Client", definition: Definition, simulator: Simulator, points: Suggestions
+    client: Calls, definition: Definition, simulator: Simulator, points: Suggestions
 ) -> list[bool]:
     """Evaluate and store each point. Returns whether each gave any output."""
     worked: list[bool] = []
@@ -134,7 +131,7 @@ def _as_row(result: Any, definition: Definition) -> Matrix:
         return np.full((1, len(outputs)), np.nan)
     if isinstance(result, Mapping):
         if missing := [each for each in outputs if each not in result]:
-            raise InvalidError(f"The simulator's result has no {listed(missing)}: {result!r}")
+            raise InvalidError(f"The simulator's result has no {quoted(missing)}: {result!r}")
         result = [result[each] for each in outputs]
     row = np.asarray(result, dtype=float).reshape(1, -1)
     row = np.where(np.isinf(row), np.nan, row)  # a run that diverged has failed
@@ -142,12 +139,10 @@ def _as_row(result: Any, definition: Definition) -> Matrix:
 
 
 def _validated_error(
-    client: "Client", name: str, fit: Fit, output: str | None, metric: Metric
+    client: Calls, name: str, fit: Fit, output: str | None, metric: Metric
 ) -> float:
     """On the test split if the verdict rests on it, else by cross-validation."""
-    params = {"fit": fit.number, "output": output}
-    response = client.result("GET", f"{path_of(name)}/validation", params=params)
-    reports = Validation.model_validate_json(response.content).outputs.values()
+    reports = client.validation(name, output=output, fit=fit.number).outputs.values()
     # An undefined error is that of a constant output.
     return max(getattr(getattr(each, each.based_on), metric) or 0.0 for each in reports)
 

@@ -45,7 +45,7 @@ class FitError(ConflictError):
 
 
 class Resources(Connection):
-    """The half of `Client` that keeps surrogates, evaluations and fits."""
+    """The part of `Client` that keeps surrogates, evaluations and fits."""
 
     # Surrogates
 

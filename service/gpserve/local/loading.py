@@ -10,10 +10,8 @@ from gpserve.client.arrays import OutputPrediction, Predictions, Rows, to_matrix
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats.archive import read_archive
-from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve_engine.models.blend import Model
 
 
 @dataclass(frozen=True)
@@ -39,20 +37,10 @@ class LoadedSurrogate:
             raise InvalidError(f"level is {level}. It must be between 0 and 1, such as 0.95.")
         if not set(include) <= {"gradient", "covariance"}:
             raise InvalidError("include is a list that may hold 'gradient' and 'covariance'.")
-
-        def predict_output(model: Model) -> OutputPrediction:
-            arrays: dict[str, Matrix] = (
-                {"mean": model.mean(points)}
-                if mean_only
-                else dict(vars(model.predict(points, level, include_noise)))
-            )
-            if "gradient" in include:
-                arrays["gradient"] = model.gradient(points)
-            if "covariance" in include:
-                arrays["covariance"] = model.covariance(points, include_noise)
-            return OutputPrediction(**arrays)
-
-        outputs = {name: predict_output(model) for name, model in self.fitted.models.items()}
+        found = self.fitted.predict(
+            points, level=level, include_noise=include_noise, include=include, mean_only=mean_only
+        )
+        outputs = {name: OutputPrediction(**arrays) for name, arrays in found.items()}
         return Predictions(self.fit, self.fitted.extrapolated(points), outputs)
 
 

@@ -57,6 +57,13 @@ def require_distinct(names: Iterable[str]) -> None:
             raise ValueError(f"the name {name!r} is used {count} times; each needs its own")
 
 
+class Caveat(Answer):
+    """Something that an answer rests on, and that the caller may not expect."""
+
+    code: str
+    message: str
+
+
 class Problem(Answer):
     """An error, as RFC 9457 describes it."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from gpserve.schemas.base import Answer, Number, Request, Seed, examples
+from gpserve.schemas.base import Answer, Caveat, Number, Request, Seed, examples
 
 # Spelt out, so that the client need not import the engine. A test holds it to the engine's list.
 Kernel = Literal[
@@ -84,11 +84,6 @@ class FitRequest(Options):
         return Options.model_validate(common | own)
 
 
-class Notice(Answer):
-    code: str
-    message: str
-
-
 class Component(Answer):
     """One Gaussian process of a blend. Fields named like options can be sent back as options."""
 
@@ -115,7 +110,7 @@ class OutputFit(Answer):
     """Runs that did not give this output."""
     explanation: list[str] = Field(default_factory=list)
     """What was chosen and why, a sentence each."""
-    warnings: list[Notice] = Field(default_factory=list)
+    warnings: list[Caveat] = Field(default_factory=list)
     components: list[Component] = Field(default_factory=list)
 
 

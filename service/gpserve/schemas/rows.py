@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
+from gpserve_engine.wording import listed
 
 Matrix = NDArray[np.float64]
 
 # NumPy holds the interpreter while it reads lists, so other requests get a turn between blocks.
 _BLOCK_ROWS = 2_000
+_MOST_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,10 @@ def as_matrix(rows: list[Any], names: Sequence[str], field: str, *, gaps: bool =
     )
 
 
-def listed(names: Sequence[str]) -> str:
-    """Names for a message; a long list is cut short."""
-    shown = ", ".join(map(repr, names[:12]))
-    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12} more"
+def quoted(names: Sequence[str]) -> str:
+    """Names for a message, each in quotes: 'a', 'b', 'c'. A long list is cut short."""
+    shown = list(map(repr, names))
+    return ", ".join(shown) if len(shown) <= _MOST_NAMES else listed(shown, _MOST_NAMES)
 
 
 def _read_block(
@@ -93,11 +95,11 @@ def _read_row(row: object, names: Sequence[str], where: str, gaps: bool) -> list
     if not isinstance(row, list):
         raise InvalidError(
             f"Row {where} is {reprlib.repr(row)}. Each row must be an array or an object, "
-            f"with a value for each of {listed(names)}."
+            f"with a value for each of {quoted(names)}."
         )
     if len(row) != len(names):
         raise InvalidError(
-            f"Row {where} has {len(row)} values, but needs {len(names)}: {listed(names)}."
+            f"Row {where} has {len(row)} values, but needs {len(names)}: {quoted(names)}."
         )
     return [_read_cell(cell, name, where, gaps) for cell, name in zip(row, names, strict=True)]
 
@@ -106,11 +108,11 @@ def _in_declared_order(row: dict[str, Any], names: Sequence[str], where: str) ->
     if unknown := row.keys() - names:
         raise InvalidError(
             f"Row {where} has the unknown name {reprlib.repr(min(unknown))}. "
-            f"The names are {listed(names)}."
+            f"The names are {quoted(names)}."
         )
     if len(row) < len(names):
         missing = [name for name in names if name not in row]
-        raise InvalidError(f"Row {where} has no value for {listed(missing)}.")
+        raise InvalidError(f"Row {where} has no value for {quoted(missing)}.")
     return [row[name] for name in names]
 
 

@@ -1,13 +1,6 @@
 """What the outputs do when the inputs follow their distributions, and which inputs matter."""
 
-from gpserve.schemas.base import Answer
-
-
-class Caveat(Answer):
-    """Something that an answer rests on, and that the caller may not expect."""
-
-    code: str
-    message: str
+from gpserve.schemas.base import Answer, Caveat
 
 
 class Estimate(Answer):

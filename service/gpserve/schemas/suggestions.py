@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gpserve.schemas.base import Answer, Request, Seed, examples
-from gpserve.schemas.statistics import Caveat
+from gpserve.schemas.base import Answer, Caveat, Request, Seed, examples
 from gpserve.schemas.surrogates import VariableName
 
 Strategy = Literal[

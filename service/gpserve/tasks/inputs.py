@@ -1,8 +1,8 @@
 """The inputs' distributions, as the engine takes them."""
 
 from gpserve.errors import ConflictError
-from gpserve.schemas.rows import Matrix, listed
-from gpserve.schemas.statistics import Caveat
+from gpserve.schemas.base import Caveat
+from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
 from gpserve_engine.data.distributions import FAMILIES, Inputs, Marginal, checked, uniform
 
@@ -11,7 +11,7 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
     """An input with no declared distribution is uniform over its range in x (n, inputs)."""
     if not len(x) and (names := _undeclared(definition)):
         raise ConflictError(
-            f"There is neither a distribution nor any training run for {listed(names)}. "
+            f"There is neither a distribution nor any training run for {quoted(names)}. "
             f"Declare distributions with PATCH /v1/surrogates/{definition.name}."
         )
     return Inputs([_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)])
@@ -29,7 +29,7 @@ def assumptions(definition: Definition) -> list[Caveat]:
     if not (names := _undeclared(definition)):
         return []
     message = (
-        f"No distribution is declared for {listed(names)}. "
+        f"No distribution is declared for {quoted(names)}. "
         "Such an input is taken as uniform over the range of its data."
     )
     return [Caveat(code="assumed_uniform", message=message)]

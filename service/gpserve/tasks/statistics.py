@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpserve.schemas import statistics as schemas
-from gpserve.schemas.rows import listed
-from gpserve.schemas.statistics import Caveat, OutputSensitivity, OutputStatistics
+from gpserve.schemas.base import Caveat
+from gpserve.schemas.rows import quoted
+from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics
 from gpserve.tasks import Work
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.data.distributions import Inputs
@@ -85,7 +86,7 @@ def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
         if marginal.probability_outside(lower, upper) > min(usual, 0.9)
     ]:
         message = (
-            f"Much of the distribution of {listed(beyond)} lies outside the range of the runs, "
+            f"Much of the distribution of {quoted(beyond)} lies outside the range of the runs, "
             "so the answer rests on extrapolation. Add runs there."
         )
         yield Caveat(code="extrapolated", message=message)

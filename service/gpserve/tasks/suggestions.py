@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpserve.errors import ConflictError
+from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix
-from gpserve.schemas.statistics import Caveat
 from gpserve.schemas.suggestions import NewSuggestions
 from gpserve.tasks import Work
 from gpserve.tasks.fit import runs_of

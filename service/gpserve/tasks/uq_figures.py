@@ -4,7 +4,8 @@ import numpy as np
 
 from gpserve.figures import distribution, sensitivity, suggestions
 from gpserve.figures.text import Variable
-from gpserve.schemas.statistics import Caveat, Sensitivity, Statistics
+from gpserve.schemas.base import Caveat
+from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.tasks import Work
 from gpserve.tasks.drawing import deliver
 from gpserve.tasks.views import spans_decades

@@ -11,7 +11,7 @@ from anyio import to_thread
 from gpserve.errors import InvalidError, NotFoundError
 from gpserve.runtime.node import Node
 from gpserve.schemas.figures import FigureQuery, Format
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.tasks import Task
 from gpserve.tasks import figures as tasks
 from gpserve.usecases import analyses, learning_curves, surrogates, uq_figures, validation
@@ -100,7 +100,7 @@ def _read_inputs(given: Sequence[str], names: Sequence[str]) -> list[str]:
             if not starts:
                 raise InvalidError(
                     f"inputs names {item.partition(',')[0][:200]!r}, which is not an input. "
-                    f"The inputs are {listed(names)}."
+                    f"The inputs are {quoted(names)}."
                 )
             chosen.append(max(starts, key=len))
             item = item[len(chosen[-1]) + 1 :]
@@ -115,7 +115,7 @@ def _read_nominal(given: Sequence[str], names: Sequence[str]) -> dict[str, float
         values = ",".join(given).split(",")
         if len(values) != len(names):
             raise InvalidError(
-                f"nominal has {len(values)} values, but needs {len(names)}: {listed(names)}. "
+                f"nominal has {len(values)} values, but needs {len(names)}: {quoted(names)}. "
                 "To move some inputs only, repeat nominal=NAME:VALUE."
             )
         pairs = dict(zip(names, values, strict=True))
@@ -124,7 +124,7 @@ def _read_nominal(given: Sequence[str], names: Sequence[str]) -> dict[str, float
     if unknown := pairs.keys() - names:
         raise InvalidError(
             f"nominal names {min(unknown)[:200]!r}, which is not an input. Repeat "
-            f"nominal=NAME:VALUE for any of {listed(names)}."
+            f"nominal=NAME:VALUE for any of {quoted(names)}."
         )
     return {name: _read_number(name, pairs[name]) for name in names if name in pairs}
 

@@ -9,7 +9,7 @@ from gpserve.errors import ConflictError, InvalidError, ServiceError
 from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
-from gpserve.schemas.rows import Dataset, listed
+from gpserve.schemas.rows import Dataset, quoted
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
 from gpserve.storage import evaluations, fits, jobs, receipts
@@ -74,7 +74,7 @@ def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -
     if unknown := request.outputs.keys() - definition.output_names:
         raise InvalidError(
             f"outputs names {min(unknown)[:200]!r}, which is not an output. "
-            f"The outputs are {listed(definition.output_names)}."
+            f"The outputs are {quoted(definition.output_names)}."
         )
 
     def fault(output: str) -> str | None:

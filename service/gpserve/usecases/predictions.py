@@ -10,7 +10,6 @@ from gpserve.runtime.catalog import Served
 from gpserve.schemas.predictions import PredictionOptions
 from gpserve.schemas.rows import Matrix
 from gpserve.settings import Settings
-from gpserve_engine.models.blend import Model
 
 # A hop to a thread costs more than a small prediction. Up to about a millisecond, we do not hop.
 _QUICK_OPERATIONS = 8_000_000
@@ -60,24 +59,14 @@ def _operations(served: Served, points: int, options: PredictionOptions) -> floa
 
 
 def predict(served: Served, x: Matrix, options: PredictionOptions) -> Predicted:
-    models = served.fitted.models
-    return {
-        "fit": served.number,
-        "extrapolated": served.fitted.extrapolated(x),
-        "outputs": {name: _predict_output(model, x, options) for name, model in models.items()},
-    }
-
-
-def _predict_output(model: Model, x: Matrix, options: PredictionOptions) -> dict[str, Matrix]:
-    if options.mean_only:
-        arrays = {"mean": model.mean(x)}
-    else:
-        arrays = dict(vars(model.predict(x, options.level, options.include_noise)))
-    if "gradient" in options.include:
-        arrays["gradient"] = model.gradient(x)
-    if "covariance" in options.include:
-        arrays["covariance"] = model.covariance(x, options.include_noise)
-    return arrays
+    outputs = served.fitted.predict(
+        x,
+        level=options.level,
+        include_noise=options.include_noise,
+        include=options.include,
+        mean_only=options.mean_only,
+    )
+    return {"fit": served.number, "extrapolated": served.fitted.extrapolated(x), "outputs": outputs}
 
 
 def require_finite(predicted: Predicted) -> None:

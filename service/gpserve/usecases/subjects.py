@@ -10,7 +10,7 @@ from anyio import to_thread
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitRequest
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Surrogate
 from gpserve.usecases import analyses, evaluations, fits, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
@@ -33,7 +33,7 @@ class Subject:
             return [name for name in declared if reports[name].state == "succeeded"]
         if wanted not in declared:
             raise InvalidError(
-                f"There is no output named {wanted[:200]!r}. The outputs are {listed(declared)}."
+                f"There is no output named {wanted[:200]!r}. The outputs are {quoted(declared)}."
             )
         if reports[wanted].state != "succeeded":
             raise ConflictError(

@@ -23,7 +23,7 @@ from gpserve.errors import (
     error_for,
 )
 from gpserve.runtime.node import Node
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.suggestions import (
     GOAL_SEEKING,
     MOST_PENDING,
@@ -63,13 +63,13 @@ def _resolve(
     """Fix the strategy and the fit, and refuse what can be refused without a model."""
     strategy, outputs = request.strategy, surrogate.definition.output_names
     if request.output is not None and request.output not in outputs:
-        raise InvalidError(f"There is no output {request.output!r}. There is {listed(outputs)}.")
+        raise InvalidError(f"There is no output {request.output!r}. There is {quoted(outputs)}.")
     if request.threshold is not None:
         strategy = "threshold"
     if strategy is None:
         strategy = "ivar" if fit or _is_fitted(connection, surrogate) else "sobol"
     if strategy in GOAL_SEEKING and request.output is None and len(outputs) > 1:
-        raise InvalidError(f"The strategy {strategy!r} needs an output: one of {listed(outputs)}.")
+        raise InvalidError(f"The strategy {strategy!r} needs an output: one of {quoted(outputs)}.")
     number = None if strategy in SPACE_FILLING else fits.served(connection, surrogate, fit).number
     if number and request.count > MOST_POINTS_FROM_A_FIT:
         raise TooLargeError(

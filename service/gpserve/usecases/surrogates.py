@@ -5,7 +5,7 @@ from typing import Any
 
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Definition, Input, Output, Surrogate, SurrogateChanges
 from gpserve.settings import Settings
 from gpserve.storage import fits, receipts, surrogates
@@ -77,7 +77,7 @@ def _amended(
         if change.name not in by_name:
             raise InvalidError(
                 f"There is no {kind} named {change.name!r}; the {kind}s are "
-                f"{listed(list(by_name))}. They cannot be added to or renamed."
+                f"{quoted(list(by_name))}. They cannot be added to or renamed."
             )
         by_name[change.name] |= change.model_dump(include=change.model_fields_set)
     return list(by_name.values())

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpserve.errors import InvalidError
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 
 
 def loosely(name: str) -> str:
@@ -66,7 +66,7 @@ def match_columns(
             found[name] = columns[0]
     if missing := [name for name in required if name not in found]:
         raise InvalidError(
-            f"The table has no column for {listed(missing)}. "
-            f"Its columns are {listed([header[:200] for header in headers if header])}."
+            f"The table has no column for {quoted(missing)}. "
+            f"Its columns are {quoted([header[:200] for header in headers if header])}."
         )
     return found

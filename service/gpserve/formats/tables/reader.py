@@ -10,7 +10,7 @@ from gpserve.formats.tables.cells import Row, within_limits
 from gpserve.formats.tables.names import loosely
 from gpserve.formats.tables.numbers import Mark, Notation, is_number
 from gpserve.formats.tables.table import Table, join
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.settings import Settings
 
 _SAMPLE_CHARACTERS = 300_000
@@ -125,7 +125,7 @@ def _read_workbook(
     first, *others = [name for name in attempts if merit(name) == best]
     if others and isinstance(attempts[first].outcome, Table):
         raise InvalidError(
-            f"The sheets {listed([first, *others])} each hold a table. "
+            f"The sheets {quoted([first, *others])} each hold a table. "
             "Choose one with the option `sheet`."
         )
     return attempts[first].table()

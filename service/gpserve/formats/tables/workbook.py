@@ -11,7 +11,7 @@ import openpyxl
 from gpserve.errors import InvalidError, ServiceError, TooLargeError
 from gpserve.formats import zipped
 from gpserve.formats.tables.cells import Cell, Row, within_limits
-from gpserve.schemas.rows import listed
+from gpserve.schemas.rows import quoted
 from gpserve.settings import Settings
 
 _BYTES_PER_ELEMENT = 16  # real sheets have more, and a parser spends far more on each element
@@ -34,7 +34,7 @@ def read_sheets(content: bytes, only: str | None, settings: Settings) -> dict[st
         formulas = _open(package, results=False) if has_formulas else None
         names = [sheet.title for sheet in results.worksheets if sheet.sheet_state == "visible"]
         if only is not None and only not in results.sheetnames:
-            raise InvalidError(f"The workbook has no sheet {only[:200]!r}. It has {listed(names)}.")
+            raise InvalidError(f"The workbook has no sheet {only[:200]!r}. It has {quoted(names)}.")
         sheets = (_rows(name, results, formulas) for name in (names if only is None else [only]))
         # One count for all, so that many sheets cannot multiply the limits.
         rows = within_limits(chain.from_iterable(sheets), settings)
