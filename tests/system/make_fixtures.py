@@ -1,4 +1,4 @@
-"""Write this version's database and archive to fixtures/VERSION, with their predictions.
+"""Write this version's databases and archive to fixtures/VERSION, with their predictions.
 
     PYTHONPATH=tests python tests/system/make_fixtures.py
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from gpserve.settings import VERSION
 from gpserve.storage.backup import back_up
+from gpserve.usecases.figures import RECIPES
 from harness import Process, add, create, fit, predict
 
 POINTS = [[1.5, 20.0], [2.7, 85.0], [0.2, 300.0]]  # the last is outside the data
@@ -41,6 +42,30 @@ def fill(api):
     return path
 
 
+def write_queued(file):
+    """A database with a queued job of every task, an open request for points, and kept results."""
+    with tempfile.TemporaryDirectory() as scratch:
+        database = f"sqlite:///{scratch}/gpserve.db"
+        with closing(Process("serve", database)) as server:
+            api = server.ready().api
+            path = fill(api)
+            # A figure is queued only once the results that it shows are there.
+            for figure in ("predictions", "convergence", "statistics", "sensitivity"):
+                assert api.get(f"{path}/figures/{figure}.svg?wait=120").status_code == 200
+            server.terminate()
+        with closing(Process("serve", database, worker=False)) as server:
+            api = server.ready().api
+            analyses = ("validation", "learning-curve", "statistics", "sensitivity")
+            asked = [api.get(f"{path}/{each}?output=noisy&wait=0") for each in analyses]
+            asked += [api.get(f"{path}/figures/{each}.json?wait=0") for each in RECIPES]
+            paths = {"x": np.linspace(*POINTS[:2], 400).tolist(), "count": 1}
+            asked.append(api.post(f"{path}/samples?wait=0", json=paths))
+            asked.append(api.post(f"{path}/suggestions?wait=0", json={"count": 2}))
+            asked.append(api.post(f"{path}/fits", json={"from_fit": 2}))
+            assert {answer.status_code for answer in asked} == {202}
+        back_up(database, file)
+
+
 def main():
     folder = Path(__file__).with_name("fixtures") / VERSION
     folder.mkdir()
@@ -55,6 +80,7 @@ def main():
         with closing(Process("serve", database, worker=False)) as server:
             server.ready().api.post(f"{path}/fits", json={"from_fit": 2})  # stays queued
         back_up(database, folder / "gpserve.db")
+    write_queued(folder / "queued.db")
     expected = json.dumps({"x": POINTS, "answers": answers}, indent=1)
     (folder / "predictions.json").write_text(f"{expected}\n")
 
