@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,23 @@ def test_an_old_database_predicts_the_same_and_its_queued_fit_runs(start, folder
 
     assert_as_recorded(api, PLATE, folder)
     assert api.get(f"{PLATE}/fits/3?wait=120").json()["state"] == "succeeded"
+
+
+def test_every_job_that_an_old_version_queued_finishes(start, folder, tmp_path):
+    copy = shutil.copy(folder / "queued.db", tmp_path)
+    with closing(sqlite3.connect(copy)) as connection:
+        analyses = connection.execute("SELECT id, content FROM analyses").fetchall()
+
+    api = start("serve", f"sqlite:///{copy}").ready().api
+
+    assert sum(kept is None for _, kept in analyses) >= 19
+    for number, kept in analyses:
+        answer = api.get(f"{PLATE}/analyses/{number}?wait=120")
+        assert answer.status_code == 200, answer.text
+        assert kept in (None, answer.content)
+    assert api.get(f"{PLATE}/fits/3?wait=120").json()["state"] == "succeeded"
+    assert api.get(f"{PLATE}/suggestions/requests/1?wait=120").json()["ids"] == [1, 2]
+    assert api.get(f"{PLATE}/suggestions").json()["total"] == 2
 
 
 def test_an_old_archive_is_imported_and_predicts_the_same(api, folder):

@@ -7,8 +7,9 @@ from fastapi import Request, Response
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, Name, Wait, new_router
 from gpserve.schemas.base import Accepted
+from gpserve.tasks import File
 from gpserve.usecases import analyses
-from gpserve.usecases.analyses import Pending, Result
+from gpserve.usecases.analyses import Pending
 
 router = new_router(SURROGATE, tag="Fits")
 
@@ -18,7 +19,7 @@ MAY_BE_PENDING: dict[int | str, dict[str, Any]] = {
 }
 
 
-def as_response(result: Result) -> Response:
+def as_response(result: File) -> Response:
     return Response(result.content, media_type=result.media_type)
 
 

@@ -6,13 +6,13 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import orjson
 import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
 from gpserve.api.problems import explain
 from gpserve.errors import InvalidError, TooLargeError
+from gpserve.schemas.base import to_json
 from gpserve.settings import Settings
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -63,13 +63,6 @@ def read_json(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
         return schema.model_validate(parse_json(body, settings))
     except ValidationError as error:
         raise InvalidError(explain(error.errors(include_input=False))) from error
-
-
-def to_json(content: object) -> bytes:
-    """Write plain data, dataclasses and NumPy arrays. NaN and infinity become null."""
-    return orjson.dumps(
-        content, default=lambda strided: strided.tolist(), option=orjson.OPT_SERIALIZE_NUMPY
-    )
 
 
 def json_response(

@@ -70,9 +70,11 @@ async def draw_figure(
     wait: Wait = 30,
 ) -> Response:
     """A figure of one output, in your own names and units. It is drawn on the workers, and kept."""
-    query = FigureQuery(fit, output, source=source, threshold=threshold, seed=seed, wait=wait)
+    query = FigureQuery(
+        format, fit, output, source=source, threshold=threshold, seed=seed, wait=wait
+    )
     drawn = await figures.draw(
-        node, name, figure, format, query, inputs=inputs or (), nominal=nominal or ()
+        node, name, figure, query, inputs=inputs or (), nominal=nominal or ()
     )
     response = as_response(drawn)
     response.headers["Content-Security-Policy"] = _POLICY

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from starlette.types import Scope, Send
 
 from gpserve.api.access import Headers, reads_only
-from gpserve.api.bodies import SMALL_BYTES, read_json, to_json
+from gpserve.api.bodies import SMALL_BYTES, read_json
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, new_router
 from gpserve.api.tables import (
@@ -22,6 +22,7 @@ from gpserve.errors import InvalidError
 from gpserve.formats.tables import records
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
+from gpserve.schemas.base import to_json
 from gpserve.schemas.predictions import PredictionOptions, PredictionRequest
 from gpserve.schemas.rows import Matrix, as_matrix
 from gpserve.schemas.tables import PredictedRows

@@ -7,8 +7,8 @@ from gpserve.api.analyses import MAY_BE_PENDING, as_response
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.samples import SampleRequest, Samples
+from gpserve.tasks import File
 from gpserve.usecases import samples
-from gpserve.usecases.analyses import Result
 
 router = new_router(SURROGATE, tag="Predictions")
 
@@ -23,4 +23,4 @@ async def draw_samples(
     A fit's prior is that of its heaviest component, about its fitted trend.
     """
     drawn = await samples.draw(node, name, body, fit, wait)
-    return as_response(drawn) if isinstance(drawn, Result) else json_response(drawn)
+    return as_response(drawn) if isinstance(drawn, File) else json_response(drawn)

@@ -9,8 +9,7 @@ from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.schemas.statistics import Sensitivity, Statistics
-from gpserve.usecases import statistics
-from gpserve.usecases.subjects import examine
+from gpserve.usecases import fit_context, statistics
 
 router = new_router(SURROGATE, tag="Statistics")
 
@@ -49,8 +48,11 @@ async def read_statistics(
     probability of passing it, however small. Each interval covers both the surrogate's error and
     that of sampling, at 95%.
     """
-    subject, options = await examine(node, name, fit, wait), (quantile, include_noise, seed)
-    return json_response(await statistics.statistics(subject, output, threshold, *options))
+    context, options = (
+        await fit_context.load(node, name, fit, wait),
+        (quantile, include_noise, seed),
+    )
+    return json_response(await statistics.statistics(context, output, threshold, *options))
 
 
 @router.get("/sensitivity", response_model=Sensitivity, responses=MAY_BE_PENDING)
@@ -67,5 +69,5 @@ async def read_sensitivity(
     The inputs follow their distributions, independently. Each interval covers both the
     surrogate's error and that of sampling, at 95%.
     """
-    subject = await examine(node, name, fit, wait)
-    return json_response(await statistics.sensitivity(subject, output, seed))
+    context = await fit_context.load(node, name, fit, wait)
+    return json_response(await statistics.sensitivity(context, output, seed))

@@ -33,7 +33,7 @@ from gpserve.schemas.suggestions import (
     Suggestions,
     SuggestionState,
 )
-from gpserve.usecases import pending, suggestions
+from gpserve.usecases import suggestions
 from gpserve.usecases.analyses import Pending
 
 router = new_router(f"{SURROGATE}/suggestions", tag="Suggestions")
@@ -89,7 +89,7 @@ def list_suggestions(
     ] = MOST_PENDING,
 ) -> Response:
     """The points that are pending, or in another state, oldest first."""
-    page = pending.page(node, name, state, offset=offset, limit=limit)
+    page = suggestions.page(node, name, state, offset=offset, limit=limit)
     if as_csv:
         ids, x = [each.id for each in page.items], [each.x for each in page.items]
         return _table(name, page.inputs, ids, x)
@@ -109,13 +109,13 @@ def release_suggestions(
     """Give up pending points, so that their places can be suggested again. Without `id`, all."""
     if unknown := request.query_params.keys() - {"id"}:  # a misspelt id would release them all
         raise InvalidError(f"The parameter {min(unknown)[:100]!r} is unknown: use id.")
-    return pending.release(node, name, id)
+    return suggestions.release(node, name, id)
 
 
 @router.delete("/{id}", status_code=204)
 def release_suggestion(node: CurrentNode, name: Name, id: Id) -> None:
     """Give up one pending point. If it has already ended, nothing changes."""
-    pending.release(node, name, [id])
+    suggestions.release(node, name, [id])
 
 
 def _table(

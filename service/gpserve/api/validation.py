@@ -1,4 +1,4 @@
-"""Routes for validation and the learning curve."""
+"""The route for validation."""
 
 from typing import Annotated
 
@@ -7,9 +7,8 @@ from fastapi import Query, Response
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
-from gpserve.schemas.validation import LearningCurves, Metric, Validation
-from gpserve.usecases import learning_curves, validation
-from gpserve.usecases.subjects import examine
+from gpserve.schemas.validation import Validation
+from gpserve.usecases import fit_context, validation
 
 router = new_router(SURROGATE, tag="Validation")
 
@@ -26,26 +25,5 @@ async def validate(
     the others, with a model that was chosen and calibrated without that run. Those refits are
     done once, on the workers.
     """
-    subject = await examine(node, name, fit, wait)
-    return json_response(await validation.validate(subject, output))
-
-
-@router.get("/learning-curve", response_model=LearningCurves, responses=MAY_BE_PENDING)
-async def read_learning_curve(
-    node: CurrentNode,
-    name: Name,
-    fit: FitNumber = None,
-    output: OneOutput = None,
-    target: Annotated[
-        float | None,
-        Query(gt=0, allow_inf_nan=False, description="The error to reach; else half today's."),
-    ] = None,
-    metric: Annotated[Metric, Query(description="How errors are measured.")] = "relative_l2",
-    wait: Wait = 30,
-) -> Response:
-    """Would more runs help, and about how many does a given error take?
-
-    Subsets of the training runs are fitted with the fit's options, once, on the workers.
-    """
-    subject = await examine(node, name, fit, wait)
-    return json_response(await learning_curves.curves(subject, output, metric, target))
+    context = await fit_context.load(node, name, fit, wait)
+    return json_response(await validation.validate(context, output))

@@ -11,9 +11,10 @@ from rich.table import Column, Table
 from gpserve.formats.tables.records import LeftOut
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.fits import Fit
+from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.statistics import Estimate, Sensitivity, Statistics
 from gpserve.schemas.surrogates import Input, Surrogate
-from gpserve.schemas.validation import LearningCurves, Validation
+from gpserve.schemas.validation import Validation
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -13,11 +13,12 @@ from gpserve.client.connection import given
 from gpserve.client.resources import File, Resources, path_of
 from gpserve.errors import TooLargeError
 from gpserve.schemas.figures import Format
+from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 from gpserve.schemas.surrogates import Surrogate
-from gpserve.schemas.validation import LearningCurves, Metric, Source, Validation
+from gpserve.schemas.validation import Metric, Source, Validation
 
 _POINTS_A_REQUEST = 20_000
 

@@ -1,4 +1,4 @@
-"""A surrogate in one file: a zip of JSON, with no code in it. docs/export.md describes it.
+"""A surrogate in one file: a zip of JSON and arrays, with no code in it. See docs/export.md.
 
 Reading trusts nothing, since anybody may have made the file.
 """
@@ -6,6 +6,7 @@ Reading trusts nothing, since anybody may have made the file.
 import io
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -23,17 +24,18 @@ from gpserve.schemas.rows import as_matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
 from gpserve.settings import Settings
-from gpserve.storage import model_format
+from gpserve.storage import model_format, model_format_1, npz
 
 FORMAT = "gpserve-archive"
-VERSION = 1
+VERSION = 2
 
 _MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
+_MODEL, _MODEL_OF_FORMAT_1 = "models/{}.npz", "models/{}.json"
 _MOST_COMPONENTS = 16
 _LONGEST_REPORT = 2**18  # bytes, for one output
 # Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
-# a value and to a list in an archive at the limit of size.
-_BYTES_PER_VALUE, _BYTES_PER_LIST = 8, 64
+# a value, to a list and to a model's array in an archive at the limit of size.
+_BYTES_PER_VALUE, _BYTES_PER_LIST, _BYTES_PER_ARRAY = 8, 64, 200
 
 T = TypeVar("T")
 # Counts the changes to the evaluations. There is room left for those still to come.
@@ -98,19 +100,23 @@ class Archive:
 
     def fitted(self, number: int, settings: Settings) -> FittedSurrogate:
         """The models of one fit, if they suit the definition and could be served."""
-        fitted, definition = model_format.decode(self.models[number]), self.manifest.definition
+
+        def admit(nbytes: int) -> None:
+            what = f"bytes of memory, needed to serve fit {number},"
+            settings.enforce("model_cache_bytes", nbytes, what, "Leave that fit out")
+
+        fitted = model_format.decode(self.models[number], admit)
+        definition = self.manifest.definition
         _require(
             fitted.input_names == definition.input_names
             and fitted.models.keys() <= set(definition.output_names),
             f"the model of fit {number} is one of other variables",
         )
         for model in fitted.models.values():
-            rows, inputs = model.runs.x.shape
-            _require(inputs == len(definition.inputs), f"fit {number} has other inputs")
+            rows = len(model.runs)
             _require(len(model.components) <= _MOST_COMPONENTS, f"fit {number} is no blend of ours")
             settings.enforce("max_fit_rows", rows, f"rows in fit {number}", "Leave that fit out")
-        what = f"bytes of memory, needed to serve fit {number},"
-        settings.enforce("model_cache_bytes", fitted.nbytes, what, "Leave that fit out")
+        admit(fitted.nbytes)
         return fitted
 
 
@@ -123,7 +129,7 @@ def write_archive(archive: Archive) -> bytes:
         _MANIFEST: archive.manifest.model_dump_json(indent=2).encode(),
         _EVALUATIONS: _RUNS.dump_json(archive.runs),
         _FITS: _FIT_LIST.dump_json(archive.fits, indent=2),
-        **{_model_name(number): content for number, content in archive.models.items()},
+        **{_MODEL.format(number): content for number, content in archive.models.items()},
     }
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as file:
@@ -146,26 +152,42 @@ def read_archive(content: bytes, settings: Settings) -> Archive:
     _check_runs(runs, manifest)
     _check_fits(fits, manifest)
     succeeded = [fit.number for fit in fits if fit.state == "succeeded"]
-    for name in map(_model_name, succeeded):
-        _require(name in members, f"{name} is missing")
+    models = {number: _model(members, number, manifest.version) for number in succeeded}
     _require(manifest.default_fit in (None, *succeeded), "its pinned fit has no model")
-    return Archive(manifest, runs, fits, {each: members[_model_name(each)] for each in succeeded})
+    return Archive(manifest, runs, fits, models)
 
 
-def _model_name(number: int) -> str:
-    return f"models/{number}.json"
+def _model(members: Mapping[str, bytes], number: int, version: int) -> bytes:
+    name = (_MODEL_OF_FORMAT_1 if version == 1 else _MODEL).format(number)
+    _require(name in members, f"{name} is missing")
+    if version == 1:
+        with suppress(InvalidError):  # the damage is reported if this fit is used
+            return model_format_1.convert(members[name])
+    return members[name]
 
 
 def _refuse_bulk(members: Mapping[str, bytes], settings: Settings) -> None:
+    def refuse_if(nbytes: int, count: int, what: str) -> None:
+        if nbytes > settings.max_archive_bytes:
+            raise TooLargeError(
+                f"The archive holds {count:,} {what}, too many to read. "
+                "Export a single fit, or raise GPSERVE_MAX_ARCHIVE_BYTES."
+            )
+
+    arrays = sum(content.count(zipped.DIRECTORY_ENTRY) for content in members.values())
+    refuse_if(arrays * _BYTES_PER_ARRAY, arrays, "arrays")
+    texts = list(map(_json_in, members.values()))
     values, lists = (
-        sum(content.count(mark) for content in members.values() for mark in marks)
-        for marks in (b",", b"[{")
+        sum(text.count(mark) for text in texts for mark in marks) for marks in (b",", b"[{")
     )
-    if max(values * _BYTES_PER_VALUE, lists * _BYTES_PER_LIST) > settings.max_archive_bytes:
-        raise TooLargeError(
-            f"The archive holds {values:,} values, too many to read. "
-            "Export a single fit, or raise GPSERVE_MAX_ARCHIVE_BYTES."
-        )
+    refuse_if(max(values * _BYTES_PER_VALUE, lists * _BYTES_PER_LIST), values, "values")
+
+
+def _json_in(member: bytes) -> bytes:
+    """What would be parsed of a member: of a model its JSON, and of any other all."""
+    with suppress(InvalidError), npz.reporting_damage():
+        return npz.Reader(member).text
+    return member
 
 
 def _check_version(members: Mapping[str, bytes]) -> None:
@@ -177,7 +199,7 @@ def _check_version(members: Mapping[str, bytes]) -> None:
         raise InvalidError(f"This is not a gpserve archive: its {_MANIFEST} is of something else.")
     version = manifest.get("version")
     _require(type(version) is int and version >= 1, "it has no version")
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise InvalidError(
             f"This archive was written by a newer gpserve, in format {version}; "
             f"this one reads up to format {VERSION}. Upgrade gpserve."

@@ -8,16 +8,16 @@ from gpserve.errors import InvalidError, TooLargeError
 from gpserve.settings import Settings
 
 SIGNATURE = b"PK\x03\x04"
+DIRECTORY_ENTRY = b"PK\x01\x02"
 MAX_MEMBERS = 10_000
 
-_DIRECTORY_ENTRY = b"PK\x01\x02"
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others inflate without limit
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
 
 
 def unpack(content: bytes, what: str, settings: Settings, limit: str) -> dict[str, bytes]:
     """The members by name, if together they are within the setting named `limit`."""
-    if content.count(_DIRECTORY_ENTRY) > MAX_MEMBERS:
+    if content.count(DIRECTORY_ENTRY) > MAX_MEMBERS:
         raise TooLargeError(f"The {what} holds more than {MAX_MEMBERS:,} files.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import multiprocessing
 import os
-import pkgutil
 import signal
 import sys
 import threading
@@ -14,16 +13,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any
 
-import orjson
-from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from gpserve import logs, tasks
 from gpserve.errors import InvalidError, ServiceError
 from gpserve.settings import Settings
-from gpserve.tasks import File, Task, Work
+from gpserve.tasks import File, Work
 from gpserve_engine.errors import EngineError
 
 log = logging.getLogger(__name__)
@@ -63,19 +59,19 @@ class Crash:
 Outcome = File | ServiceError | Crash
 
 
-def name_of(task: Task) -> str:
-    """The name under which a task is stored, such as "fit:fit_surrogate"."""
-    package, _, module = task.__module__.partition(f"{tasks.__name__}.")
-    if package or not task.__qualname__.isidentifier():
-        raise TypeError(f"{task!r} is not a function at the top of a module in gpserve.tasks")
-    return f"{module}:{task.__qualname__}"
+@dataclass(frozen=True)
+class Call:
+    """A task and all that it is given, in the form in which a job stores them."""
+
+    task: str
+    parameters: object
+    work: Work
 
 
 def warm_up() -> None:
     """Start the process that children are forked from, so that the first job need not wait."""
-    modules = [module.name for module in pkgutil.iter_modules(tasks.__path__, "gpserve.tasks.")]
     # Each child imports the script that started its parent, which in turn imports gpserve.cli.
-    _context.set_forkserver_preload([__name__, "gpserve.cli", *modules])
+    _context.set_forkserver_preload([__name__, "gpserve.cli", *tasks.load_all()])
 
     def fork_once() -> None:
         with _started(_context.Process(daemon=True)):
@@ -113,25 +109,23 @@ class Child:
 
 
 @contextmanager
-def running(task: str, work: Work, settings: Settings, threads: int) -> Iterator[Child]:
+def running(call: Call, settings: Settings, threads: int) -> Iterator[Child]:
     """Start a task. When the block ends, so has its process."""
     ours, theirs = _context.Pipe(duplex=False)
-    process = _context.Process(
-        target=_main, args=(theirs, task, work, settings, threads), daemon=True
-    )
+    process = _context.Process(target=_main, args=(theirs, call, settings, threads), daemon=True)
     with ours, theirs, _started(process):
         theirs.close()  # or the child's death would not show as the end of the pipe
         yield Child(process, ours)
 
 
-def _main(pipe: Connection, task: str, work: Work, settings: Settings, threads: int) -> None:
+def _main(pipe: Connection, call: Call, settings: Settings, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     logs.configure(settings)
     if sys.platform != "win32":
         os.nice(settings.job_niceness)
     threadpool_limits(threads)
-    pipe.send(_perform(task, dataclasses.replace(work, progress=_Reporter(pipe))))
+    pipe.send(_perform(call, dataclasses.replace(call.work, progress=_Reporter(pipe))))
 
 
 def _exit_with_parent() -> None:
@@ -140,28 +134,21 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _perform(task: str, work: Work) -> File | ServiceError:
+def _perform(call: Call, work: Work) -> File | ServiceError:
     try:
-        result = pkgutil.resolve_name(f"{tasks.__name__}.{task}")(work)
-        if isinstance(result, File):
-            return result
-        content = orjson.dumps(result, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
-        return File(content, "application/json")
+        if call.task not in tasks.TASKS:  # a process that was spawned has nothing preloaded
+            tasks.load_all()
+        return tasks.TASKS[call.task].perform(work, call.parameters)
     except ServiceError as error:
         return error
     except EngineError as error:
         return InvalidError(str(error))
     except Exception as error:
-        log.exception("Task failed", extra={"task": task, "surrogate": work.definition.name})
+        log.exception("Task failed", extra={"task": call.task, "surrogate": work.definition.name})
         return ServiceError(
             f"The work ended with an unexpected {type(error).__name__}. "
             "The worker's log has the details."
         )
-
-
-def _plain(value: Any) -> Any:
-    """What orjson cannot write by itself: a schema, or an array that is not contiguous."""
-    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()
 
 
 @dataclass

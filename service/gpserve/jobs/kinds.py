@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from gpserve.errors import InvalidError
-from gpserve.jobs import child
+from gpserve.jobs.child import Call
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve.storage import analyses, evaluations, fits, jobs, surrogates
+from gpserve.storage import analyses, evaluations, fits, jobs, model_format, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.jobs import Claim
 from gpserve.tasks import File, Work
-from gpserve.tasks.fit import FitResult, fit_surrogate
+from gpserve.tasks.fits import FitResult, fit_surrogate
 
 # Below about this many rows, a second thread costs linear algebra more than it saves.
 _ROWS_PER_THREAD = 1_500
@@ -23,8 +23,7 @@ _ROWS_PER_THREAD = 1_500
 class Plan:
     """How to run one job."""
 
-    task: str
-    work: Work
+    call: Call
     time_limit_setting: str
     save: Callable[[sa.Connection, Claim, File], None]
     threads: int = 1
@@ -43,14 +42,15 @@ def _plan_fit(connection: sa.Connection, fit_id: int, settings: Settings) -> Pla
     model = None
     if source := row.options.get("from_fit"):
         model = fits.load_model(connection, fits.get(connection, surrogate, source).id)
-    work = Work(surrogate.definition, row.options, {"seen": seen}, model=model)
+    work = Work(surrogate.definition, {"seen": seen}, model=model)
     threads = min(max(1, len(seen) // _ROWS_PER_THREAD), settings.fit_threads)
-    return Plan(child.name_of(fit_surrogate), work, "fit_time_limit", _save_fit, threads)
+    return Plan(Call(fit_surrogate.name, row.options, work), "fit_time_limit", _save_fit, threads)
 
 
 def _save_fit(connection: sa.Connection, claim: Claim, result: File) -> None:
     assert isinstance(result, FitResult)
-    report = {"outputs": result.outputs, "seconds": result.seconds}
+    outputs = {name: each.model_dump() for name, each in result.outputs.items()}
+    report = {"outputs": outputs, "seconds": result.seconds}
     if result.error is not None:
         jobs.fail(connection, claim, InvalidError(result.error), **report)
     elif jobs.succeed(connection, claim, **report):
@@ -63,16 +63,23 @@ def _plan_analysis(connection: sa.Connection, analysis_id: int) -> Plan:
     fit_id = row.request["fit_id"]
     work = Work(
         definition=Definition.model_validate(row.request["definition"]),
-        parameters=row.request["parameters"],
         rows={
             name: evaluations.load(connection, Selection(surrogate, split, revision))
             for name, (split, revision) in row.request["rows"].items()
         },
         fit=None if fit_id is None else fits.describe(connection, fit_id),
-        model=None if fit_id is None else fits.load_model(connection, fit_id),
+        model=None if fit_id is None else _models(connection, fit_id, row.request["models"]),
     )
     limit = "fit_time_limit" if row.queue == "studies" else "analysis_time_limit"
-    return Plan(row.task, work, limit, _save_analysis)
+    return Plan(Call(row.task, row.request["parameters"], work), limit, _save_analysis)
+
+
+def _models(connection: sa.Connection, fit_id: int, outputs: list[str] | None) -> bytes | None:
+    """The models of these outputs, or with None of all."""
+    if outputs == []:
+        return None
+    content = fits.load_model(connection, fit_id)
+    return content if outputs is None else model_format.select(content, outputs)
 
 
 def _save_analysis(connection: sa.Connection, claim: Claim, result: File) -> None:

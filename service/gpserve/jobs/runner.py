@@ -102,8 +102,8 @@ class Runner:
     def _supervise(self, claim: Claim, plan: Plan) -> Outcome | None:
         """Run the task until it ends or must be ended. None if the claim has become void."""
         limit: float = getattr(self.settings, plan.time_limit_setting)
-        with child.running(plan.task, plan.work, self.settings, plan.threads) as running:
-            about = {"surrogate": plan.work.definition.name, "pid": running.process.pid}
+        with child.running(plan.call, self.settings, plan.threads) as running:
+            about = {"surrogate": plan.call.work.definition.name, "pid": running.process.pid}
             log.info("Job started", extra=_about(claim) | about)
             started = checked = time.monotonic()
             unsaved = None

@@ -1,16 +1,20 @@
 """What all bodies have in common."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
+import orjson
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 # The largest whole number that every database column holds.
 MAX_INTEGER = 2**31 - 1
 
 Number = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
+# A computed number that may have overflowed. JSON has null for it, which is read back as NaN.
+Computed = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
 
 class Request(BaseModel):
@@ -33,6 +37,16 @@ class Answer(BaseModel):
     """A body that the service sends."""
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+def to_json(content: object) -> bytes:
+    """Write plain data, schemas, dataclasses and NumPy arrays. NaN and infinity become null."""
+    return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _plain(value: Any) -> Any:
+    """What orjson cannot write by itself: a schema, or an array that is not contiguous."""
+    return value.model_dump() if isinstance(value, BaseModel) else value.tolist()
 
 
 def examples(*bodies: dict[str, Any]) -> ConfigDict:

@@ -13,6 +13,7 @@ Format = Literal["png", "svg", "json"]
 class FigureQuery:
     """Each figure takes what applies to it. Names have been checked against the surrogate."""
 
+    format: Format
     fit: int | None = None  # None only if nothing has been fitted
     output: str | None = None
     inputs: list[str] = field(default_factory=list)

@@ -1,23 +1,23 @@
 """What the outputs do when the inputs follow their distributions, and which inputs matter."""
 
-from gpserve.schemas.base import Answer, Caveat
+from gpserve.schemas.base import Answer, Caveat, Computed
 
 
 class Estimate(Answer):
     """A value with its 95% interval, which covers the surrogate's error and that of sampling."""
 
-    value: float
-    lower: float
-    upper: float
+    value: Computed
+    lower: Computed
+    upper: Computed
 
 
 class Curve(Answer):
     """An estimate at each of the points `at`."""
 
-    at: list[float]
-    value: list[float]
-    lower: list[float]
-    upper: list[float]
+    at: list[Computed]
+    value: list[Computed]
+    lower: list[Computed]
+    upper: list[Computed]
 
 
 class OutputStatistics(Answer):
@@ -35,9 +35,9 @@ class OutputStatistics(Answer):
 
 class Statistics(Answer):
     fit: int
-    threshold: float | None
     outputs: dict[str, OutputStatistics]
     warnings: list[Caveat]
+    threshold: float | None
 
 
 class OutputSensitivity(Answer):

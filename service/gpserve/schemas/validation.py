@@ -1,8 +1,10 @@
-"""Validation, and the learning curve."""
+"""Validation."""
 
 from typing import Literal
 
-from gpserve.schemas.base import Answer
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
+from gpserve.schemas.base import Answer, Computed
 
 Source = Literal["leave_one_out", "test"]
 Metric = Literal["relative_l2", "nrmse", "rmse"]
@@ -29,8 +31,8 @@ class WorstRow(Answer):
     id: int
     label: str | None
     y: float
-    mean: float
-    std: float
+    mean: Computed
+    std: Computed
     standardised_residual: float | None
 
 
@@ -44,14 +46,13 @@ class Scores(Answer):
     """How predictions compare with runs that the model did not see. null is undefined."""
 
     count: int
-    verdict: Verdict
+    rmse: Computed
+    max_error: Computed
     relative_l2: float | None
     """norm(y - mean) / norm(y)."""
     nrmse: float | None
     """`rmse` over the standard deviation of y."""
     r2: float | None
-    rmse: float
-    max_error: float
     coverage_2sigma: float | None
     """The share of runs within two standard deviations of the mean. It should be near 0.954."""
     coverage_interval: Interval | None
@@ -59,11 +60,22 @@ class Scores(Answer):
     coverage_95: float | None
     """The share between `lower` and `upper` of a prediction at the default level."""
     calibration: Calibration | None
+    verdict: Verdict
     worst_rows: list[WorstRow]
     """The runs that are the most standard deviations from their prediction."""
     ids: list[int]
     standardised_residuals: list[float | None]
     """(y - mean) / std for each of `ids`."""
+
+    # With a return type, the OpenAPI document would show that in place of the fields.
+    @model_serializer(mode="wrap")
+    def _rows_last(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Or thousands of numbers would hide the fields that a subclass adds."""
+        fields = write(self)
+        rows = [name for name in fields if name in ("worst_rows", "ids", "standardised_residuals")]
+        for name in rows:
+            fields[name] = fields.pop(name)
+        return fields
 
 
 class LeaveOneOut(Scores):
@@ -91,35 +103,3 @@ class OutputValidation(Answer):
 class Validation(Answer):
     fit: int
     outputs: dict[str, OutputValidation]
-
-
-class RunsNeeded(Answer):
-    """Runs in all, counting today's. null is more than 20 times as many."""
-
-    value: int | None
-    lower: int | None
-    upper: int | None
-
-
-class OutputLearningCurve(Answer):
-    """Every error is in `metric`."""
-
-    message: str
-    more_runs_help: bool | None
-    """null if the runs are too few to tell."""
-    metric: Metric
-    measured_on: Literal["test", "held_out"]
-    rows: list[int]
-    errors: list[float]
-    """The error of a fit to each number of `rows`."""
-    rate: float | None
-    """The error falls as the number of runs to the power of minus this."""
-    error_now: float | None
-    error_at_double: float | None
-    target: float | None
-    runs_needed: RunsNeeded | None
-
-
-class LearningCurves(Answer):
-    fit: int
-    outputs: dict[str, OutputLearningCurve]

@@ -1,52 +1,113 @@
-"""How a fitted surrogate is stored: versioned JSON, never a pickle. It needs no database.
+"""How a fitted surrogate is stored: as an `npz`, never a pickle. It needs no database.
 
-{"version": 1, "inputs": [NAME, ...], "outputs": {NAME: the engine's state of its model}}
+    {"version": 2, "inputs": [NAME, ...], "ids": (n,), "x": (n, inputs),
+     "outputs": [{"name": NAME, "state": the engine's state of its model}, ...]}
+
+All outputs share one x. A state is stored without its "x" and "input_names", and its own "ids" say
+which rows it has, in which order. The rest of it, its "kind" included, is the engine's business.
 """
 
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
+from gpserve.storage import npz
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.state import from_state, to_state
 
-VERSION = 1
+VERSION = 2
+
+State = dict[str, Any]
 
 
-class _Versioned(BaseModel):
-    version: int
+class _Output(BaseModel):
+    name: str
+    state: State
 
 
-class _Document(_Versioned):
-    inputs: list[str] = Field(min_length=1)
-    outputs: dict[str, dict[str, Any]] = Field(min_length=1)
+class _Document(BaseModel):
+    inputs: list[str] = Field(min_length=1, fail_fast=True)
+    ids: Any
+    x: Any
+    outputs: list[_Output] = Field(min_length=1, fail_fast=True)
 
 
 def encode(fitted: FittedSurrogate) -> bytes:
-    outputs = {name: to_state(model) for name, model in fitted.models.items()}
-    return orjson.dumps(
-        {"version": VERSION, "inputs": fitted.input_names, "outputs": outputs},
-        default=lambda strided: strided.tolist(),
-        option=orjson.OPT_SERIALIZE_NUMPY,
-    )
+    states = {name: to_state(model) for name, model in fitted.models.items()}
+    states = {n: {"kind": "blend", **_without(s, "version")} for n, s in states.items()}  # SHIM
+    return npz.write({"version": VERSION, "inputs": fitted.input_names, **sharing_x(states)})
 
 
-def decode(content: bytes) -> FittedSurrogate:
-    """Read what `encode` wrote. Anything else is an `InvalidError`."""
-    try:
-        data = orjson.loads(content)
-        if (version := _Versioned.model_validate(data).version) > VERSION:
-            raise InvalidError(
-                f"This model was written by a newer gpserve, in format {version}; "
-                f"this one reads up to format {VERSION}. Upgrade gpserve."
-            )
-        document = _Document.model_validate(data)
-        models = {name: from_state(state) for name, state in document.outputs.items()}
-    except EngineError as error:
-        raise InvalidError(f"The stored model cannot be read: {error}") from error
-    except (orjson.JSONDecodeError, ValidationError) as error:
-        raise InvalidError("The stored model is damaged, or is not a gpserve model.") from error
-    return FittedSurrogate(tuple(document.inputs), models)
+def sharing_x(states: Mapping[str, State]) -> dict[str, object]:
+    """The "ids", "x" and "outputs" of a stored model, from the whole state of each output."""
+    ids, first = np.unique(np.hstack([_flat(s["ids"]) for s in states.values()]), return_index=True)
+    x, outputs = np.vstack([state["x"] for state in states.values()])[first], []
+    for name, state in states.items():
+        own = np.array(state["ids"], np.int64)
+        if not np.array_equal(x[np.searchsorted(ids, own)], state["x"]):
+            raise ValueError("one id stands for two different rows")
+        outputs.append({"name": name, "state": _without(state, "x", "input_names") | {"ids": own}})
+    return {"ids": ids, "x": x, "outputs": outputs}
+
+
+def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -> FittedSurrogate:
+    """Read what `encode` wrote. Anything else is an `InvalidError`.
+
+    Each model gets its own copy of its rows. `admit` is first told their size, and may refuse.
+    """
+    with npz.reporting_damage():
+        file = npz.Reader(content)
+        document = _Document.model_validate(file.with_arrays(_parse(file)))
+        inputs, x = tuple(document.inputs), np.asarray(document.x, float)
+        places = {i: place for place, i in enumerate(_flat(document.ids))}
+        if x.shape != (len(places), len(inputs)):
+            raise ValueError("x has not one row for each id, and one column for each input")
+        rows = [[places[i] for i in _flat(output.state["ids"])] for output in document.outputs]
+        admit(x[0].nbytes * sum(map(len, rows)))
+        models = {}
+        for output, own in zip(document.outputs, rows, strict=True):
+            state = output.state | {"x": x[own], "input_names": inputs}
+            state["version"] = 1 if state.get("kind") == "blend" else 2  # SHIM
+            try:
+                models[output.name] = from_state(state)
+            except EngineError as error:
+                raise InvalidError(f"The stored model cannot be read: {error}") from error
+    return FittedSurrogate(inputs, models)
+
+
+def select(content: bytes, outputs: Collection[str]) -> bytes:
+    """The stored model of these outputs alone, without reading the arrays of the others.
+
+    If it lacks one, or is damaged, it comes back whole, so that its user can say what is wrong.
+    """
+    with suppress(InvalidError), npz.reporting_damage():
+        file = npz.Reader(content)
+        data = _parse(file)
+        chosen = [each for each in data["outputs"] if each["name"] in outputs]
+        if len(outputs) == len(chosen) < len(data["outputs"]):
+            return npz.write(file.with_arrays(data | {"outputs": chosen}))
+    return content
+
+
+def _parse(file: npz.Reader) -> dict[str, Any]:
+    data: dict[str, Any] = orjson.loads(file.text)
+    if data["version"] > VERSION:
+        raise InvalidError(
+            f"This model was written by a newer gpserve, in format {data['version']}; "
+            f"this one reads up to format {VERSION}. Upgrade gpserve."
+        )
+    return data
+
+
+def _flat(ids: object) -> list[int]:
+    return np.asarray(ids, np.int64).ravel().tolist()
+
+
+def _without(state: State, *keys: str) -> State:
+    return {key: value for key, value in state.items() if key not in keys}

@@ -1,7 +1,5 @@
 """Draw sample paths. Small requests call these functions in the service's own process."""
 
-from typing import Any
-
 import numpy as np
 
 from gpserve.errors import InvalidError
@@ -9,15 +7,23 @@ from gpserve.fitted import FittedSurrogate
 from gpserve.schemas.rows import Matrix, as_matrix
 from gpserve.schemas.samples import SampleRequest
 from gpserve.schemas.surrogates import Definition
-from gpserve.tasks import Work
+from gpserve.tasks import Array, Payload, Work, task
 from gpserve_engine.gp.component import FAR
 from gpserve_engine.models.sampling import model_prior_paths, posterior_paths, prior_paths
 
 
-def draw_samples(work: Work) -> dict[str, Any]:
-    request = SampleRequest.model_validate(work.parameters)
-    fitted = None if work.fit is None else work.fitted
-    return {"fit": work.fit and work.fit.number, "outputs": paths(work.definition, fitted, request)}
+class Paths(Payload):
+    """`schemas.samples.Samples`, with arrays for its lists."""
+
+    fit: int | None
+    outputs: dict[str, Array]
+
+
+@task("samples")
+def draw_samples(work: Work, request: SampleRequest) -> Paths:
+    if work.fit is None:
+        return Paths(fit=None, outputs=paths(work.definition, None, request))
+    return Paths(fit=work.fit.number, outputs=paths(work.definition, work.fitted, request))
 
 
 def paths(

@@ -1,13 +1,13 @@
 """The statistics and the sensitivity of one output."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from gpserve.schemas import statistics as schemas
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics
-from gpserve.tasks import Work
+from gpserve.tasks import Payload, Work, task
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.gp.transforms import Log
@@ -15,25 +15,34 @@ from gpserve_engine.models.blend import Model
 from gpserve_engine.uq import reliability, sensitivity, statistics
 from gpserve_engine.uq.estimates import Curve, Estimate
 
+T = TypeVar("T")
+
 _NOTABLE_NOISE = 0.01  # of the output's variance
 
 
-def describe_output(work: Work) -> dict[str, Any]:
-    return {"output": _describe(work, *_subject(work)), "warnings": assumptions(work.definition)}
+class StatisticsParameters(Payload):
+    output: str
+    threshold: float | None
+    quantiles: list[float]
+    include_noise: bool
+    seed: int
 
 
-def analyse_output(work: Work) -> dict[str, Any]:
-    return {"output": _analyse(work, *_subject(work)), "warnings": assumptions(work.definition)}
+class SensitivityParameters(Payload):
+    output: str
+    seed: int
 
 
-def _subject(work: Work) -> tuple[Model, Inputs]:
-    inputs = inputs_of(work.definition, work.rows["seen"].x)
-    return work.fitted.model(work.parameters["output"]), inputs
+class Finding(Payload, Generic[T]):
+    output: T
+    warnings: list[Caveat]  # those that hold for all outputs
 
 
-def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
-    threshold, probabilities = work.parameters["threshold"], work.parameters["quantiles"]
-    options = {name: work.parameters[name] for name in ("include_noise", "seed")}
+@task("statistics")
+def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputStatistics]:
+    inputs, model = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
+    threshold, probabilities = asked.threshold, asked.quantiles
+    options = asked.model_dump(include={"include_noise", "seed"})
     found = statistics.describe(model, inputs, probabilities, **options)
     warnings, above, below = list(_caveats(work, model, inputs)), None, None
     if threshold is not None:
@@ -41,7 +50,7 @@ def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
         above, below = _estimate(chances.above), _estimate(chances.below)
         warnings += _threshold_caveats(model, threshold)
     quantiles = found.quantiles.estimate
-    return OutputStatistics(
+    output = OutputStatistics(
         mean=_estimate(found.mean),
         std=_estimate(found.std),
         quantiles={str(p): _estimate(quantiles, k) for k, p in enumerate(probabilities)},
@@ -50,10 +59,13 @@ def _describe(work: Work, model: Model, inputs: Inputs) -> OutputStatistics:
         probability_below=below,
         warnings=warnings,
     )
+    return Finding(output=output, warnings=assumptions(work.definition))
 
 
-def _analyse(work: Work, model: Model, inputs: Inputs) -> OutputSensitivity:
-    found = sensitivity.analyse(model, inputs, seed=work.parameters["seed"])
+@task("sensitivity")
+def analyse_output(work: Work, asked: SensitivityParameters) -> Finding[OutputSensitivity]:
+    inputs, model = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
+    found = sensitivity.analyse(model, inputs, seed=asked.seed)
     names, warnings = work.definition.input_names, list(_caveats(work, model, inputs))
     if found.total is None:
         message = "The output does not vary, so it has no variance to share out."
@@ -68,12 +80,13 @@ def _analyse(work: Work, model: Model, inputs: Inputs) -> OutputSensitivity:
     def by_input(indices: Estimate | None) -> dict[str, schemas.Estimate | None]:
         return {name: _estimate(indices, j) if indices else None for j, name in enumerate(names)}
 
-    return OutputSensitivity(
+    output = OutputSensitivity(
         first_order=by_input(found.first_order),
         total=by_input(found.total),
         main_effects=dict(zip(names, map(_curve, found.main_effects), strict=True)),
         warnings=warnings,
     )
+    return Finding(output=output, warnings=assumptions(work.definition))
 
 
 def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:

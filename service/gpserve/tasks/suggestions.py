@@ -1,7 +1,6 @@
 """Choose the points of one request for suggestions."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from gpserve.errors import ConflictError
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.suggestions import NewSuggestions
-from gpserve.tasks import Work
-from gpserve.tasks.fit import runs_of
+from gpserve.tasks import Array, Payload, Work, task
+from gpserve.tasks.fits import runs_of
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.design import variance_reduction
 from gpserve_engine.design.improvement import expected_improvement
@@ -25,14 +24,26 @@ from gpserve_engine.models.blend import Model
 _MOST_LATER_RUNS = 2_000
 
 
-def choose(work: Work) -> dict[str, Any]:
-    """Takes the `request`, and the points that are `pending` and that were `reported`."""
-    request = NewSuggestions.model_validate(work.parameters["request"])
+class SuggestionParameters(Payload):
+    request: NewSuggestions
+    pending: list[list[float]]
+    reported: list[list[float]]
+
+
+class ChosenPoints(Payload):
+    x: Array  # (count, inputs)
+    tolerance: Array  # (count, inputs): how far from `x` a run may be, and still report it
+    warnings: list[Caveat]
+
+
+@task("suggestions")
+def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
+    request = asked.request
     if request.output is not None:
         outputs: tuple[str, ...] = (request.output,)
     else:
         outputs = work.fitted.output_names if work.fit else work.definition.output_names
-    territory = _territory(work, outputs)
+    territory = _territory(work, asked, outputs)
     current = {each: _current_model(work, each) for each in outputs} if work.fit else {}
     models = [model or work.fitted.model(each) for each, model in current.items()]
     x, warnings = _points(request, models, territory), assumptions(work.definition)
@@ -42,10 +53,10 @@ def choose(work: Work) -> dict[str, Any]:
     if len(territory.failed) and not len(territory.succeeded):
         message = "Every run so far has failed, so there is no telling where one would succeed."
         warnings.append(Caveat(code="all_runs_failed", message=message))
-    return {"x": x, "tolerance": tolerances(territory.inputs, x), "warnings": warnings}
+    return ChosenPoints(x=x, tolerance=tolerances(territory.inputs, x), warnings=warnings)
 
 
-def _territory(work: Work, outputs: tuple[str, ...]) -> Territory:
+def _territory(work: Work, asked: SuggestionParameters, outputs: tuple[str, ...]) -> Territory:
     train, test = work.rows["train"], work.rows["test"]
     inputs = inputs_of(work.definition, train.x)
     if not inputs.varying:
@@ -54,7 +65,7 @@ def _territory(work: Work, outputs: tuple[str, ...]) -> Territory:
             f"Declare distributions with PATCH /v1/surrogates/{work.definition.name}."
         )
     pending, reported = (
-        np.reshape(work.parameters[name], (-1, len(inputs))) for name in ("pending", "reported")
+        np.reshape(points, (-1, len(inputs))) for points in (asked.pending, asked.reported)
     )
     missing = np.isnan(train.y[:, [work.definition.output_names.index(each) for each in outputs]])
     failed = missing.all(axis=1)  # a run that gave any of these outputs was worth making

@@ -1,53 +1,43 @@
 """Slow work other than a fit: done once on the workers, and kept.
 
-A new kind needs a function in `gpserve.tasks`, and a use case that asks for its result:
+A new kind needs a task in `gpserve.tasks`, and a use case that asks for its result:
 
-    await analyses.result(node, name, Analysis(validate, rows=("test",)), fit=fit, wait=wait)
+    analysis = Analysis(score, ScoreParameters(output=output), rows=("test",), models=[output])
+    [scores] = await context.results([analysis])  # see `fit_context`
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal
 
-import orjson
 import sqlalchemy as sa
 from anyio import to_thread
 
 from gpserve.errors import error_for
-from gpserve.jobs import child, worker
+from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.settings import VERSION
 from gpserve.storage import analyses, evaluations, fits, receipts
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import ACTIVE
-from gpserve.tasks import RowSet, Task
+from gpserve.tasks import File, P, R, RowSet, Task
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Analysis(Generic[P, R]):
     """What to compute.
 
     It is done once for the same task, parameters, fit, definition, rows and version of gpserve.
     """
 
-    task: Task
-    parameters: Mapping[str, Any] = field(default_factory=dict)  # plain JSON data
+    task: Task[P, R]
+    parameters: P
     rows: tuple[RowSet, ...] = ()
+    models: Sequence[str] | None = None  # the outputs whose models the task reads; by default all
     uses_fit: bool = True
     queue: Literal["analyses", "studies"] = "analyses"  # "studies" for what takes many refits
     key: str | None = None  # if given, only the task and this decide what counts as the same
-
-
-@dataclass(frozen=True)
-class Result:
-    id: int
-    fit: int | None  # the fit's number
-    content: bytes
-    media_type: str
-
-    def json(self) -> Any:
-        return orjson.loads(self.content)
 
 
 @dataclass
@@ -64,14 +54,14 @@ class Pending(Exception):
 
 
 async def result(
-    node: Node, name: str, analysis: Analysis, *, fit: int | None = None, wait: float = 30
-) -> Result:
-    """The kept result; else start the analysis, unless that has been done, and wait for it."""
+    node: Node, name: str, analysis: Analysis[P, R], *, fit: int | None = None, wait: float = 30
+) -> File:
+    """The result as it is stored. Starts the analysis, unless that has been done, and waits."""
     analysis_id = await to_thread.run_sync(start, node, name, analysis, fit)
     return await wait_for(node, name, analysis_id, wait)
 
 
-def start(node: Node, name: str, analysis: Analysis, fit: int | None = None) -> int:
+def start(node: Node, name: str, analysis: Analysis[P, R], fit: int | None = None) -> int:
     """The id of the analysis, which is queued if it is new."""
     with node.read(name) as (connection, surrogate):
         key, _ = _identify(connection, surrogate, analysis, fit)
@@ -82,7 +72,7 @@ def start(node: Node, name: str, analysis: Analysis, fit: int | None = None) -> 
         if (known := analyses.find(connection, surrogate, key)) is not None:
             return known
         node.queue.admit(connection, "analyses")
-        task = child.name_of(analysis.task)
+        task = analysis.task.name
         analysis_id = analyses.insert(
             connection, surrogate, key, queue=analysis.queue, task=task, request=request
         )
@@ -92,19 +82,24 @@ def start(node: Node, name: str, analysis: Analysis, fit: int | None = None) -> 
 
 
 def _identify(
-    connection: sa.Connection, surrogate: StoredSurrogate, analysis: Analysis, number: int | None
+    connection: sa.Connection,
+    surrogate: StoredSurrogate,
+    analysis: Analysis[P, R],
+    number: int | None,
 ) -> tuple[str, dict[str, Any]]:
     """The key of an analysis, and the request that fixes all that a worker will read for it."""
     fit = fits.served(connection, surrogate, number) if analysis.uses_fit else None
     request = {
-        "parameters": dict(analysis.parameters),
+        # An option that was left out must stay so, or it would override a more general one.
+        "parameters": analysis.parameters.model_dump(exclude_unset=True),
         "definition": surrogate.definition.model_dump(),
         "fit_id": fit and fit.id,
         "fit": fit and fit.number,
+        "models": analysis.models,
         "rows": {name: _fix_rows(connection, surrogate, fit, name) for name in analysis.rows},
     }
     identity = request if analysis.key is None else analysis.key
-    return receipts.fingerprint((VERSION, child.name_of(analysis.task), identity)), request
+    return receipts.fingerprint((VERSION, analysis.task.name, identity)), request
 
 
 def _fix_rows(
@@ -116,7 +111,7 @@ def _fix_rows(
     return "train", fit.revision
 
 
-async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> Result:
+async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> File:
     """The result of an analysis. Raises its error if it failed, and `Pending` if it goes on."""
 
     def read() -> sa.Row[Any]:
@@ -129,4 +124,4 @@ async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> Resu
         raise Pending(name, row.id, row.request["fit"], row.state, row.progress, row.stage)
     if row.state == "failed":
         raise error_for(row.error_status)(row.error)
-    return Result(row.id, row.request["fit"], row.content, row.media_type)
+    return File(row.content, row.media_type)

@@ -5,59 +5,109 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from anyio import to_thread
 
 from gpserve.errors import InvalidError, NotFoundError
 from gpserve.runtime.node import Node
-from gpserve.schemas.figures import FigureQuery, Format
+from gpserve.schemas.figures import FigureQuery
 from gpserve.schemas.rows import quoted
-from gpserve.tasks import Task
-from gpserve.tasks import figures as tasks
-from gpserve.usecases import analyses, learning_curves, surrogates, uq_figures, validation
-from gpserve.usecases.analyses import Analysis, Result
-from gpserve.usecases.subjects import examine
+from gpserve.tasks import File, Task
+from gpserve.tasks.figures import accuracy, model, uq
+from gpserve.tasks.figures.views import ViewParameters
+from gpserve.usecases import (
+    analyses,
+    fit_context,
+    learning_curves,
+    statistics,
+    suggestions,
+    surrogates,
+    validation,
+)
+from gpserve.usecases.analyses import Analysis
+from gpserve.usecases.fit_context import FitContext
 
+Drawing = Analysis[Any, File]
 # A recipe awaits any kept results that its figure shows, and returns the work of drawing it.
-Recipe = Callable[[Node, str, FigureQuery], Awaitable[Analysis]]
+Recipe = Callable[[Node, str, FigureQuery], Awaitable[Drawing]]
+
+
+async def _shown(node: Node, name: str, query: FigureQuery) -> tuple[FitContext, str]:
+    """The fit, and the output to show."""
+    context = await fit_context.load(node, name, query.fit, query.wait)
+    return context, context.outputs(query.output)[0]
 
 
 async def _of_model(
-    task: Task, choices: Sequence[str], node: Node, name: str, query: FigureQuery
-) -> Analysis:
+    task: Task[ViewParameters, File],
+    choices: Sequence[str],
+    node: Node,
+    name: str,
+    query: FigureQuery,
+) -> Drawing:
     """Only `choices` reach the task, so that the others do not cause it to be drawn again."""
-    subject = await examine(node, name, query.fit, query.wait)
+    _, output = await _shown(node, name, query)
     chosen = {choice: getattr(query, choice) for choice in choices}
-    return Analysis(task, {"output": subject.outputs(query.output)[0], **chosen})
+    asked = ViewParameters(format=query.format, output=output, **chosen)
+    return Analysis(task, asked, models=[output])
 
 
-async def _of_held_out(task: Task, node: Node, name: str, query: FigureQuery) -> Analysis:
-    subject = await examine(node, name, query.fit, query.wait)
-    output = subject.outputs(query.output)[0]
-    source, report = await validation.held_out(subject, output, query.source)
-    figures = ("count", "relative_l2", "r2", "coverage_2sigma", "calibration")
-    scores = {figure: report["scores"][figure] for figure in figures}
-    return Analysis(task, {"output": output, "source": source, **scores, **report["points"]})
+async def _of_held_out(
+    task: Task[accuracy.HeldOutParameters, File], node: Node, name: str, query: FigureQuery
+) -> Drawing:
+    context, output = await _shown(node, name, query)
+    source, report = await validation.held_out(context, output, query.source)
+    shown = {"count", "relative_l2", "r2", "coverage_2sigma", "calibration"}
+    scores = report.scores.model_dump(include=shown)
+    asked = accuracy.HeldOutParameters(
+        format=query.format, output=output, source=source, points=report.points, **scores
+    )
+    return Analysis(task, asked, models=[])
 
 
-async def _convergence(node: Node, name: str, query: FigureQuery) -> Analysis:
-    subject = await examine(node, name, query.fit, query.wait)
-    output = subject.outputs(query.output)[0]
-    curves = await learning_curves.comparison(subject, output)
-    return Analysis(tasks.convergence, {"output": output, "curves": list(curves.items())})
+async def _convergence(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown(node, name, query)
+    curves = list((await learning_curves.comparison(context, output)).items())
+    asked = accuracy.ConvergenceParameters(format=query.format, output=output, curves=curves)
+    return Analysis(accuracy.convergence, asked, models=[])
+
+
+async def _statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown(node, name, query)
+    result = await statistics.statistics(context, output, query.threshold, seed=query.seed)
+    asked = uq.DistributionParameters(format=query.format, result=result)
+    return Analysis(uq.draw_statistics, asked, models=[])
+
+
+async def _sensitivity(node: Node, name: str, query: FigureQuery) -> Drawing:
+    result = await statistics.sensitivity(*await _shown(node, name, query), query.seed)
+    asked = uq.EffectsParameters(format=query.format, result=result, inputs=query.inputs)
+    return Analysis(uq.draw_sensitivity, asked, models=[])
+
+
+async def _suggestions(node: Node, name: str, query: FigureQuery) -> Drawing:
+    page = await to_thread.run_sync(suggestions.page, node, name, "pending")
+    output = (await _shown(node, name, query))[1] if query.fit else None
+    x = [each.x for each in page.items]
+    asked = uq.PlanParameters(format=query.format, pending=x, inputs=query.inputs, output=output)
+    models = [output] if output else []
+    return Analysis(uq.draw_suggestions, asked, ("train",), models, uses_fit=bool(query.fit))
 
 
 RECIPES: dict[str, Recipe] = {
-    "sample-paths": partial(_of_model, tasks.sample_paths, ("inputs", "nominal", "seed")),
-    "kernels": partial(_of_model, tasks.kernels, ("inputs", "seed")),
-    "likelihood": partial(_of_model, tasks.likelihood, ("inputs",)),
-    "length-scales": partial(_of_model, tasks.length_scales, ("inputs",)),
-    "predictions": partial(_of_held_out, tasks.predictions),
-    "calibration": partial(_of_held_out, tasks.calibration),
+    "sample-paths": partial(_of_model, model.sample_paths, ("inputs", "nominal", "seed")),
+    "kernels": partial(_of_model, model.kernels, ("inputs", "seed")),
+    "likelihood": partial(_of_model, model.likelihood, ("inputs",)),
+    "length-scales": partial(_of_model, model.length_scales, ("inputs",)),
+    "predictions": partial(_of_held_out, accuracy.predictions),
+    "calibration": partial(_of_held_out, accuracy.calibration),
     "convergence": _convergence,
-    "cross-sections": partial(_of_model, tasks.cross_sections, ("inputs", "nominal")),
-    "uncertainty-map": partial(_of_model, tasks.uncertainty_map, ("inputs", "nominal")),
-    **uq_figures.RECIPES,
+    "cross-sections": partial(_of_model, model.cross_sections, ("inputs", "nominal")),
+    "uncertainty-map": partial(_of_model, model.uncertainty_map, ("inputs", "nominal")),
+    "statistics": _statistics,
+    "sensitivity": _sensitivity,
+    "suggestions": _suggestions,
 }
 
 
@@ -65,12 +115,11 @@ async def draw(
     node: Node,
     name: str,
     figure: str,
-    wanted: Format,
     query: FigureQuery,
     *,
     inputs: Sequence[str] = (),
     nominal: Sequence[str] = (),
-) -> Result:
+) -> File:
     """A figure, or its numbers. `inputs` and `nominal` are as the caller wrote them."""
     deadline = time.monotonic() + query.wait
     surrogate = await to_thread.run_sync(surrogates.get, node, name)
@@ -86,7 +135,6 @@ async def draw(
         nominal=_read_nominal(nominal, names),
     )
     analysis = await RECIPES[figure](node, name, query)
-    analysis = replace(analysis, parameters={**analysis.parameters, "format": wanted})
     wait = max(deadline - time.monotonic(), 0)
     return await analyses.result(node, name, analysis, fit=query.fit, wait=wait)
 

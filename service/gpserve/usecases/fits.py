@@ -16,7 +16,7 @@ from gpserve.storage import evaluations, fits, jobs, receipts
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fit import options_of, runs_of
+from gpserve.tasks.fits import options_of, runs_of
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import check
 from gpserve_engine.fitting.search import BLEND_ROWS, MOST_COMPONENTS
@@ -79,7 +79,7 @@ def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -
 
     def fault(output: str) -> str | None:
         try:
-            check(runs_of(rows, definition, output), options_of(request, output))
+            check(runs_of(rows, definition, output), options_of(request.for_output(output)))
         except EngineError as error:
             return f"Output {output!r} cannot be fitted. {error}"
         return None

@@ -1,16 +1,16 @@
 """Sample paths from a fit's posterior or prior, or from a prior that the caller describes."""
 
 from functools import partial
-from typing import Any
 
 from anyio import to_thread
 
 from gpserve.runtime.node import Node
 from gpserve.schemas.rows import as_matrix
 from gpserve.schemas.samples import SampleRequest
-from gpserve.tasks.samples import draw_samples, paths
+from gpserve.tasks import File
+from gpserve.tasks.samples import Paths, draw_samples, paths
 from gpserve.usecases import analyses, surrogates
-from gpserve.usecases.analyses import Analysis, Result
+from gpserve.usecases.analyses import Analysis
 
 # A request within both takes up to about 50 ms, and is not worth a worker.
 _QUICK_OPERATIONS = 5e8
@@ -19,8 +19,8 @@ _QUICK_VALUES = 200_000
 
 async def draw(
     node: Node, name: str, request: SampleRequest, fit: int | None, wait: float
-) -> dict[str, Any] | Result:
-    """`schemas.samples.Samples`, with arrays for its lists, or as a worker has written it."""
+) -> Paths | File:
+    """The paths, or their JSON as a worker has written it, which is too large to read again."""
     served = None if request.kernel else await node.catalog.served(name, fit)
     if served is None:
         definition = await to_thread.run_sync(surrogates.get_definition, node, name)
@@ -40,7 +40,7 @@ async def draw(
     operations += 2 * points * (int(served.operations_per_point) if served else 0)
     if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
         drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
-        return {"fit": number, "outputs": drawn}
+        return Paths(fit=number, outputs=drawn)
     await node.compute(partial(as_matrix, request.x, definition.input_names, "x"))  # refuse now
-    analysis = Analysis(draw_samples, request.model_dump(), uses_fit=served is not None)
+    analysis = Analysis(draw_samples, request, uses_fit=served is not None)
     return await analyses.result(node, name, analysis, fit=number, wait=wait)

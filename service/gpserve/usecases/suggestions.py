@@ -1,4 +1,4 @@
-"""What to run next.
+"""What to run next. Points are pending until they are reported, released or expired.
 
 Each batch must be chosen knowing the points given out before it, whichever node gave them. So
 requests take turns in the database. Whoever waits for one has the oldest open request computed and
@@ -7,16 +7,18 @@ goes away holds up nobody.
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import orjson
+import numpy as np
 import sqlalchemy as sa
 from anyio import to_thread
 
 from gpserve.errors import (
     ConflictError,
     InvalidError,
+    NotFoundError,
     QueueFullError,
     ServiceError,
     TooLargeError,
@@ -30,22 +32,27 @@ from gpserve.schemas.suggestions import (
     MOST_POINTS_FROM_A_FIT,
     SPACE_FILLING,
     NewSuggestions,
+    Released,
+    Suggestion,
+    SuggestionPage,
     Suggestions,
+    SuggestionState,
 )
 from gpserve.storage import analyses as stored_analyses
 from gpserve.storage import fits, receipts, suggestions
 from gpserve.storage.suggestions import Row
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.suggestions import choose
-from gpserve.usecases import analyses, pending
+from gpserve.tasks.suggestions import ChosenPoints, SuggestionParameters, choose
+from gpserve.usecases import analyses
 from gpserve.usecases.analyses import Analysis, Pending
+from gpserve_engine.design.matching import match
 
 
 def ask(
     node: Node, name: str, request: NewSuggestions, fit: int | None = None, key: str | None = None
 ) -> int:
     """Join the queue. Returns the id of the request, which for a key seen before is the old one."""
-    pending.settle(node, name)
+    settle(node, name)
     with node.write(name) as (connection, surrogate):
 
         def add() -> int:
@@ -135,19 +142,20 @@ def _look(node: Node, name: str, request_id: int) -> tuple[Row, Row | None]:
 
 def _start(node: Node, name: str, request: Row) -> int:
     """Have a request's points chosen. All who do this for one request share one analysis."""
-    pending.settle(node, name)
+    settle(node, name)
     with node.read(name) as (connection, surrogate):
         held = suggestions.in_state(connection, surrogate, "pending")
         # As they were suggested: once rounded, they might pass for other points.
         older = max(suggestions.count(connection, surrogate, "reported") - MOST_PENDING, 0)
         reported = suggestions.in_state(connection, surrogate, "reported", offset=older)
-    parameters = {
-        "request": request.parameters["request"],
-        "pending": [row.x for row in held],
-        "reported": [row.x for row in reported],
-    }
+    asked = SuggestionParameters(
+        request=request.parameters["request"],
+        pending=[row.x for row in held],
+        reported=[row.x for row in reported],
+    )
     fit, key = request.parameters["fit"], f"{request.surrogate_id}/{request.id}"
-    analysis = Analysis(choose, parameters, ("train", "test"), uses_fit=fit is not None, key=key)
+    models = [asked.request.output] if asked.request.output else None
+    analysis = Analysis(choose, asked, ("train", "test"), models, uses_fit=fit is not None, key=key)
     return analyses.start(node, name, analysis, fit)
 
 
@@ -162,24 +170,84 @@ def _end(node: Node, name: str, request_id: int, analysis_id: int) -> None:
             error = {"status": analysis.error_status, "detail": analysis.error}
             suggestions.end_request(connection, surrogate, request_id, "failed", error)
         elif analysis.state == "succeeded":
-            reserved = _reserve(connection, surrogate, request, orjson.loads(analysis.content))
+            reserved = _reserve(connection, surrogate, request, choose.read(analysis.content))
             suggestions.end_request(connection, surrogate, request_id, "succeeded", reserved)
 
 
 def _reserve(
-    connection: sa.Connection, surrogate: StoredSurrogate, request: Row, chosen: dict[str, Any]
+    connection: sa.Connection, surrogate: StoredSurrogate, request: Row, chosen: ChosenPoints
 ) -> dict[str, Any]:
     asked = request.parameters["request"]
-    points = list(zip(chosen["x"], chosen["tolerance"], strict=True))
+    points = list(zip(chosen.x.tolist(), chosen.tolerance.tolist(), strict=True))
     ids, expiry = suggestions.reserve(
         connection, surrogate, request.id, points, asked["expires_in"]
     )
     return {
         "ids": ids,
-        "x": chosen["x"],
+        "x": chosen.x.tolist(),
         "inputs": surrogate.definition.input_names,
         "strategy": asked["strategy"],
         "fit": request.parameters["fit"],
         "expires_at": expiry,
-        "warnings": chosen["warnings"],
+        "warnings": [each.model_dump() for each in chosen.warnings],
     }
+
+
+def settle(node: Node, name: str) -> None:
+    """End the pending points that runs have reported, and those whose time is up.
+
+    Whatever reads pending points calls this first, so that storing a run need not know of them.
+    """
+    with node.read(name) as (connection, before):
+        if not (points := suggestions.in_state(connection, before, "pending")):
+            return
+        compared = min(point.evaluation_id for point in points)
+        runs = suggestions.runs_after(connection, before, compared)
+    reports = _reports(points, runs) if runs else {}
+    newest = runs[-1].id if runs else compared
+    changes: list[tuple[int, SuggestionState, int]] = []
+    for index, point in enumerate(points):
+        if index in reports:
+            changes.append((point.id, "reported", runs[reports[index]].id))
+        elif point.overdue or point.evaluation_id < newest:
+            changes.append((point.id, "expired" if point.overdue else "pending", newest))
+    if changes:
+        with node.write(name) as (connection, _):
+            suggestions.update_pending(connection, before, changes)
+
+
+def _reports(points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
+    ids, compared = [run.id for run in runs], [point.evaluation_id for point in points]
+    return match(
+        points=np.array([point.x for point in points]),
+        tolerance=np.array([point.tolerance for point in points]),
+        runs=np.array([run.x for run in runs]),
+        eligible=np.searchsorted(ids, compared, side="right"),
+    )
+
+
+def page(
+    node: Node, name: str, state: SuggestionState, *, offset: int = 0, limit: int | None = None
+) -> SuggestionPage:
+    settle(node, name)
+    with node.read(name) as (connection, surrogate):
+        rows = suggestions.in_state(connection, surrogate, state, offset, limit)
+        return SuggestionPage(
+            total=suggestions.count(connection, surrogate, state),
+            inputs=list(surrogate.definition.input_names),
+            items=[
+                Suggestion(
+                    **row._mapping, evaluation=row.evaluation_id if state == "reported" else None
+                )
+                for row in rows
+            ],
+        )
+
+
+def release(node: Node, name: str, ids: Sequence[int] | None = None) -> Released:
+    """Give up pending points, by default all. One that has already ended stays as it is."""
+    settle(node, name)
+    with node.write(name) as (connection, surrogate):
+        if ids and max(ids) > suggestions.last_id(connection, surrogate):
+            raise NotFoundError(f"Surrogate {name!r} has no suggestion with the id {max(ids)}.")
+        return Released(released=suggestions.release(connection, surrogate, ids))

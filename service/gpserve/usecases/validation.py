@@ -3,76 +3,88 @@
 from typing import Any
 
 from gpserve.errors import ConflictError
-from gpserve.schemas.validation import Source
-from gpserve.tasks.validation import leave_one_out, score_test_split
+from gpserve.schemas.validation import (
+    HeldOutTest,
+    LeaveOneOut,
+    OutputValidation,
+    Scores,
+    Source,
+    Validation,
+)
+from gpserve.tasks.validation import (
+    LeaveOneOutParameters,
+    Report,
+    ScoreParameters,
+    leave_one_out,
+    score_test_split,
+)
 from gpserve.usecases.analyses import Analysis
-from gpserve.usecases.subjects import Subject
+from gpserve.usecases.fit_context import FitContext
 from gpserve_engine.diagnostics.verdict import FEWEST_ROWS, prefer_test
-
-Report = dict[str, Any]  # as `tasks.validation` writes it: "scores", and "points" to plot
 
 # Refits of more rows take minutes, and should neither hold up figures nor share their time limit.
 _QUICK_ROWS = 1_000
 
 
-async def validate(subject: Subject, output: str | None = None) -> dict[str, Any]:
-    """`schemas.validation.Validation`, as plain data."""
-    outputs, tests = subject.outputs(output), subject.surrogate.evaluations.test
-    values = 2 * len(outputs) * (subject.fit.rows + tests)
-    subject.node.settings.enforce("max_answer_values", values, "values", "Ask for one output")
-    steps = [_leave_one_out(subject, name) for name in outputs]
+async def validate(context: FitContext, output: str | None = None) -> Validation:
+    outputs, tests = context.outputs(output), context.surrogate.evaluations.test
+    values = 2 * len(outputs) * (context.fit.rows + tests)
+    context.node.settings.enforce("max_answer_values", values, "values", "Ask for one output")
+    # One list, so that the progress that is reported is that of them all.
+    steps: list[Analysis[Any, Any]] = [_leave_one_out(context, name) for name in outputs]
     steps += [_test(name) for name in outputs if tests]
-    scores = [report and report["scores"] async for report in subject.results(steps)]
+    scores = [report and report.scores for report in await context.results(steps)]
     left_out, tested = scores[: len(outputs)], scores[len(outputs) :] or [None] * len(outputs)
     found = dict(zip(outputs, map(_conclude, left_out, tested), strict=True))
-    return {"fit": subject.fit.number, "outputs": found}
+    return Validation(fit=context.fit.number, outputs=found)
 
 
-async def held_out(subject: Subject, output: str, source: Source | None) -> tuple[Source, Report]:
+async def held_out(
+    context: FitContext, output: str, source: Source | None
+) -> tuple[Source, Report[Scores]]:
     """The report from `source`; by default from the test split, if it is large enough."""
-    if source != "leave_one_out" and subject.surrogate.evaluations.test:
-        [report] = [each async for each in subject.results([_test(output)])]
-        if report and (source or _independent_rows(report["scores"]) >= FEWEST_ROWS):
-            return "test", report
+    if source != "leave_one_out" and context.surrogate.evaluations.test:
+        [tested] = await context.results([_test(output)])
+        if tested and (source or _independent_rows(tested.scores) >= FEWEST_ROWS):
+            return "test", tested
     if source == "test":
         raise ConflictError(
             f"The test split has no run of {output!r}. "
             "Add some with ?split=test, or leave out source."
         )
-    [report] = [each async for each in subject.results([_leave_one_out(subject, output)])]
-    return "leave_one_out", report
+    [left_out] = await context.results([_leave_one_out(context, output)])
+    return "leave_one_out", left_out
 
 
-def _leave_one_out(subject: Subject, output: str) -> Analysis:
-    parameters = {
-        "output": output,
-        "options": subject.request.model_dump(exclude_unset=True),
-        "last_tuned_row": subject.last_tuned_row,
-    }
+def _leave_one_out(
+    context: FitContext, output: str
+) -> Analysis[LeaveOneOutParameters, Report[LeaveOneOut]]:
     return Analysis(
         leave_one_out,
-        parameters,
+        LeaveOneOutParameters(
+            output=output, options=context.request, last_tuned_row=context.last_tuned_row
+        ),
         rows=("seen",),
-        queue="studies" if subject.fit.rows > _QUICK_ROWS else "analyses",
-        key=f"{subject.fit.number} {output}",  # so that new units do not throw the refits away
+        models=[output],
+        queue="studies" if context.fit.rows > _QUICK_ROWS else "analyses",
+        key=f"{context.fit.number} {output}",  # so that new units do not throw the refits away
     )
 
 
-def _test(output: str) -> Analysis:
-    return Analysis(score_test_split, {"output": output}, ("test",))
+def _test(output: str) -> Analysis[ScoreParameters, Report[HeldOutTest] | None]:
+    return Analysis(score_test_split, ScoreParameters(output=output), ("test",), [output])
 
 
-def _conclude(left_out: dict[str, Any], test: dict[str, Any] | None) -> dict[str, Any]:
-    scores = {"leave_one_out": left_out, "test": test}
-    basis, verdict = "leave_one_out", left_out["verdict"]
+def _conclude(left_out: LeaveOneOut, test: HeldOutTest | None) -> OutputValidation:
+    basis: Source = "leave_one_out"
+    verdict = left_out.verdict
     if test and prefer_test(
-        verdict["code"], left_out["count"], test["verdict"]["code"], _independent_rows(test)
+        verdict.code, left_out.count, test.verdict.code, _independent_rows(test)
     ):
-        basis, verdict = "test", test["verdict"]
-    return {"verdict": verdict, "based_on": basis, **scores}
+        basis, verdict = "test", test.verdict
+    return OutputValidation(verdict=verdict, based_on=basis, leave_one_out=left_out, test=test)
 
 
-def _independent_rows(test: dict[str, Any]) -> int:
+def _independent_rows(test: HeldOutTest) -> int:
     """The size of a test set; or 0, if it repeats too much of the training runs to count."""
-    count: int = test["count"]
-    return count if test["seen_in_training"] <= count / 10 else 0
+    return test.count if test.seen_in_training <= test.count / 10 else 0

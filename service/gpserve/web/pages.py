@@ -14,7 +14,7 @@ from gpserve.runtime.node import Node
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Kernel
 from gpserve.schemas.surrogates import Input
-from gpserve.tasks.views import default_nominal, spans_decades
+from gpserve.tasks.figures.views import default_nominal, spans_decades
 from gpserve.usecases import evaluations, fits, surrogates
 from gpserve_engine.diagnostics.sections import ranked_inputs
 

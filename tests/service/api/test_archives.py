@@ -50,13 +50,27 @@ def archive(sqlite_server, original):
 
 
 def members_of(content):
+    """As plain data, read with ordinary tools."""
     with zipfile.ZipFile(io.BytesIO(content)) as file:
-        return {name: json.loads(file.read(name)) for name in file.namelist()}
+        return {name: parsed(name, file.read(name)) for name in file.namelist()}
+
+
+def parsed(name, content):
+    if name.endswith(".json"):
+        return json.loads(content)
+    with np.load(io.BytesIO(content)) as model:
+
+        def filled(part):
+            return model[part["$array"]].tolist() if "$array" in part else part
+
+        return json.loads(model["model.json"], object_hook=filled)
 
 
 def zipped(members, method=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(out := io.BytesIO(), "w", method) as file:
         for name, content in members.items():
+            if name.endswith(".npz") and not isinstance(content, bytes):
+                content = zipped({"model.json": content}, zipfile.ZIP_STORED)
             file.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
     return out.getvalue()
 
@@ -88,6 +102,10 @@ def test_an_import_has_the_same_rows_fits_and_predictions(sqlite_api, original, 
     assert again == members_of(archive)
 
 
+def test_the_same_surrogate_gives_the_same_bytes(sqlite_api, original, archive):
+    assert sqlite_api.get(f"{original}/export.zip").content == archive
+
+
 def test_an_import_goes_on_living(api, archive):
     _, copy = restore(api, archive)
 
@@ -112,7 +130,7 @@ def test_an_archive_can_hold_one_fit_or_none(sqlite_api, original):
     bare = sqlite_api.get(f"{create(sqlite_api)}/export.zip").content
 
     assert restore(sqlite_api, single)[0].json()["served_fit"] == 2
-    assert [name for name in members_of(single) if "models" in name] == ["models/2.json"]
+    assert [name for name in members_of(single) if "models" in name] == ["models/2.npz"]
     assert restore(sqlite_api, bare)[0].json()["evaluations"] == {"train": 0, "test": 0}
 
 
@@ -142,7 +160,7 @@ def test_load_needs_nothing_of_the_server(archive, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script, file], text=True) == "\n"
 
 
-MODEL = ("models/2.json", "outputs", "tip_deflection")
+MODEL = ("models/2.npz", "outputs", 0, "state")
 REPORT = ("fits.json", 0, "outputs", "tip_deflection")
 DAMAGE = {
     "not a zip": (lambda a: b"a,b\n1,2\n", "not a gpserve archive"),
@@ -150,17 +168,17 @@ DAMAGE = {
     "cut off": (lambda a: a[: len(a) // 2], "damaged or incomplete"),
     "flipped bit": (lambda a: a[:900] + bytes([a[900] ^ 1]) + a[901:], "damaged"),
     "bzip2": (lambda a: zipped(members_of(a), zipfile.ZIP_BZIP2), "unusual method"),
-    "newer": (lambda a: changed(a, "manifest.json", "version", to=2), "newer gpserve"),
-    "newer model": (lambda a: changed(a, "models/2.json", "version", to=2), "newer gpserve"),
-    "newer engine": (lambda a: changed(a, *MODEL, "version", to=99), "upgrade gpserve"),
+    "newer": (lambda a: changed(a, "manifest.json", "version", to=3), "newer gpserve"),
+    "newer model": (lambda a: changed(a, "models/2.npz", "version", to=3), "newer gpserve"),
+    "newer engine": (lambda a: changed(a, *MODEL, "kind", to="oracle"), "upgrade gpserve"),
     "lost model": (
         lambda a: changed(a, "fits.json", 1, "number", to=7),
-        "models/7.json is missing",
+        "models/7.npz is missing",
     ),
     "lost pin": (lambda a: changed(a, "manifest.json", "default_fit", to=5), "pinned fit"),
     "short row": (lambda a: changed(a, "evaluations.json", 4, "x", to=[1]), "x[4] has 1 values"),
     "same id": (lambda a: changed(a, "evaluations.json", 4, "id", to=1), "rows are not all there"),
-    "other inputs": (lambda a: changed(a, "models/2.json", "inputs", 0, to="z"), "other variables"),
+    "other inputs": (lambda a: changed(a, "models/2.npz", "inputs", 0, to="z"), "other variables"),
     "bad report": (lambda a: changed(a, *REPORT, "rows", to="many"), "report of fit 1"),
     "endless report": (lambda a: changed(a, *REPORT, "warnings", to=[0] * 10**6), "too long"),
     "no weights": (lambda a: changed(a, *MODEL, "components", 0, "weights", to=[]), "weights"),
@@ -202,6 +220,17 @@ def test_bulk_is_refused_before_it_is_parsed():
 
     assert peak_bytes(TooLargeError, "too many", lists, Settings(max_archive_bytes=2**20)) < 2**22
     assert peak_bytes(TooLargeError, "10,000 files", files, LIMITS) < 2**20
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [{"model.json": b"[" + b"[]," * 300_000 + b"[]]"}, dict.fromkeys(map(str, range(6_000)), b"")],
+    ids=["lists", "arrays"],
+)
+def test_bulk_within_a_model_is_refused_too(inside):
+    content = zipped({"models/1.npz": zipped(inside, zipfile.ZIP_STORED)})
+
+    assert peak_bytes(TooLargeError, "too many", content, Settings(max_archive_bytes=2**20)) < 2**22
 
 
 def test_a_model_that_could_not_be_served_is_refused(archive):

@@ -1,6 +1,5 @@
 from contextlib import closing
 
-import orjson
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -9,7 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from gpserve.errors import InvalidError, StartupError
 from gpserve.schemas.fits import FitRequest
 from gpserve.schemas.surrogates import Definition
-from gpserve.storage import fits, jobs, model_format, surrogates
+from gpserve.storage import fits, jobs, surrogates
 from gpserve.storage.database import Database
 from gpserve.storage.migrate import VERSION_TABLE, migrate
 from gpserve.storage.tables import metadata
@@ -58,16 +57,3 @@ def test_only_the_latest_claim_can_end_a_job_and_only_once(migrated):
         jobs.cancel(connection, job)
         assert jobs.claim(connection, job) is None
         assert fits.describe(connection, job.id) == ended
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (orjson.dumps({"version": model_format.VERSION + 1}), "newer gpserve"),
-        (b'{"version": 1, "inputs": ["x"], "outputs": {"y": {}}}', "cannot be read"),
-        (b"\x80\x04N.", "damaged"),
-    ],
-)
-def test_a_model_that_cannot_be_read_says_why(content, message):
-    with pytest.raises(InvalidError, match=message):
-        model_format.decode(content)

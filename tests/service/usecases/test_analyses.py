@@ -7,17 +7,20 @@ import pytest
 import sqlalchemy as sa
 
 from gpserve.errors import ServiceError
+from gpserve.jobs import kinds
 from gpserve.runtime.node import open_node
+from gpserve.schemas.fits import FitRequest
 from gpserve.settings import Settings
 from gpserve.storage import analyses as stored
 from gpserve.storage import model_format, tables
-from gpserve.tasks.fit import fit_surrogate
+from gpserve.storage.jobs import Claim
+from gpserve.tasks.fits import fit_surrogate
 from gpserve.usecases import analyses, demo, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
 from harness import add, beam_rows, create, fit, predict, problem, start_slow_fit
 
 X, Y = beam_rows(count=10)
-AGAIN = Analysis(fit_surrogate, {"from_fit": 1}, rows=("seen", "test"))
+AGAIN = Analysis(fit_surrogate, FitRequest(from_fit=1), rows=("seen", "test"))
 
 
 @pytest.fixture
@@ -73,8 +76,22 @@ def test_an_analysis_is_polled_for_and_does_not_queue_behind_fits(node, server, 
     problem(api.get(f"{create(api)}/analyses/{pending.value.id}"), 404)
 
 
+@pytest.mark.parametrize(("models", "given"), [(None, ("a", "b")), (["b"], ("b",)), ([], None)])
+def test_a_task_is_given_only_the_models_that_it_needs(node, api, models, given):
+    path = create(api, outputs=["a", "b"])
+    add(api, path, X, Y * [1, 2])
+    fit(api, path, kernel="matern52")
+    analysis = Analysis(fit_surrogate, FitRequest(kernel="matern52"), ("seen",), models)
+
+    job = stored.job(analyses.start(node, path.rpartition("/")[2], analysis))
+
+    with node.database.read() as connection:
+        work = kinds.plan(connection, Claim(job, "", 1), node.settings).call.work
+    assert (work.model and work.fitted.output_names) == given
+
+
 def test_a_task_that_fails_is_reported_without_its_traceback(node, name):
-    without_fit = Analysis(fit_surrogate, {"no_such_option": 1}, uses_fit=False)
+    without_fit = Analysis(fit_surrogate, demo.BEAM, uses_fit=False)  # parameters of another type
 
     with pytest.raises(ServiceError, match="unexpected ValidationError") as raised:
         asyncio.run(analyses.result(node, name, without_fit, wait=120))

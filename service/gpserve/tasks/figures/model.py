@@ -1,15 +1,12 @@
-"""The numbers behind each figure of a fit."""
-
-from dataclasses import fields
+"""The figures that show a model itself."""
 
 import numpy as np
-from scipy.special import bdtr
 
-from gpserve.figures import accuracy, hyperparameters, maps, paths
+from gpserve.figures import hyperparameters, maps, paths
 from gpserve.figures.parts import Band, Scatter
-from gpserve.tasks import Work
-from gpserve.tasks.drawing import deliver
-from gpserve.tasks.views import View
+from gpserve.tasks import File, Work, task
+from gpserve.tasks.figures.drawing import deliver
+from gpserve.tasks.figures.views import View, ViewParameters
 from gpserve_engine.diagnostics.sections import (
     likelihood_surface,
     prior_band,
@@ -27,8 +24,9 @@ _KERNELS = {
 _SHOWN_LENGTH_SCALE = 0.2  # of the range; a fitted one is often too long to show any roughness
 
 
-def sample_paths(work: Work) -> object:
-    view, seed = View(work), work.parameters["seed"]
+@task("figure.sample_paths")
+def sample_paths(work: Work, asked: ViewParameters) -> File:
+    view, seed = View(work, asked), asked.seed
     along = view.span(view.first(1)[0], 201)
     x = view.points(along)
     lower, trend, upper = prior_band(view.model, x)
@@ -42,11 +40,12 @@ def sample_paths(work: Work) -> object:
         posterior_paths=posterior_paths(view.model, x, 5, seed),
         runs=view.runs_in_plane(),
     )
-    return deliver(work, numbers, paths.draw_sample_paths)
+    return deliver(work, asked, numbers, paths.draw_sample_paths)
 
 
-def kernels(work: Work) -> object:
-    view, seed = View(work), work.parameters["seed"]
+@task("figure.kernels")
+def kernels(work: Work, asked: ViewParameters) -> File:
+    view, seed = View(work, asked), asked.seed
     along = view.span(view.first(1)[0], 301)
     points = np.linspace(0, 1 / _SHOWN_LENGTH_SCALE, len(along.values))[:, None]
 
@@ -60,11 +59,12 @@ def kernels(work: Work) -> object:
         for kernel, label in _KERNELS.items()
     ]
     numbers = paths.Kernels(view.output, along, _SHOWN_LENGTH_SCALE, drawn)
-    return deliver(work, numbers, paths.draw_kernels)
+    return deliver(work, asked, numbers, paths.draw_kernels)
 
 
-def likelihood(work: Work) -> object:
-    view = View(work)
+@task("figure.likelihood")
+def likelihood(work: Work, asked: ViewParameters) -> File:
+    view = View(work, asked)
     numbers = hyperparameters.Likelihood(view.output, [], [])
     if not view.is_constant:
         columns = view.first(2)
@@ -82,11 +82,12 @@ def likelihood(work: Work) -> object:
             transformed=any(_is_transformed(view, j) for j in columns),
             rows=surface.rows if surface.rows < len(view.model.runs) else None,
         )
-    return deliver(work, numbers, hyperparameters.draw_likelihood)
+    return deliver(work, asked, numbers, hyperparameters.draw_likelihood)
 
 
-def length_scales(work: Work) -> object:
-    view = View(work)
+@task("figure.length_scales")
+def length_scales(work: Work, asked: ViewParameters) -> File:
+    view = View(work, asked)
     component, ranges = view.model.components[0], transformed_ranges(view.model)
     fitted, initial = component.hyperparameters.length_scales, component.initial_length_scales
     in_units = fitted * unit_factors(view.model)
@@ -97,44 +98,16 @@ def length_scales(work: Work) -> object:
         for j in ([] if view.is_constant else view.several(usual=16, most=100))
     ]
     numbers = hyperparameters.LengthScales(view.output, shown, len(ranges) - len(shown))
-    return deliver(work, numbers, hyperparameters.draw_length_scales)
+    return deliver(work, asked, numbers, hyperparameters.draw_length_scales)
 
 
 def _is_transformed(view: View, column: int) -> bool:
     return isinstance(view.model.components[0].hyperparameters.input_transforms[column], Log)
 
 
-def predictions(work: Work) -> object:
-    given = {each.name: work.parameters[each.name] for each in fields(accuracy.Predictions)}
-    given |= {name: np.array(given[name]) for name in ("y", "mean", "std", "edges", "counts")}
-    given["output"] = View(work).output
-    numbers = accuracy.Predictions(**given)
-    return deliver(work, numbers, accuracy.draw_predictions)
-
-
-def calibration(work: Work) -> object:
-    curve, count = work.parameters["calibration"] or {}, work.parameters["count"]
-    nominal, empirical = (np.array(curve.get(key, [])) for key in ("nominal", "empirical"))
-    cumulative = bdtr(np.arange(count + 1), count, nominal[:, None])
-    lower, upper = (np.sum(cumulative < tail, axis=1) / count for tail in (0.025, 0.975))
-    numbers = accuracy.Calibration(
-        View(work).output, work.parameters["source"], count, nominal, empirical, lower, upper
-    )
-    return deliver(work, numbers, accuracy.draw_calibration)
-
-
-def convergence(work: Work) -> object:
-    measured = work.parameters["curves"]
-    own = measured[0][1]
-    curves = [accuracy.Curve(label, each["rows"], each["errors"]) for label, each in measured]
-    numbers = accuracy.Convergence(
-        View(work).output, own["measured_on"], curves, own["rate"], own["message"]
-    )
-    return deliver(work, numbers, accuracy.draw_convergence)
-
-
-def cross_sections(work: Work) -> object:
-    view = View(work)
+@task("figure.cross_sections")
+def cross_sections(work: Work, asked: ViewParameters) -> File:
+    view = View(work, asked)
     columns = view.several(usual=4, most=6)
     lines = [view.span(j, 401 if len(columns) == 1 else 101) for j in columns]
     sides = [view.span(j, _steps(view, 31)) for j in columns]
@@ -151,11 +124,12 @@ def cross_sections(work: Work) -> object:
         planes=planes,
         runs=view.runs_in_plane(),
     )
-    return deliver(work, numbers, maps.draw_cross_sections)
+    return deliver(work, asked, numbers, maps.draw_cross_sections)
 
 
-def uncertainty_map(work: Work) -> object:
-    view = View(work)
+@task("figure.uncertainty_map")
+def uncertainty_map(work: Work, asked: ViewParameters) -> File:
+    view = View(work, asked)
     columns, x = view.first(2), view.model.runs.x
     spans = [view.span(j, _steps(view, 81) if len(columns) == 2 else 601) for j in columns]
     std = view.model.predict(view.points(*spans)).std
@@ -168,7 +142,7 @@ def uncertainty_map(work: Work) -> object:
         runs=Scatter(x[:, columns[0]], x[:, columns[1]] if len(spans) == 2 else np.zeros(len(x))),
         constant=view.is_constant,
     )
-    return deliver(work, numbers, maps.draw_uncertainty_map)
+    return deliver(work, asked, numbers, maps.draw_uncertainty_map)
 
 
 def _steps(view: View, usual: int) -> int:

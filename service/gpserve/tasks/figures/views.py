@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pydantic import Field
 
 from gpserve.errors import InvalidError
 from gpserve.figures.parts import Band, Scatter, Span
@@ -11,6 +12,7 @@ from gpserve.figures.text import Variable
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
+from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
 from gpserve_engine.diagnostics.sections import ranked_inputs, sweep
 from gpserve_engine.diagnostics.validation import TWO_SIGMA, is_flat
@@ -35,21 +37,27 @@ def spans_decades(values: Matrix) -> bool:
     return bool(values.min() > 0 and np.median(values) < values.max() / 10)
 
 
+class ViewParameters(FigureParameters):
+    output: str
+    inputs: list[str] = Field(default_factory=list)
+    nominal: dict[str, float] = Field(default_factory=dict)
+    seed: int = 0
+
+
 @dataclass(frozen=True)
 class View:
     """One output of a fit, as the parameters of a figure's task ask to see it."""
 
     work: Work
+    asked: ViewParameters
 
     @cached_property
     def model(self) -> Model:
-        return self.work.fitted.model(self.work.parameters["output"])
+        return self.work.fitted.model(self.asked.output)
 
     @property
     def output(self) -> Variable:
-        definition = self.work.definition
-        column = definition.output_names.index(self.work.parameters["output"])
-        return Variable.of(definition.outputs[column])
+        return output_named(self.work, self.asked.output)
 
     def input(self, column: int) -> Variable:
         return Variable.of(self.work.definition.inputs[column])
@@ -62,8 +70,7 @@ class View:
     def nominal(self) -> dict[str, float]:
         definition = self.work.definition
         default = default_nominal(definition, self.model).tolist()
-        given: dict[str, float] = self.work.parameters.get("nominal", {})
-        return dict(zip(definition.input_names, default, strict=True)) | given
+        return dict(zip(definition.input_names, default, strict=True)) | self.asked.nominal
 
     @cached_property
     def varying(self) -> list[int]:
@@ -72,7 +79,7 @@ class View:
     @cached_property
     def chosen(self) -> list[int]:
         names = self.work.definition.input_names
-        columns = [names.index(name) for name in self.work.parameters["inputs"]]
+        columns = [names.index(name) for name in self.asked.inputs]
         if fixed := [names[j] for j in columns if j not in self.varying]:
             raise InvalidError(
                 f"{fixed[0]!r} is the same in every run, so the model knows nothing along it. "

@@ -6,9 +6,9 @@ from gpserve.figures import distribution, sensitivity, suggestions
 from gpserve.figures.text import Variable
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.statistics import Sensitivity, Statistics
-from gpserve.tasks import Work
-from gpserve.tasks.drawing import deliver
-from gpserve.tasks.views import spans_decades
+from gpserve.tasks import File, Work, task
+from gpserve.tasks.figures.drawing import FigureParameters, deliver, output_named
+from gpserve.tasks.figures.views import spans_decades
 from gpserve_engine.diagnostics.sections import ranked_inputs
 
 # What a caption has room to say of a caveat.
@@ -22,16 +22,35 @@ _NOTES = {
 }
 
 
-def draw_statistics(work: Work) -> object:
-    found = Statistics.model_validate(work.parameters["result"])
+class DistributionParameters(FigureParameters):
+    result: Statistics  # of one output
+
+
+class EffectsParameters(FigureParameters):
+    result: Sensitivity  # of one output
+    inputs: list[str]
+
+
+class PlanParameters(FigureParameters):
+    pending: list[list[float]]
+    inputs: list[str]
+    output: str | None  # whose model ranks the inputs, if there is a fit
+
+
+@task("figure.statistics")
+def draw_statistics(work: Work, asked: DistributionParameters) -> File:
+    found = asked.result
     ((name, statistics),) = found.outputs.items()
     notes = _notes([*found.warnings, *statistics.warnings])
-    numbers = distribution.Distribution(_output(work, name), statistics, found.threshold, notes)
-    return deliver(work, numbers, distribution.draw)
+    numbers = distribution.Distribution(
+        output_named(work, name), statistics, found.threshold, notes
+    )
+    return deliver(work, asked, numbers, distribution.draw)
 
 
-def draw_sensitivity(work: Work) -> object:
-    found = Sensitivity.model_validate(work.parameters["result"])
+@task("figure.sensitivity")
+def draw_sensitivity(work: Work, asked: EffectsParameters) -> File:
+    found = asked.result
     ((name, indices),) = found.outputs.items()
     effects = {
         each.name: sensitivity.Effect(
@@ -42,18 +61,21 @@ def draw_sensitivity(work: Work) -> object:
         for curve in [indices.main_effects[each.name]]
     }
     ranked = sorted(effects, key=lambda each: -effects[each].total.value)
-    shown = [effects[each] for each in work.parameters["inputs"] or ranked if each in effects]
+    shown = [effects[each] for each in asked.inputs or ranked if each in effects]
     notes = _notes([*found.warnings, *indices.warnings])
-    numbers = sensitivity.Effects(_output(work, name), shown, len(work.definition.inputs), notes)
-    return deliver(work, numbers, sensitivity.draw)
+    numbers = sensitivity.Effects(
+        output_named(work, name), shown, len(work.definition.inputs), notes
+    )
+    return deliver(work, asked, numbers, sensitivity.draw)
 
 
-def draw_suggestions(work: Work) -> object:
+@task("figure.suggestions")
+def draw_suggestions(work: Work, asked: PlanParameters) -> File:
     definition, train = work.definition, work.rows["train"]
-    pending = np.reshape(work.parameters["pending"], (-1, len(definition.inputs)))
-    columns = [definition.input_names.index(each) for each in work.parameters["inputs"]]
+    pending = np.reshape(asked.pending, (-1, len(definition.inputs)))
+    columns = [definition.input_names.index(each) for each in asked.inputs]
     if not columns and work.fit and len(definition.inputs) > suggestions.MOST_INPUTS:
-        columns = ranked_inputs(work.fitted.model(work.parameters["output"]))
+        columns = ranked_inputs(work.fitted.model(asked.output))
     columns = (columns or list(range(len(definition.inputs))))[: suggestions.MOST_INPUTS]
     failed, points = np.isnan(train.y).all(axis=1), np.vstack([train.x, pending])
     plan = suggestions.Plan(
@@ -64,11 +86,7 @@ def draw_suggestions(work: Work) -> object:
         failed=train.x[failed][:, columns],
         pending=pending[:, columns],
     )
-    return deliver(work, plan, suggestions.draw)
-
-
-def _output(work: Work, name: str) -> Variable:
-    return Variable.of(work.definition.outputs[work.definition.output_names.index(name)])
+    return deliver(work, asked, plan, suggestions.draw)
 
 
 def _notes(caveats: list[Caveat]) -> list[str]:

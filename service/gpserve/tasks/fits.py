@@ -12,11 +12,11 @@ import numpy as np
 
 from gpserve.fitted import FittedSurrogate
 from gpserve.schemas import fits as schemas
-from gpserve.schemas.fits import FitRequest, OutputFit
+from gpserve.schemas.fits import FitRequest, Options, OutputFit
 from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
-from gpserve.tasks import File, Work
+from gpserve.tasks import File, Work, task
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import condition, fit_model
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class FitResult(File):
     """The models, as the content, and the report on them."""
 
-    outputs: dict[str, Any]
+    outputs: dict[str, OutputFit]
     seconds: float
     error: str | None  # set if no output could be fitted
 
@@ -49,9 +49,8 @@ def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:
     )
 
 
-def options_of(request: FitRequest, output: str) -> FitOptions:
+def options_of(given: Options) -> FitOptions:
     """One output's options, as the engine takes them."""
-    given = request.for_output(output)
     return FitOptions(**{name: _to_engine(value) for name, value in given if value is not None})
 
 
@@ -75,9 +74,9 @@ def _from_engine(value: Any) -> Any:
     return value
 
 
-def fit_surrogate(work: Work) -> FitResult:
+@task("fit")
+def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
     started = time.perf_counter()
-    request = FitRequest.model_validate(work.parameters)
     names = work.definition.output_names
     models: dict[str, Model] = {}
     reports: dict[str, OutputFit] = {}
@@ -102,8 +101,8 @@ def fit_surrogate(work: Work) -> FitResult:
             reports[name] = failure(error=reason)
     return FitResult(
         content=model_format.encode(FittedSurrogate(work.definition.input_names, models)),
-        media_type="application/json",
-        outputs={name: report.model_dump() for name, report in reports.items()},
+        media_type="application/zip",
+        outputs=reports,
         seconds=time.perf_counter() - started,
         error=None if models else f"Output {names[0]!r}: {reports[names[0]].error}",
     )
@@ -113,7 +112,7 @@ def _fit_output(
     work: Work, request: FitRequest, name: str, runs: Runs, progress: Callable[[float], None]
 ) -> Model:
     if request.from_fit is None:
-        return fit_model(runs, options_of(request, name), progress=progress)
+        return fit_model(runs, options_of(request.for_output(name)), progress=progress)
     if name not in work.fitted.models:
         raise EngineError(f"Fit {request.from_fit} has no model of it. Fit without from_fit.")
     return condition(work.fitted.models[name], runs)

@@ -1,9 +1,8 @@
-"""A fit under examination: what validation, learning curves and figures first need to know."""
+"""A fit, with what its analyses first need to know, and the means to wait for their results."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from anyio import to_thread
 
@@ -12,12 +11,13 @@ from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitRequest
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Surrogate
+from gpserve.tasks import P, R
 from gpserve.usecases import analyses, evaluations, fits, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
 
 
 @dataclass(frozen=True)
-class Subject:
+class FitContext:
     node: Node
     surrogate: Surrogate
     fit: Fit
@@ -41,16 +41,16 @@ class Subject:
             )
         return [wanted]
 
-    async def results(self, steps: Sequence[Analysis]) -> AsyncIterator[Any]:
+    async def results(self, steps: Sequence[Analysis[P, R]]) -> list[R]:
         """The result of each analysis in turn. Raises `Pending` with the progress of them all.
 
         Only two are queued at a time, so that hundreds of outputs neither fill the queue nor keep
         other people's figures waiting.
         """
-        name, started = self.surrogate.name, list[int]()
-        for done in range(len(steps)):
-            for step in steps[len(started) : done + 2]:
-                arguments = (self.node, name, step, self.fit.number)
+        name, started, found = self.surrogate.name, list[int](), list[R]()
+        for done, step in enumerate(steps):
+            for upcoming in steps[len(started) : done + 2]:
+                arguments = (self.node, name, upcoming, self.fit.number)
                 started.append(await to_thread.run_sync(analyses.start, *arguments))
             wait = max(self.deadline - time.monotonic(), 0)
             try:
@@ -58,15 +58,16 @@ class Subject:
             except Pending as pending:
                 pending.progress = (done + pending.progress) / len(steps)
                 raise
-            yield await to_thread.run_sync(result.json)
+            found.append(await to_thread.run_sync(step.task.read, result.content))
+        return found
 
 
-async def examine(node: Node, name: str, number: int | None, wait: float) -> Subject:
+async def load(node: Node, name: str, number: int | None, wait: float) -> FitContext:
     """Fit `number`, else the one that is served."""
     return await to_thread.run_sync(_read, node, name, number, time.monotonic() + wait)
 
 
-def _read(node: Node, name: str, number: int | None, deadline: float) -> Subject:
+def _read(node: Node, name: str, number: int | None, deadline: float) -> FitContext:
     origin = fit = fits.get_served(node, name, number)
     while source := origin.options.get("from_fit"):
         origin = fits.get(node, name, source)
@@ -74,4 +75,4 @@ def _read(node: Node, name: str, number: int | None, deadline: float) -> Subject
     if origin is not fit:
         last_row = int(evaluations.load(node, name, "train", fit=origin.number)[1].ids.max())
     request = FitRequest.model_validate(origin.options)
-    return Subject(node, surrogates.get(node, name), fit, request, last_row, deadline)
+    return FitContext(node, surrogates.get(node, name), fit, request, last_row, deadline)

@@ -8,25 +8,28 @@ import pytest
 
 from gpserve.figures.style import new_figure
 from gpserve.figures.ticks import number
+from gpserve.schemas.fits import FitRequest
+from gpserve.schemas.learning_curves import OutputLearningCurve
 from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import Definition, Input, Output
-from gpserve.tasks import Work, drawing, figures
-from gpserve.tasks.fit import fit_surrogate
+from gpserve.tasks import Work
+from gpserve.tasks.figures import accuracy, drawing, model
+from gpserve.tasks.fits import fit_surrogate
 from gpserve.tasks.validation import leave_one_out
 from harness.figures import assert_legible
 
 QUICK = {"kernel": "matern52", "trend": "constant", "restarts": 0, "noise": "none"}
 QUICK |= {"output_transform": "none", "input_transform": "none"}
 TASKS = [
-    figures.sample_paths,
-    figures.kernels,
-    figures.likelihood,
-    figures.length_scales,
-    figures.predictions,
-    figures.calibration,
-    figures.convergence,
-    figures.cross_sections,
-    figures.uncertainty_map,
+    model.sample_paths,
+    model.kernels,
+    model.likelihood,
+    model.length_scales,
+    accuracy.predictions,
+    accuracy.calibration,
+    accuracy.convergence,
+    model.cross_sections,
+    model.uncertainty_map,
 ]
 
 
@@ -49,13 +52,9 @@ def long_names_and_physical_units(u):
     return names, "M" * 200, x, 1e-12 * (1000 + np.sin(3 * u[:, 0]) + u[:, 1] ** 2 + u[:, 2])
 
 
-def plain(result):
-    return orjson.loads(orjson.dumps(result, default=list, option=orjson.OPT_SERIALIZE_NUMPY))
-
-
 @cache
 def work_for(case):
-    """Work with the parameters of all figures."""
+    """Work, and the parameters of all figures."""
     inputs, output, x, y = case(np.random.default_rng(0).uniform(size=(60, 33)))
     definition = Definition(
         name="s",
@@ -63,32 +62,40 @@ def work_for(case):
         outputs=[Output(name=output, unit="MPa")],
     )
     rows = {"seen": Dataset(np.arange(len(y)), x, np.c_[y], np.c_[y] * np.nan, [None] * len(y))}
-    model = fit_surrogate(Work(definition, QUICK, rows)).content
+    stored = fit_surrogate.run(Work(definition, rows), FitRequest(**QUICK)).content
     given = {"output": output, "options": QUICK, "last_tuned_row": None}
-    report = plain(leave_one_out(Work(definition, given, rows, model=model)))
+    report = orjson.loads(
+        leave_one_out.perform(Work(definition, rows, model=stored), given).content
+    )
     errors = np.ptp(y) / np.abs(y).max() * np.array([0.3, 0.1, 0.002])
-    curve = {"rows": [5, 12, 1200], "errors": errors.tolist(), "measured_on": "test", "rate": 1}
+    curve = dict.fromkeys(OutputLearningCurve.model_fields) | {"metric": "relative_l2"}
+    curve |= {"rows": [5, 12, 1200], "errors": errors.tolist(), "measured_on": "test", "rate": 1}
     curves = [(f"Squared exponential {k}", curve | {"message": "Words. " * 40}) for k in range(4)]
     given |= {"inputs": [], "seed": 0, "source": "leave_one_out", "curves": curves, "format": "png"}
-    return Work(definition, given | report["scores"] | report["points"], model=model)
+    return Work(definition, model=stored), given | report["scores"] | {"points": report["points"]}
 
 
 @pytest.fixture
 def texts_of(monkeypatch):
     """Run a task, check that its figure is legible, and return the words on it."""
     monkeypatch.setattr(drawing, "render", lambda draw, _: assert_legible(draw))
-    return lambda task, work: " ".join(task(work).content).replace("\n", " ")
+
+    def run(task, work, given):
+        own = {name: given[name] for name in given.keys() & task.parameters.model_fields}
+        return " ".join(task.perform(work, own).content).replace("\n", " ")
+
+    return run
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
 @pytest.mark.parametrize(
     "case", [one_input, many_inputs, constant_output, long_names_and_physical_units]
 )
 def test_nothing_is_clipped_or_overlaps(texts_of, case, task):
-    texts = texts_of(task, work_for(case))
+    texts = texts_of(task, *work_for(case))
     if case is one_input:
         assert "<b>σ</b> \\frac" in texts  # noqa: RUF001
-    if case is many_inputs and task in (figures.cross_sections, figures.uncertainty_map):
+    if case is many_inputs and task in (model.cross_sections, model.uncertainty_map):
         assert "p20 [kg/m³]" in texts
         assert "p7 [kg/m³]" in texts
 

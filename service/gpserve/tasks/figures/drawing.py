@@ -1,0 +1,35 @@
+"""What all tasks that make a figure share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from matplotlib.figure import Figure
+
+from gpserve.figures.style import MEDIA_TYPES, render
+from gpserve.figures.text import Variable
+from gpserve.schemas.base import to_json
+from gpserve.schemas.figures import Format
+from gpserve.tasks import File, Payload, Work
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Numbers = TypeVar("Numbers", bound="DataclassInstance")
+
+
+class FigureParameters(Payload):
+    format: Format
+
+
+def deliver(
+    work: Work, asked: FigureParameters, numbers: Numbers, draw: Callable[[Numbers], Figure]
+) -> File:
+    """The figure in the format that was asked for: an image, or its numbers as JSON."""
+    if asked.format == "json":
+        content = to_json({"fit": work.fit and work.fit.number, **vars(numbers)})
+        return File(content, "application/json")
+    return File(render(lambda: draw(numbers), asked.format), MEDIA_TYPES[asked.format])
+
+
+def output_named(work: Work, name: str) -> Variable:
+    return Variable.of(work.definition.outputs[work.definition.output_names.index(name)])
