@@ -23,7 +23,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.problem import Form, Problem
-from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.kernels import MATERN52
 
 SMALL = ["Franke1", "Ishigami", "OTLCircuit", "Piston", "Borehole", "RobotArm", "WingWeight"]
 
@@ -44,16 +44,16 @@ def report(work: str, ours: float, theirs: float, peer: str) -> None:
 
 def likelihood() -> None:
     problem = Problem(Runs(*sample("Borehole", 2000, 0)), FitOptions())
-    objective = problem.likelihood(Form("matern52", "constant", noisy=True), np.arange(2000), [])
+    objective = problem.likelihood(Form(MATERN52, "constant", noisy=True), np.arange(2000), [])
     points = problem.inputs.rising
-    matrix = KERNELS["matern52"].cross(points, points) + 1e-3 * np.eye(2000)
+    matrix = MATERN52.cross(points, points) + 1e-3 * np.eye(2000)
 
     def invert(copy: np.ndarray) -> None:
         lower, _ = lapack.dpotrf(copy.T, lower=True, overwrite_a=True, clean=False)
         lapack.dpotri(lower, lower=True, overwrite_c=True)
 
     floor = min(seconds(partial(invert, matrix.copy()), 1) for _ in range(9))
-    ours = seconds(lambda: objective.at(problem.start()).expand(), 9)
+    ours = seconds(lambda: objective.at(problem.start(MATERN52).array).expand(), 9)
     report("likelihood, gradient and Hessian, 2,000 rows", ours, floor, "dpotrf + dpotri")
 
 

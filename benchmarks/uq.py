@@ -26,7 +26,7 @@ from gpserve_engine.data import beam
 from gpserve_engine.data.distributions import Inputs, lognormal, normal, sobol_scores, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.improvement import expected_improvement
-from gpserve_engine.design.region import Territory
+from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import Design, space_filling
 from gpserve_engine.design.variance_reduction import (
     integrated_variance,
@@ -34,7 +34,7 @@ from gpserve_engine.design.variance_reduction import (
     pivoted_cholesky,
 )
 from gpserve_engine.fitting.fit import fit_model
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.uq.estimates import Estimate
 from gpserve_engine.uq.reliability import probabilities
 from gpserve_engine.uq.sensitivity import analyse
@@ -83,12 +83,12 @@ def margin(x: Floats) -> Floats:
     return strength - 4 * load / (np.pi * diameter**2)
 
 
-def territory(inputs: Inputs, x: Floats) -> Territory:
-    return Territory(inputs, succeeded=x, failed=x[:0], pending=x[:0], spent=x[:0])
+def region(inputs: Inputs, x: Floats) -> DesignRegion:
+    return DesignRegion(inputs, succeeded=x, failed=x[:0], pending=x[:0], spent=x[:0])
 
 
 def design(inputs: Inputs, count: int, kind: Design, seed: int) -> Floats:
-    return space_filling(territory(inputs, np.empty((0, len(inputs)))), count, kind, seed)
+    return space_filling(region(inputs, np.empty((0, len(inputs)))), count, kind, seed)
 
 
 def grow(
@@ -96,17 +96,17 @@ def grow(
     inputs: Inputs,
     x: Floats,
     batches: Sequence[int],
-    choose: Callable[[Model, Territory, int], Floats],
-) -> Model:
+    choose: Callable[[Emulator, DesignRegion, int], Floats],
+) -> Emulator:
     """Add batches of these sizes to the runs at x, with a fit after each."""
     model = fit_model(Runs(x, simulator(x)))
     for size in batches:
-        x = np.vstack([x, choose(model, territory(inputs, x), size)])
+        x = np.vstack([x, choose(model, region(inputs, x), size)])
         model = fit_model(Runs(x, simulator(x)))
     return model
 
 
-def estimates(model: Model, inputs: Inputs, threshold: float, seed: int) -> dict[str, Estimate]:
+def estimates(model: Emulator, inputs: Inputs, threshold: float, seed: int) -> dict[str, Estimate]:
     found, indices = describe(model, inputs, seed=seed), analyse(model, inputs, seed=seed)
     return {
         "mean": found.mean,
@@ -150,7 +150,7 @@ def tutorial(seeds: int = 20) -> None:
         "statistics": partial(describe, model, BEAM),
         "a probability": partial(probabilities, model, BEAM, 20),
         "sensitivity": partial(analyse, model, BEAM),
-        "5 points by ivar": partial(integrated_variance, [model], territory(BEAM, x), 5, 0),
+        "5 points by ivar": partial(integrated_variance, [model], region(BEAM, x), 5, 0),
     }.items():
         print(f"  {name}: {seconds(work) / fit:.1f} fits")
 
@@ -205,7 +205,7 @@ def learning(seeds: int = 10) -> None:
     test = beam.tutorial_points(123, 5_000)
 
     def error(strategy: Callable[..., Floats] | None, seed: int) -> float:
-        def choose(model: Model, where: Territory, size: int) -> Floats:
+        def choose(model: Emulator, where: DesignRegion, size: int) -> Floats:
             return strategy([model], where, size, seed)
 
         x = design(BEAM, 30, "random", seed)

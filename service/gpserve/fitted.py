@@ -8,19 +8,21 @@ from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.rows import Matrix, quoted
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 
 
 @dataclass(frozen=True)
 class FittedSurrogate:
     input_names: tuple[str, ...]
-    models: Mapping[str, Model]  # by output, in declared order, less any that could not be fitted
+    models: Mapping[
+        str, Emulator
+    ]  # by output, in declared order, less any that could not be fitted
 
     @property
     def output_names(self) -> tuple[str, ...]:
         return tuple(self.models)
 
-    def model(self, output: str | None = None) -> Model:
+    def model(self, output: str | None = None) -> Emulator:
         """The model of one output; by default, of the first."""
         if output is None:
             return next(iter(self.models.values()))
@@ -41,7 +43,7 @@ class FittedSurrogate:
     ) -> dict[str, dict[str, Matrix]]:
         """For each output, the quantities of an `OutputPrediction` at the points x (n, inputs)."""
 
-        def quantities(model: Model) -> dict[str, Matrix]:
+        def quantities(model: Emulator) -> dict[str, Matrix]:
             if mean_only:
                 arrays = {"mean": model.mean(x)}
             else:

@@ -25,6 +25,15 @@ class Runs:
         return int(np.isnan(self.y).sum())
 
     @property
+    def is_constant(self) -> bool:
+        return is_flat(self.y)
+
+    @property
+    def varying(self) -> Flags:
+        """Which inputs (d,) take more than one value."""
+        return np.asarray(np.ptp(self.x, axis=0) > 0)
+
+    @property
     def known_noise(self) -> Floats:
         return np.zeros(len(self)) if self.y_std is None else np.nan_to_num(self.y_std)
 
@@ -56,3 +65,8 @@ class Runs:
         exact = self.known_noise == 0
         groups = (group[exact[group]] for group in self.repeats())
         return [group for group in groups if len(group) > 1 and np.ptp(self.y[group]) > 0]
+
+
+def is_flat(values: Floats) -> bool:
+    """Whether the values differ by no more than round-off."""
+    return bool(np.ptp(values) <= 1e-14 * np.abs(values).max())

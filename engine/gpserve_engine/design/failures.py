@@ -11,7 +11,8 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.blend import Model
+from gpserve_engine.gp.kernels import MATERN32
+from gpserve_engine.models.emulator import Emulator
 
 CLASSIFIED_RUNS = 200  # of either outcome; the most that the regression is fitted to
 SAFE = 0.7  # of the best chance of success anywhere
@@ -20,7 +21,7 @@ ADVANCE = 0.2  # of the way from the last success to the first failure
 
 # The outcome is a step, so the kernel is a rough one. Noise stands for failures with no pattern.
 _CLASSIFIER = FitOptions(
-    kernel="matern32",
+    kernel=MATERN32.name,
     trend="constant",
     input_transform="none",
     output_transform="none",
@@ -34,7 +35,7 @@ _CLASSIFIER = FitOptions(
 class Failures:
     """A regression of the outcome, 1 or -1, which learns what inputs decide; and plain limits."""
 
-    model: Model
+    model: Emulator
     neighbours: KDTree  # of all runs, over the model's length scales
     outcomes: Floats
     best_chance: float
@@ -47,18 +48,18 @@ class Failures:
         order = np.random.default_rng(0).permutation(len(runs))
         chosen = [order[runs.y[order] == outcome][:CLASSIFIED_RUNS] for outcome in (1, -1)]
         model = fit_model(runs.take(np.concatenate(chosen)), _CLASSIFIER)
-        neighbours = KDTree(model.components[0].points(runs.x))
+        neighbours = KDTree(model.scaled_inputs(runs.x))
         best = float(_chance(model, runs.x[chosen[0]]).max())
         return cls(model, neighbours, runs.y, best, -_limit(-good, -bad), _limit(good, bad))
 
     def is_safe(self, points: Floats) -> Flags:
-        _, nearest = self.neighbours.query(self.model.components[0].points(points))
+        _, nearest = self.neighbours.query(self.model.scaled_inputs(points))
         likely = _chance(self.model, points) >= SAFE * self.best_chance
         within = ((points >= self.lower) & (points <= self.upper)).all(axis=1)
         return np.asarray(likely & within & (self.outcomes[nearest] > 0))
 
 
-def _chance(model: Model, points: Floats) -> Floats:
+def _chance(model: Emulator, points: Floats) -> Floats:
     prediction = model.predict(points)
     return np.asarray(ndtr(prediction.mean / (prediction.std + 1e-6)))
 

@@ -13,12 +13,10 @@ from scipy.special import erfcx, logsumexp, ndtr
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import sobol_points
-from gpserve_engine.design.region import Batch, Territory
+from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import NO_ROOM
 from gpserve_engine.errors import EngineError
-from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.lookahead import Lookahead, Sites, run_noise
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Belief, Emulator
 
 CANDIDATES = 1024
 CLIMBERS = 6  # half start from the best candidates, and half from the best runs
@@ -27,26 +25,22 @@ STEPS = 32  # tried by each climber in each round
 
 @dataclass(frozen=True)
 class _Improvement:
-    component: Component
-    lookahead: Lookahead
+    belief: Belief  # once the presumed runs are made
     sign: int  # 1 to maximise, and -1 to minimise
-    best: float  # of sign times the mean, on the scale of the output transform
+    best: float  # of sign times the latent mean
 
     @classmethod
-    def of(cls, component: Component, sign: int, believed: Floats, due: Floats) -> "_Improvement":
+    def of(cls, belief: Belief, sign: int, leaders: Floats, presumed: Floats) -> "_Improvement":
         # The mean rather than the runs' values: with noise, the best of those was lucky.
-        best = np.max(sign * component.posterior.mean(component.points(believed)))
-        lookahead = Lookahead.of(Sites.of(component, due), run_noise(component))
-        return cls(component, lookahead, sign, float(best))
+        return cls(belief.after(presumed), sign, float(np.max(sign * belief.mean(leaders))))
 
     def log_expectation(self, x: Floats) -> Floats:
         """(m,), weighted, and in the output's units to first order."""
-        component, sites = self.component, Sites.of(self.component, x)
-        std = component.scale**0.5 * np.sqrt(self.lookahead.variance(sites) + 1e-16)
-        transform = component.hyperparameters.output_transform
-        slope = transform.slope(transform.inverse(np.array([self.sign * self.best])))
-        standard = log_standard_improvement((self.sign * sites.mean - self.best) / std)
-        return np.asarray(log(component.weight) - np.log(slope) + np.log(std) + standard)
+        belief, (mean, variance) = self.belief, self.belief.moments(x)
+        std = np.sqrt(variance + 1e-16)
+        slope = belief.output_slope(belief.output(np.array([self.sign * self.best])))
+        standard = log_standard_improvement((self.sign * mean - self.best) / std)
+        return np.asarray(log(belief.weight) + np.log(slope) + np.log(std) + standard)
 
 
 def log_standard_improvement(z: Floats) -> Floats:
@@ -60,21 +54,21 @@ def log_standard_improvement(z: Floats) -> Floats:
 
 
 def expected_improvement(
-    model: Model, territory: Territory, count: int, sign: int, seed: int
+    model: Emulator, region: DesignRegion, count: int, sign: int, seed: int
 ) -> Floats:
     """The runs (count, d) towards the maximum if `sign` is 1, or the minimum if it is -1."""
-    inputs, batch = territory.inputs, Batch.empty(territory, count)
-    random = territory.generator(seed)
+    inputs, batch = region.inputs, Batch.empty(region, count)
+    random = region.generator(seed)
     leaders = model.runs.x[np.argsort(-sign * model.runs.y)[:64]]
     near_leaders = np.clip(inputs.coordinates(leaders[: CLIMBERS // 2]), 0, 1)
     for _ in range(count):
-        believed = np.vstack([leaders, territory.pending, batch.x])
-        due = np.vstack([territory.due, batch.x])
-        parts = [_Improvement.of(each, sign, believed, due) for each in model.components]
+        believed = np.vstack([leaders, region.pending, batch.x])
+        presumed = np.vstack([region.presumed, batch.x])
+        parts = [_Improvement.of(each, sign, believed, presumed) for each in model.beliefs()]
 
         def score(coordinates: Floats, parts: list[_Improvement] = parts) -> Floats:
             x = inputs.from_coordinates(coordinates)
-            free = territory.is_new(x, count) & territory.is_safe(x)
+            free = region.is_new(x, count) & region.is_safe(x)
             free &= batch.is_apart(inputs.coordinates(x))
             return np.where(
                 free, logsumexp([each.log_expectation(x) for each in parts], 0), -np.inf

@@ -10,11 +10,11 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.design.failures import Failures
 
-MOST_DUE = 1_000  # each strategy factorises their covariance
+MOST_PRESUMED = 1_000  # each acquisition factorises their covariance
 
 
 @dataclass(frozen=True)
-class Territory:
+class DesignRegion:
     """Each array holds points (m, d) in the user's units."""
 
     inputs: Inputs
@@ -29,12 +29,12 @@ class Territory:
         return KDTree(self.inputs.coordinates(points))
 
     @cached_property
-    def due(self) -> Floats:
-        """The points that a strategy treats as run, though no model has seen them.
+    def presumed(self) -> Floats:
+        """The points that an acquisition treats as run, though no model has seen them.
 
         Failed runs are among them: their variance cannot be removed, so it should attract no more.
         """
-        return np.vstack([self.failed[-MOST_DUE // 4 :], self.pending])[-MOST_DUE:]
+        return np.vstack([self.failed[-MOST_PRESUMED // 4 :], self.pending])[-MOST_PRESUMED:]
 
     def generator(self, seed: int) -> np.random.Generator:
         """Seeded, yet with new candidates once more points are taken."""
@@ -68,20 +68,20 @@ class Territory:
 class Batch:
     """The points chosen so far, which later ones must keep away from."""
 
-    territory: Territory
+    region: DesignRegion
     count: int
     x: Floats  # (k, d)
 
     @classmethod
-    def empty(cls, territory: Territory, count: int) -> "Batch":
-        return cls(territory, count, territory.pending[:0])
+    def empty(cls, region: DesignRegion, count: int) -> "Batch":
+        return cls(region, count, region.pending[:0])
 
     def add(self, point: Floats) -> None:
         self.x = np.vstack([self.x, point])
 
     def is_apart(self, coordinates: Floats) -> Flags:
         """Whether each point is clear of the batch and of the pending points."""
-        inputs, pending = self.territory.inputs, self.territory.pending
+        inputs, pending = self.region.inputs, self.region.pending
         spacing = min(0.02, 0.1 * (self.count + len(pending)) ** (-1 / inputs.varying))
         others = KDTree(inputs.coordinates(np.vstack([pending, self.x])))
         return np.asarray(np.isinf(others.query(coordinates, distance_upper_bound=spacing)[0]))

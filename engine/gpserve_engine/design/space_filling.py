@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.design.region import Territory
+from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.errors import EngineError
 
 Design = Literal["sobol", "latin_hypercube", "random"]
@@ -19,14 +19,14 @@ NO_ROOM = (
 )
 
 
-def space_filling(territory: Territory, count: int, design: Design, seed: int) -> Floats:
+def space_filling(region: DesignRegion, count: int, design: Design, seed: int) -> Floats:
     """`count` new points (count, d). Calls with one seed continue one Sobol sequence."""
-    inputs, found = territory.inputs, territory.pending[:0]
-    patience = territory.taken.n + 100 * count + 2_000
-    for uniforms in _stream(territory, count, design, seed):
+    inputs, found = region.inputs, region.pending[:0]
+    patience = region.taken.n + 100 * count + 2_000
+    for uniforms in _stream(region, count, design, seed):
         x = inputs.from_scores(ndtri(uniforms))
-        x = x[territory.is_new(x, count)]
-        found = np.vstack([found, x[territory.is_safe(x)] if len(x) else x])
+        x = x[region.is_new(x, count)]
+        found = np.vstack([found, x[region.is_safe(x)] if len(x) else x])
         found = found[np.sort(np.unique(found, axis=0, return_index=True)[1])]
         if len(found) >= count:
             return found[:count]
@@ -35,10 +35,10 @@ def space_filling(territory: Territory, count: int, design: Design, seed: int) -
     raise EngineError(NO_ROOM.format(count=count))
 
 
-def _stream(territory: Territory, count: int, design: Design, seed: int) -> Iterator[Floats]:
+def _stream(region: DesignRegion, count: int, design: Design, seed: int) -> Iterator[Floats]:
     """Points in the unit cube, without end. Only the first are needed unless some are refused."""
-    d = len(territory.inputs)
-    random = territory.generator(seed)
+    d = len(region.inputs)
+    random = region.generator(seed)
     if design == "latin_hypercube":
         spread = "random-cd" if d > 1 and 2 < count <= 1_000 // d else None
         yield qmc.LatinHypercube(d, optimization=spread, rng=random).random(count)

@@ -1,6 +1,6 @@
-"""The runs that would teach the models most.
+"""Acquisitions that choose the runs which would most lower the models' variance.
 
-Each strategy takes a pool of candidates and picks from it greedily. A pick, like a pending or a
+Each takes a pool of candidates and picks from it greedily. A pick, like a pending or a
 failed run, lowers the covariance around it, and so sends the next pick elsewhere.
 """
 
@@ -13,13 +13,10 @@ from scipy.special import log_ndtr, softmax
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.distributions import Inputs, sobol_points, sobol_scores
-from gpserve_engine.design.region import Batch, Territory
+from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import NO_ROOM
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.explanation import is_constant
-from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.lookahead import Lookahead, Sites, run_noise
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Belief, Emulator
 from gpserve_engine.uq import reliability
 
 POOL = 1024
@@ -29,18 +26,16 @@ CAUTION = 2.0  # along a threshold, errors are taken to be this much larger than
 
 
 @dataclass
-class _Belief:
-    """One component's covariance over the pool, as it will be once the batch so far has run."""
+class _Pool:
+    """One belief's covariance over the candidates, as it will be once the batch so far has run."""
 
-    covariance: Floats  # (m, m) in units of the process variance
+    covariance: Floats  # (m, m) of the latent function
     noise: float
     worth: Floats  # (m,) of removing a unit of that variance at each point
 
     @classmethod
-    def of(cls, component: Component, sites: Sites, worth: Floats, due: Floats) -> "_Belief":
-        noise = run_noise(component)
-        loadings = Lookahead.of(Sites.of(component, due), noise).loadings(sites)
-        return cls(sites.covariance(sites) - loadings @ loadings.T, noise, worth)
+    def of(cls, belief: Belief, x: Floats, worth: Floats, region: DesignRegion) -> "_Pool":
+        return cls(belief.after(region.presumed).covariance(x), belief.run_noise, worth)
 
     @property
     def variance(self) -> Floats:
@@ -64,24 +59,24 @@ class _Belief:
 
 
 def integrated_variance(
-    models: Sequence[Model], territory: Territory, count: int, seed: int
+    models: Sequence[Emulator], region: DesignRegion, count: int, seed: int
 ) -> Floats:
     """The runs (count, d) that most lower the variance, averaged over the inputs' distribution."""
-    inputs, random = territory.inputs, territory.generator(seed)
+    inputs, random = region.inputs, region.generator(seed)
 
     def draw(size: int) -> tuple[Floats, Floats]:
         return _widened(inputs, size, random)
 
-    x, weights = _open_pool(territory, count, draw)
-    beliefs = _beliefs(models, territory, x, weights)
-    return _greedy(territory, count, x, beliefs, _Belief.fall_in_integral)
+    x, weights = _candidates(region, count, draw)
+    pools = _pools(models, region, x, weights)
+    return _greedy(region, count, x, pools, _Pool.fall_in_integral)
 
 
 def pivoted_cholesky(
-    models: Sequence[Model], territory: Territory, count: int, seed: int
+    models: Sequence[Emulator], region: DesignRegion, count: int, seed: int
 ) -> Floats:
     """The pivots (count, d) of the covariance: the largest variance times density, in turn."""
-    inputs, random = territory.inputs, territory.generator(seed)
+    inputs, random = region.inputs, region.generator(seed)
 
     def draw(size: int) -> tuple[Floats, Floats]:
         likely = _widened(inputs, size // 2, random)[0]
@@ -89,20 +84,20 @@ def pivoted_cholesky(
         x = np.stack([likely, even], axis=1).reshape(-1, len(inputs))
         return x, np.exp(inputs.log_density(x))
 
-    x, densities = _open_pool(territory, count, draw)
-    beliefs = _beliefs(models, territory, x, densities)
-    return _greedy(territory, count, x, beliefs, _Belief.weighted_variance)
+    x, densities = _candidates(region, count, draw)
+    pools = _pools(models, region, x, densities)
+    return _greedy(region, count, x, pools, _Pool.weighted_variance)
 
 
 def near_threshold(
-    model: Model, territory: Territory, count: int, threshold: float, seed: int
+    model: Emulator, region: DesignRegion, count: int, threshold: float, seed: int
 ) -> Floats:
-    """The runs (count, d) that most lower the doubt about the probability of passing `threshold`.
+    """The runs (count, d) that best settle the probability of passing `threshold`.
 
     A point counts by its probability, times the chance that the model has it on the wrong side,
     times the share of its variance that the run would remove.
     """
-    inputs, random = territory.inputs, territory.generator(seed)
+    inputs, random = region.inputs, region.generator(seed)
     side = reliability.rare_side(model, inputs, threshold, random)
     proposal = reliability.search(model, inputs, threshold, side, random, include_noise=False)
 
@@ -123,15 +118,14 @@ def near_threshold(
         rows = np.argsort(random.exponential(size=len(x)) / odds)[:size]
         return x[rows], odds[rows] ** 2 / np.minimum(size * odds[rows] / odds.sum(), 1)
 
-    x, stakes = _open_pool(territory, count, draw)
-    beliefs, due = [], territory.due
-    for each in model.components:
-        sites = Sites.of(each, x)
-        worth = each.weight * stakes / (sites.variance + run_noise(each))
-        beliefs.append(_Belief.of(each, sites, worth, due))
+    x, stakes = _candidates(region, count, draw)
+    pools = [
+        _Pool.of(each, x, each.weight * stakes / (each.moments(x)[1] + each.run_noise), region)
+        for each in model.beliefs()
+    ]
     # A far run informs the boundary only if the model is right; a near one does in any case.
     nearness = 1 / (1 + distance(x) ** 2)
-    return _greedy(territory, count, x, beliefs, lambda each: nearness * each.fall_in_integral())
+    return _greedy(region, count, x, pools, lambda each: nearness * each.fall_in_integral())
 
 
 def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -142,15 +136,15 @@ def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Fl
     return inputs.from_scores(variance**0.5 * scores), weights
 
 
-def _open_pool(
-    territory: Territory, count: int, draw: Callable[[int], tuple[Floats, Floats]]
+def _candidates(
+    region: DesignRegion, count: int, draw: Callable[[int], tuple[Floats, Floats]]
 ) -> tuple[Floats, Floats]:
     """Candidates that may be run, and their weights. More are drawn if most are refused."""
     size = POOL if count <= POOL // 8 else 2 * POOL
     for drawn in (size, 16 * size):
         x, weights = draw(drawn)
-        apart = Batch.empty(territory, count).is_apart(territory.inputs.coordinates(x))
-        rows = np.flatnonzero(apart & territory.is_new(x, count) & territory.is_safe(x))[:size]
+        apart = Batch.empty(region, count).is_apart(region.inputs.coordinates(x))
+        rows = np.flatnonzero(apart & region.is_new(x, count) & region.is_safe(x))[:size]
         if len(rows) >= 3 * size // 4:
             break
     if len(rows) < count:
@@ -158,42 +152,38 @@ def _open_pool(
     return x[rows], (weights[rows] + 1e-300) / (weights[rows] + 1e-300).sum()
 
 
-def _beliefs(
-    models: Sequence[Model], territory: Territory, x: Floats, weights: Floats
-) -> list[_Belief]:
-    """The components with most at stake, each output's variance counted against its spread."""
+def _pools(
+    models: Sequence[Emulator], region: DesignRegion, x: Floats, weights: Floats
+) -> list[_Pool]:
+    """The beliefs with most at stake, each output's variance counted against its spread."""
     stakes = []
-    for model in [each for each in models if not is_constant(each.runs)] or models:
+    for model in [each for each in models if not each.runs.is_constant] or models:
         spread = float(np.std(model.runs.y)) or 1.0
-        for each in model.components:
-            mean, variance = each.latent(x)
-            transform = each.hyperparameters.output_transform
+        for each in model.beliefs():
+            mean, variance = each.moments(x)
             # A slope from beyond the runs' values is a guess, and would outweigh all others.
-            y = np.clip(transform.inverse(mean), model.runs.y.min(), model.runs.y.max())
-            relative = np.minimum(each.scale**0.5 / (transform.slope(y) * spread), 1e100) ** 2
+            y = np.clip(each.output(mean), model.runs.y.min(), model.runs.y.max())
+            relative = np.minimum(each.output_slope(y) / spread, 1e100) ** 2
             worth = each.weight * weights * (relative if np.ptp(model.runs.y) else 1.0)
-            stakes.append((float(worth @ variance) / each.scale, each, worth))
+            stakes.append((float(worth @ variance), each, worth))
     stakes.sort(key=lambda stake: -stake[0])
-    due = territory.due
-    return [
-        _Belief.of(each, Sites.of(each, x), worth, due) for _, each, worth in stakes[:MOST_BELIEFS]
-    ]
+    return [_Pool.of(each, x, worth, region) for _, each, worth in stakes[:MOST_BELIEFS]]
 
 
 def _greedy(
-    territory: Territory,
+    region: DesignRegion,
     count: int,
     x: Floats,
-    beliefs: list[_Belief],
-    gain: Callable[[_Belief], Floats],
+    pools: list[_Pool],
+    gain: Callable[[_Pool], Floats],
 ) -> Floats:
-    batch, coordinates = Batch.empty(territory, count), territory.inputs.coordinates(x)
+    batch, coordinates = Batch.empty(region, count), region.inputs.coordinates(x)
     for _ in range(count):
         free: Flags = batch.is_apart(coordinates)
         if not free.any():
             raise EngineError(NO_ROOM.format(count=count))
-        row = int(np.argmax(np.where(free, sum(gain(each) for each in beliefs), -1)))
+        row = int(np.argmax(np.where(free, sum(gain(each) for each in pools), -1)))
         batch.add(x[row])
-        for each in beliefs:
+        for each in pools:
             each.run(row)
     return batch.x

@@ -16,7 +16,7 @@ from gpserve_engine.diagnostics.validation import HeldOut
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import condition, fit_model
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.blend import Model, Prediction
+from gpserve_engine.models.emulator import Emulator, Prediction
 
 # (most rows, folds). Few rows need many folds, since each row moves the hyperparameters. With
 # many rows half of them settle the hyperparameters, and the refits cost less than the fit did.
@@ -32,7 +32,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    model: Model,
+    model: Emulator,
     options: FitOptions,
     *,
     tuned_on: Flags | None = None,

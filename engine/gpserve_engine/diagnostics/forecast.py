@@ -71,8 +71,8 @@ def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float |
         growth = (log(now) - log(target)) / pace
         return ceil(runs * exp(growth)) if growth <= log(REACH) else None
 
-    doubt = exp(min(np.hypot(log(DRIFT), np.sqrt(covariance[0, 0]) / rate), 2))
-    needed = RunsNeeded(runs_at(rate), runs_at(rate * doubt), runs_at(rate / doubt))
+    drift = exp(min(np.hypot(log(DRIFT), np.sqrt(covariance[0, 0]) / rate), 2))
+    needed = RunsNeeded(runs_at(rate), runs_at(rate * drift), runs_at(rate / drift))
     message += f" An error of {target:.2g} {_in_words(needed, REACH * runs)}."
     if target < noise:
         message += f" But the fit finds noise of {noise:.2g} in the runs, which would set a floor."

@@ -1,58 +1,33 @@
-"""Cuts through a model, to look at: along inputs, and across its likelihood."""
+"""Cuts through a model along its inputs, and which of them to look at first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.diagnostics.validation import rms
-from gpserve_engine.errors import EngineError
-from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.kernels import KERNELS
-from gpserve_engine.gp.transforms import transform_inputs
-from gpserve_engine.models.blend import Model
-
-# Each point of the surface builds and factorises K, so a large fit is shown on some of its rows.
-LIKELIHOOD_ROWS = 1_000
-LIKELIHOOD_PROFILES = 1e7  # evaluations of the kernel's profile in one K
-LIKELIHOOD_REACH = 10.0  # the surface runs this factor to either side of the fitted scale
+from gpserve_engine.models.emulator import Emulator
 
 
-def influence(model: Model) -> Floats:
+def influence(model: Emulator) -> Floats:
     """How far the prediction moves (d,) when one input is shuffled among the runs.
 
-    Unlike a length scale, this counts the trend too. It is on the scale of the output's transform.
+    Unlike a length scale, this counts the trend too. It is on the latent scale.
     """
-    component, random = model.components[0], np.random.default_rng(0)
-    points = random.permutation(component.posterior.points)[:128]
-    base, moves = component.posterior.mean(points), np.empty(points.shape[1])
-    for j, column in enumerate(points.T):
-        shuffled = points.copy()
+    latent, random = model.beliefs()[0].mean, np.random.default_rng(0)
+    x = random.permutation(model.runs.x)[:128]
+    base, moves = latent(x), np.empty(x.shape[1])
+    for j, column in enumerate(x.T):
+        shuffled = x.copy()
         shuffled[:, j] = np.roll(column, 1)
-        moves[j] = rms(component.posterior.mean(shuffled) - base)
+        moves[j] = rms(latent(shuffled) - base)
     return moves
 
 
-def ranked_inputs(model: Model) -> list[int]:
+def ranked_inputs(model: Emulator) -> list[int]:
     """The inputs that vary among the runs, most influential first."""
-    varies = model.domain.upper > model.domain.lower
+    varies = model.runs.varying
     return [int(j) for j in np.argsort(-influence(model), kind="stable") if varies[j]]
-
-
-def transformed_ranges(model: Model) -> Floats:
-    """The range (d,) of each input, on the scale of the heaviest component's length scales."""
-    transforms = model.components[0].hyperparameters.input_transforms
-    ranges: Floats = np.ptp(transform_inputs(transforms, model.runs.x), axis=0)
-    return ranges
-
-
-def unit_factors(model: Model) -> Floats:
-    """What turns those length scales (d,) into the inputs' own units, at the median of the runs."""
-    transforms = model.components[0].hyperparameters.input_transforms
-    medians = np.median(model.runs.x, axis=0, keepdims=True)
-    return np.concatenate([1 / each.slope(medians[:, j]) for j, each in enumerate(transforms)])
 
 
 def sweep(nominal: Floats, columns: Sequence[int], values: Sequence[Floats]) -> Floats:
@@ -61,65 +36,3 @@ def sweep(nominal: Floats, columns: Sequence[int], values: Sequence[Floats]) -> 
     points = np.tile(nominal, (grids[0].size, 1))
     points[:, columns] = np.column_stack([grid.ravel() for grid in grids])
     return points
-
-
-def prior_band(model: Model, x: Floats) -> Floats:
-    """The heaviest component's prior at x (m, d), as (3, m): -2 std, its trend and +2 std."""
-    component = model.components[0]
-    hyper, posterior = component.hyperparameters, component.posterior
-    trend = posterior.basis.at(component.points(x)) @ posterior.coefficients
-    return hyper.output_transform.inverse(trend + np.c_[[-2, 0, 2]] * hyper.variance**0.5)
-
-
-@dataclass(frozen=True)
-class LikelihoodSurface:
-    scales: list[Floats]  # the grid along each of one or two length scales
-    values: Floats  # (len(scales[1]), len(scales[0])); NaN where K cannot be factorised
-    fitted: Floats
-    at_fitted: float
-    minimum: Floats
-    at_minimum: float
-    rows: int
-
-
-def likelihood_surface(model: Model, columns: Sequence[int]) -> LikelihoodSurface:
-    """The heaviest component's negative log likelihood, all else held at its fitted value."""
-    hyper, runs = model.components[0].hyperparameters, model.runs
-    profiles = KERNELS[hyper.kernel].profiles_per_pair(runs.x.shape[1])
-    if len(runs) > (most := min(LIKELIHOOD_ROWS, int((LIKELIHOOD_PROFILES / profiles) ** 0.5))):
-        runs = runs.take(np.random.default_rng(0).permutation(len(runs))[:most])
-
-    def at(length_scales: Floats) -> float:
-        try:
-            changed = replace(hyper, length_scales=length_scales)
-            return Component.condition(changed, runs).neg_log_likelihood
-        except EngineError:
-            return np.nan
-
-    def at_logs(logs: Floats) -> float:
-        return at(sweep(hyper.length_scales, columns, list(np.exp(logs)[:, None]))[0])
-
-    # An odd count puts the fitted point on the grid, which is finest around it.
-    cost = profiles * len(runs) ** 2
-    count = 41 if cost <= 2e4 or len(columns) == 1 else 25 if cost <= 2e5 else 13
-    steps = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
-    fitted = hyper.length_scales[list(columns)]
-    scales = [each * LIKELIHOOD_REACH**steps for each in fitted]
-    grid = sweep(hyper.length_scales, columns, scales)
-    values = np.array([at(each) for each in grid])
-
-    start = np.log(grid[np.nanargmin(values), list(columns)])
-    bounds = [(np.log(each[0]), np.log(each[-1])) for each in scales]
-    inward = np.where(start > np.log(fitted), -0.1, 0.1)
-    simplex = np.vstack([start, start + np.diag(inward)])
-    options = {"maxfev": count + 10, "initial_simplex": simplex}
-    best = minimize(at_logs, start, method="Nelder-Mead", bounds=bounds, options=options)
-    return LikelihoodSurface(
-        scales=scales,
-        values=values.reshape([count] * len(columns)),
-        fitted=fitted,
-        at_fitted=float(values[len(values) // 2]),
-        minimum=np.exp(best.x),
-        at_minimum=float(best.fun),
-        rows=len(runs),
-    )

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.runs import Runs
-from gpserve_engine.gp.transforms import transform_inputs
-from gpserve_engine.models.blend import Model, Prediction
+from gpserve_engine.data.runs import Runs, is_flat
+from gpserve_engine.models.emulator import Emulator, Prediction
 
 TWO_SIGMA = float(2 * ndtr(2) - 1)  # 95.45%: what mean +- 2 std promises
 LEVELS = np.append(np.arange(5, 100, 5), 99) / 100
@@ -59,7 +58,7 @@ class Metrics:
     calibration: Floats | None  # the coverage at each of LEVELS
 
 
-def hold_out(model: Model, runs: Runs) -> HeldOut:
+def hold_out(model: Emulator, runs: Runs) -> HeldOut:
     """Predict independent runs. Failed ones are left out, and known noise widens the interval."""
     runs = runs.take(np.isfinite(runs.y))
     plain, noise = model.predict(runs.x), runs.known_noise
@@ -93,10 +92,6 @@ def measure(held: HeldOut) -> Metrics:
     )
 
 
-def is_flat(values: Floats) -> bool:
-    return bool(np.ptp(values) <= ROUND_OFF * np.abs(values).max())
-
-
 def rms(values: Floats) -> float:
     """The root mean square, safe from overflow and underflow."""
     return float(np.hypot.reduce(values / np.sqrt(len(values)), initial=0.0))
@@ -110,7 +105,7 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
     return float(max(centre - half, 0)), float(min(centre + half, 1))
 
 
-def noise_level(model: Model) -> float:
+def noise_level(model: Emulator) -> float:
     """The root mean square of the noise in the runs, fitted and known, in the output's units."""
     x = model.runs.x[:: 1 + len(model.runs) // 200]
     total, smooth = (rms(model.predict(x, include_noise=noisy).std) for noisy in (True, False))
@@ -123,12 +118,7 @@ def is_mostly_noise(noise: float, error: float, rows: int, inputs: int) -> bool:
     return rows >= max(50, 20 * inputs) and noise >= 0.85 * error
 
 
-def typical_std(model: Model) -> float:
+def typical_std(model: Emulator) -> float:
     """The median std over the box around the runs, on the scales of the input transforms."""
-    transforms = model.components[0].hyperparameters.input_transforms
-    ends = np.array([model.domain.lower, model.domain.upper])
-    random = np.random.default_rng(0)
-    lower, upper = transform_inputs(transforms, ends)
-    points = random.uniform(lower, upper, size=(200, len(transforms)))
-    columns = [each.inverse(points[:, j]) for j, each in enumerate(transforms)]
-    return float(np.median(model.predict(np.column_stack(columns)).std))
+    points = model.support.random_points(200, np.random.default_rng(0))
+    return float(np.median(model.predict(points).std))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from gpserve_engine.diagnostics.validation import (
     TWO_SIGMA,
     HeldOut,
@@ -15,7 +13,7 @@ from gpserve_engine.diagnostics.validation import (
     rms,
     typical_std,
 )
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.wording import percent
 
 Code = Literal["good", "too_few_runs", "over_confident", "no_skill"]
@@ -35,14 +33,14 @@ class Verdict:
     message: str
 
 
-def judge(model: Model, held: HeldOut, *, independent: bool) -> Verdict:
+def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
     """The verdict on `model`, from `independent` test runs or from leave-one-out."""
     metrics = measure(held)
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
     if not independent:
-        needed = max(needed, ROWS_PER_INPUT * int(np.sum(np.ptp(model.runs.x, axis=0) > 0)))
+        needed = max(needed, ROWS_PER_INPUT * int(model.runs.varying.sum()))
 
     if held.is_constant and metrics.count >= FEWEST_ROWS:
         return Verdict(
@@ -119,7 +117,7 @@ def _is_over_confident(metrics: Metrics) -> bool:
     return metrics.coverage_2sigma < TOLERATED_COVERAGE and metrics.coverage_interval[1] < TWO_SIGMA
 
 
-def _error_between_clusters(model: Model, held: HeldOut) -> float | None:
+def _error_between_clusters(model: Emulator, held: HeldOut) -> float | None:
     """The expected error over the spread, where close neighbours make leave-one-out too easy."""
     expected, spread = typical_std(model), rms(held.y - held.y.mean())
     if spread and expected > max(ACCURATE_NRMSE * spread, 2 * rms(held.predicted.std)):

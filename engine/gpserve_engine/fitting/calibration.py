@@ -1,102 +1,25 @@
-"""How well a fitted candidate predicts runs that it has not seen, and how far to trust its std.
+"""What a candidate's std must be multiplied by to hold on new runs.
 
-Plain leave-one-out flatters, since the hyperparameters have seen the row that is left out. To
-first order the hyperparameters are more coefficients of a linear model, so each row has a
-leverage h on them, and its error after a refit would be e / (1 - h). The leverages add up to the
-number of hyperparameters that the data have really paid for.
+The constants come from a quantile regression, which `benchmarks/calibration.py` repeats.
 """
 
-from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import exp
 
-import numpy as np
+from gpserve_engine.gp.kernels import Kernel
 
-from gpserve_engine.arrays import Floats
-from gpserve_engine.fitting.likelihood import NOISE, OUTPUT_BEND, VARIANCE, Expansion, Likelihood
-from gpserve_engine.fitting.optimise import Space
-from gpserve_engine.gp import moments
-from gpserve_engine.gp.transforms import Transform
-
-VAGUE_PRECISION = 0.1  # stands in for the prior of a parameter that has none
-TAME_LOG_STD = 0.7  # past a factor of two, a log-normal's mean is ruled by a tail nobody has seen
+SHRINK_POWER = 0.9  # evidence for a narrower std counts less than evidence for a wider one
+MARGIN_BY_TUNING = 0.5
+MARGIN_BY_ROWS = 5.0
+LARGEST_MARGIN = 1.2  # all margins are logs of factors
 
 
-@dataclass(frozen=True)
-class Assessment:
-    rows: int
-    error: float  # root mean square of the held-out errors, in the user's units
-    loss: float  # for ranking; in nats over all the rows, and lower is better
-    overrun: float  # root mean square of the held-out errors over their textbook stds
-    inflation: float  # what the std should be multiplied by
+def inflation(standardised_error: float, log_occam: float, rows: int, kernel: Kernel) -> float:
+    """The root mean square of held-out errors over their stds, with a margin for what they miss.
 
-
-def assess(
-    fitted: Expansion,
-    likelihood: Likelihood,
-    space: Space,
-    y: Floats,
-    output: tuple[Transform, float],
-) -> Assessment:
-    """`output` is the transform of y that was fitted, and its range over the data."""
-    rows = len(y)
-    leverage, occam = _leverage(fitted, space)
-    errors, stds = fitted.errors / (1 - leverage), np.sqrt(fitted.variances)
-    # The first-order correction means little near h = 1, and one such row must not set the scale.
-    overrun = _overrun(fitted.errors / np.maximum(1 - leverage, 0.2) / stds, fitted, likelihood)
-    spent = float(leverage.sum())
-    inflation = _inflation(overrun, occam, rows, likelihood.kernel)
-
-    transform, width = output
-    held_out = transform.forward(y) - errors * width
-    predicted = moments.summary(transform, held_out, stds * (inflation * width), 0.0).mean
-    unit = float(likelihood.output.width[0])
-    error = float(np.sqrt(np.mean((predicted - y) ** 2))) + 1e-16 * unit
-
-    # Three estimates of the loss on new runs. Each fails in its own way, and their mean seldom.
-    by_error = rows * log(error / unit)
-    spread = _overrun(errors / stds, fitted, likelihood)
-    by_density = float(np.sum(np.log(stds * spread) - fitted.log_slope))
-    by_coefficient = 0.5 - float(fitted.log_slope.mean())
-    trend = fitted.trend_volume + len(likelihood.basis) * by_coefficient
-    by_evidence = space.cost(fitted) + occam + trend
-    loss = (by_error + by_density + 2 * by_evidence) / 4
-    loss += spent**2 / (rows + 1 - spent) / 2  # as in the small-sample term of Akaike's criterion
-    log_std = abs(fitted.parameters[OUTPUT_BEND]) * inflation * sqrt(fitted.variances.mean())
-    loss += rows * max(log_std - TAME_LOG_STD, 0)
-    return Assessment(rows, error, loss, overrun, inflation)
-
-
-def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:
-    """Each row's leverage (n,), and the log of the factor by which the data narrowed the prior."""
-    free = space.free
-    free[VARIANCE] = False  # it does not move the mean
-    among = np.ix_(free, free)
-    prior = space.prior_precision[among]
-    prior = prior + np.diag(VAGUE_PRECISION * (prior.diagonal() == 0))
-    values, vectors = np.linalg.eigh(fitted.information[among] + prior)
-    values = np.maximum(values, 1e-3)  # round-off in a very large matrix can reach the prior's size
-    whitened = fitted.error_gradients[:, free] @ (vectors / np.sqrt(values))
-    leverage = np.minimum(np.vecdot(whitened, whitened) / fitted.variances, 1 - 1e-9)
-    return leverage, float(np.log(values).sum() - np.linalg.slogdet(prior)[1]) / 2
-
-
-def _overrun(standardised: Floats, fitted: Expansion, likelihood: Likelihood) -> float:
-    """The root mean square of errors over stds. Rows count as far as noise does not drown them."""
-    noise = likelihood.known_variance * np.exp(2 * fitted.log_slope)
-    noise += (exp(fitted.parameters[NOISE]) + likelihood.nugget) * exp(fitted.parameters[VARIANCE])
-    weights = np.maximum(1 - noise / fitted.variances, 0.05)
-    return max(sqrt(weights @ standardised**2 / weights.sum()), 0.05)
-
-
-def _inflation(overrun: float, occam: float, rows: int, kernel: str) -> float:
-    """The overrun, with a margin for what held-out rows cannot show.
-
-    They miss the choice among candidates and the corners of the domain, more so the more finely
-    the hyperparameters were tuned to each row. For the same reason, evidence for a narrower std
-    counts less than evidence for a wider one. The margin's constants are rounded from a quantile
-    regression over test functions (docs/method.md).
+    They miss the choice among candidates and the corners of the domain, the more so the more
+    finely the hyperparameters were tuned. `log_occam` measures that: it is the log of the factor
+    by which the runs narrowed their prior.
     """
-    margin = min((occam / 2 + 5) / rows, 1.2)
-    if kernel == "squared_exponential":
-        margin += 0.25  # it assumes the most, and so errs the most where it is wrong
-    return (overrun if overrun > 1 else float(overrun**0.9)) * exp(margin)
+    margin = min((MARGIN_BY_TUNING * log_occam + MARGIN_BY_ROWS) / rows, LARGEST_MARGIN)
+    power = 1 if standardised_error > 1 else SHRINK_POWER
+    return float(standardised_error**power) * exp(margin + kernel.calibration_margin)

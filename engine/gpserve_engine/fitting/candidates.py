@@ -7,16 +7,14 @@ from math import log
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Indices
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.calibration import Assessment, assess
-from gpserve_engine.fitting.likelihood import NOISE, OUTPUT_BEND, scales_and_bends
+from gpserve_engine.fitting.assessment import Assessment, assess
 from gpserve_engine.fitting.optimise import Effort, minimise
+from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.gp.posterior import JITTERS
 
-# Roughly the log length scale at which each kernel describes the same function as Matern 5/2.
-LOG_SCALE_SHIFT = {"matern32": 0.5, "squared_exponential": -0.8, "matern52_anova": -0.8}
 FAINT_NOISE = -18.0  # a warm start lifts the log noise to where its gradient can be felt
 ERROR_SLACK = 0.35  # in log held-out error
 
@@ -24,7 +22,7 @@ ERROR_SLACK = 0.35  # in log held-out error
 @dataclass(frozen=True)
 class Candidate:
     form: Form
-    parameters: Floats
+    parameters: Parameters
     cost: float  # what the optimiser minimised
     assessment: Assessment
 
@@ -41,7 +39,7 @@ class Stage:
     def repeats(self) -> list[Indices]:
         return self.problem.runs.take(self.rows).repeats()
 
-    def fit(self, form: Form, start: Floats, effort: Effort) -> Candidate:
+    def fit(self, form: Form, start: Parameters, effort: Effort) -> Candidate:
         problem = self.problem
         exact = problem.likelihood(form, self.rows, self.repeats)
         space = problem.space(form, len(self.rows))
@@ -57,11 +55,9 @@ class Stage:
         """Fit another form, starting from what `parent` found."""
         start = parent.parameters.copy()
         if form.kernel != parent.form.kernel:
-            shift = LOG_SCALE_SHIFT.get(form.kernel, 0) - LOG_SCALE_SHIFT.get(parent.form.kernel, 0)
-            scales, _ = scales_and_bends(start)
-            scales[:] = np.minimum(scales, 5) + shift
+            start.log_scales = form.kernel.log_scales_like(parent.form.kernel, start.log_scales)
         if form != parent.form:
-            start[NOISE] = max(start[NOISE], FAINT_NOISE)
+            start.log_noise = np.maximum(start.log_noise, FAINT_NOISE)
         return self.fit(form, start, effort)
 
 
@@ -84,5 +80,5 @@ def rank(candidates: Sequence[Candidate]) -> list[tuple[Candidate, float]]:
 def _handicap(candidate: Candidate) -> float:
     """What extrapolates boldly must earn its place: a near tie goes to the plainer model."""
     form, rows = candidate.form, candidate.assessment.rows
-    severity = max(abs(float(candidate.parameters[OUTPUT_BEND])) - 4, 0.0)
-    return 2.0 * form.bent + 3.0 * (form.trend == "linear") + 6 * severity**2 / rows
+    severity = max(abs(float(candidate.parameters.output_warp)) - 4, 0.0)
+    return 2.0 * form.warped + 3.0 * (form.trend == "linear") + 6 * severity**2 / rows

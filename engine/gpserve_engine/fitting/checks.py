@@ -5,9 +5,10 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.options import FitOptions, ShiftedLog, TransformName
+from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.problem import RESOLUTION, Problem
 from gpserve_engine.gp.posterior import Basis
+from gpserve_engine.gp.transforms import ShiftedLog, TransformName
 from gpserve_engine.wording import listed
 
 FEWEST_ROWS = 3
@@ -70,7 +71,7 @@ def refuse_conflicts(runs: Runs, cause: str, remedy: str) -> None:
 
 
 def _check_side(
-    transform: TransformName | str, option: str, subject: str, values: Floats, runs: Runs
+    transform: TransformName | str, option: str, variable: str, values: Floats, runs: Runs
 ) -> None:
     if transform in ("auto", "none"):
         return
@@ -78,14 +79,14 @@ def _check_side(
     size = np.ptp(values) or np.abs(values[0]) or 1.0
     if not abs(values[0] - origin) <= size / RESOLUTION:
         raise EngineError(
-            f"{option} takes a log from {origin:g}, which is too far from the values of {subject} "
+            f"{option} takes a log from {origin:g}, which is too far from the values of {variable} "
             'to tell them apart: use "auto" or "none".'
         )
     sides = np.sign(values - origin) * (np.abs(values - origin) > 1e-290)
     wrong = np.flatnonzero(sides != (1 if sides.sum() >= 0 else -1))
     if len(wrong):
         raise EngineError(
-            f"{option} takes a log, so {subject} must stay on one side of {origin:g}, but row "
+            f"{option} takes a log, so {variable} must stay on one side of {origin:g}, but row "
             f'{runs.row_ids[wrong[0]]} has {values[wrong[0]]:g}: use "auto" or "none".'
         )
 

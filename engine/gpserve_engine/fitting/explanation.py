@@ -7,25 +7,18 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.likelihood import OUTPUT_BEND, scales_and_bends
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.search import Selection
 from gpserve_engine.gp.component import Component
-from gpserve_engine.models.blend import Model, Notice
+from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.emulator import Notice
 from gpserve_engine.wording import listed, percent
 
-KERNEL_MEANING = {
-    "squared_exponential": "very smooth",
-    "matern52": "smooth, with some local detail",
-    "matern32": "rough, as with kinks",
-    "matern52_product": "smooth along each input, with detail that follows the axes",
-    "matern52_anova": "close to a sum of effects of one or two inputs each",
-}
-NOTABLE_BEND = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
+NOTABLE_WARP = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
 
 
 def warnings(runs: Runs, held_out_error: float) -> Iterator[Notice]:
-    if is_constant(runs):
+    if runs.is_constant:
         message = f"The output is {runs.y[0]:.10g} in every run, so that is the prediction."
         yield Notice("constant_output", message)
     elif not has_skill(runs, held_out_error):
@@ -50,19 +43,15 @@ def warnings(runs: Runs, held_out_error: float) -> Iterator[Notice]:
         )
 
 
-def is_constant(runs: Runs) -> bool:
-    return bool(np.ptp(runs.y) <= 1e-14 * np.abs(runs.y).max())
-
-
 def has_skill(runs: Runs, held_out_error: float) -> bool:
     """Whether the model beats the mean by more than luck and a choice of candidates would."""
     return bool(held_out_error**2 < np.var(runs.y) * min(exp(-8 / len(runs)), 0.95))
 
 
-def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator[str]:
+def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator[str]:
     """One sentence for each choice, about the heaviest component."""
     runs, (leader, _) = model.runs, selection.blend[0]
-    if is_constant(runs):
+    if runs.is_constant:
         return
     component, error = model.components[0], leader.assessment.error
     hyper, spread = component.hyperparameters, float(np.std(runs.y))
@@ -77,15 +66,15 @@ def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator
     if (searched := selection.tried[0].assessment.rows) < len(runs):
         yield f"The search used {searched} of the rows; what it found was then fitted on all."
     if options.kernel == "auto":
-        yield f"The kernel is {hyper.kernel}: the output looks {KERNEL_MEANING[hyper.kernel]}."
+        yield f"The kernel is {hyper.kernel.name}: the output looks {hyper.kernel.suits}."
     if options.trend == "auto" and hyper.trend == "linear":
         yield "A linear trend carries the overall slope, and the kernel what is left."
-    if abs(bend := leader.parameters[OUTPUT_BEND]) > NOTABLE_BEND:
-        end = "high" if bend > 0 else "low"
+    if abs(warp := leader.parameters.output_warp) > NOTABLE_WARP:
+        end = "high" if warp > 0 else "low"
         yield f"The output varies more where it is {end}, so it is modelled on a log scale."
-    bends = scales_and_bends(leader.parameters)[1]
-    if bent := [runs.input_name(j) for j, bend in enumerate(bends) if abs(bend) > NOTABLE_BEND]:
-        yield f"A log scale is used for {listed(bent)}, where one end of the range matters more."
+    warps = leader.parameters.input_warps
+    if warped := [runs.input_name(j) for j, warp in enumerate(warps) if abs(warp) > NOTABLE_WARP]:
+        yield f"A log scale is used for {listed(warped)}, where one end of the range matters more."
     yield from _explain_noise(component, runs.y, options)
     if has_skill(runs, error) and (idle := idle_inputs(model, error / spread)):
         yield f"No effect of {listed([runs.input_name(j) for j in idle])} is seen in these runs."
@@ -101,7 +90,7 @@ def explain(model: Model, selection: Selection, options: FitOptions) -> Iterator
         )
 
 
-def idle_inputs(model: Model, relative_error: float) -> list[int]:
+def idle_inputs(model: Blend, relative_error: float) -> list[int]:
     """The varied inputs that can be shuffled without moving the mean by more than its error."""
     posterior = model.components[0].posterior
     random = np.random.default_rng(0)

@@ -12,13 +12,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpserve_engine.arrays import Flags, Floats
-from gpserve_engine.fitting.likelihood import (
-    OUTPUT_BEND,
-    VARIANCE,
-    Evaluation,
-    Expansion,
-    Likelihood,
-)
+from gpserve_engine.fitting.likelihood import Evaluation, Expansion, Likelihood
+from gpserve_engine.fitting.parameters import Parameters
 
 LONGEST_STEP = 2.0  # in any one parameter; all of them are logs
 LIGHT_DAMPING = 0.01
@@ -40,17 +35,19 @@ class Space:
 
     def cost(self, at: Evaluation | Expansion) -> float:
         """The negative log posterior, up to a constant."""
-        offset = at.parameters - self.prior_mean
+        offset = at.parameters.array - self.prior_mean
         return at.value + float(offset @ self.prior_precision @ offset) / 2
 
     def gradient(self, at: Expansion) -> Floats:
-        return at.gradient + self.prior_precision @ (at.parameters - self.prior_mean)
+        offset: Floats = at.parameters.array - self.prior_mean
+        return at.gradient + self.prior_precision @ offset
 
     def curvature(self, at: Expansion) -> Floats:
-        # A bend acts on the mean, and its information counts in full; the others count half.
-        share = np.full(len(at.gradient), 0.5**0.5)
-        share[len(share[:VARIANCE]) // 2 : VARIANCE] = share[OUTPUT_BEND] = 1
-        curvature: Floats = at.information * np.outer(share, share) + self.prior_precision
+        # A warp acts on the mean, and its information counts in full; the others count half.
+        share = Parameters.full(at.parameters.inputs, 0.5**0.5)
+        share.input_warps = share.output_warp = 1
+        shares = np.outer(share.array, share.array)
+        curvature: Floats = at.information * shares + self.prior_precision
         return curvature
 
 
@@ -61,10 +58,14 @@ class Effort:
 
 
 def minimise(
-    likelihood: Likelihood, space: Space, start: Floats, effort: Effort, tick: Callable[[], None]
+    likelihood: Likelihood,
+    space: Space,
+    start: Parameters,
+    effort: Effort,
+    tick: Callable[[], None],
 ) -> Expansion | None:
     """The best point found, or None if K cannot be factorised at `start`."""
-    best = _better(likelihood, space, np.clip(start, space.lower, space.upper), np.inf)
+    best = _better(likelihood, space, np.clip(start.array, space.lower, space.upper), np.inf)
     if best is None:
         return None
     gradient, curvature = space.gradient(best), space.curvature(best)
@@ -72,14 +73,16 @@ def minimise(
     damping, rejected = 1.0, False
     for _ in range(effort.steps):
         tick()
-        step, promised = _step(best.parameters, gradient, curvature, damping, space)
+        step, promised = _step(best.parameters.array, gradient, curvature, damping, space)
         if promised < effort.tolerance and not rejected and damping > LIGHT_DAMPING:
             damping = LIGHT_DAMPING  # perhaps only caution keeps the step short
-            step, promised = _step(best.parameters, gradient, curvature, damping, space)
+            step, promised = _step(best.parameters.array, gradient, curvature, damping, space)
         if 0 <= promised < effort.tolerance:
             break
         cost = space.cost(best)
-        trial = _better(likelihood, space, best.parameters + step, cost) if promised > 0 else None
+        trial = (
+            _better(likelihood, space, best.parameters.array + step, cost) if promised > 0 else None
+        )
         rejected = trial is None
         if trial is None:
             damping = max(4 * damping, -float(gradient @ step / (step @ step)) / 2, 1e-3)
@@ -87,7 +90,7 @@ def minimise(
         delivered = (cost - space.cost(trial)) / promised
         damping *= 0.25 if delivered > 0.6 else 2.0 if delivered < 0.25 else 1.0
         change = (space.gradient(trial) - gradient) * space.free
-        secants.append((trial.parameters - best.parameters, change))
+        secants.append((trial.parameters.array - best.parameters.array, change))
         best, gradient, curvature = trial, space.gradient(trial), space.curvature(trial)
         for moved, change in secants:
             curvature = _correct(curvature, moved, change)

@@ -6,17 +6,8 @@ from typing import Literal
 
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp.kernels import KERNELS
-
-
-@dataclass(frozen=True)
-class ShiftedLog:
-    """The log of the distance from `origin`, continued as a straight line away from the data."""
-
-    origin: float
-
-
-Trend = Literal["zero", "constant", "linear"]
-TransformName = Literal["none", "log"] | ShiftedLog
+from gpserve_engine.gp.posterior import Trend
+from gpserve_engine.gp.transforms import TransformName
 
 
 @dataclass(frozen=True)

@@ -8,45 +8,37 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.likelihood import (
-    LEAST_VARIANCE,
-    NOISE,
-    OUTPUT_BEND,
-    VARIANCE,
-    Likelihood,
-    scales_and_bends,
-)
+from gpserve_engine.fitting.likelihood import LEAST_VARIANCE, Likelihood
 from gpserve_engine.fitting.optimise import Space
-from gpserve_engine.fitting.options import FitOptions, TransformName, Trend
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.component import Component, Hyperparameters
-from gpserve_engine.gp.posterior import NUGGET, Basis
-from gpserve_engine.gp.transforms import Transform, make_transform, transform_inputs
+from gpserve_engine.gp.kernels import Kernel
+from gpserve_engine.gp.posterior import NUGGET, Basis, Trend
+from gpserve_engine.gp.transforms import Transform, TransformName, make_transform, transform_inputs
 
-LOG_SCALE_RANGE = (-8.0, 9.0)  # length scales, in ranges of the input
 LOG_VARIANCE_RANGE = (log(LEAST_VARIANCE), 100.0)
 LOG_NOISE_RANGE = (log(NUGGET) - 2, 7.0)
 NO_NOISE = -200.0
-LARGEST_BEND = 8.0  # or the plain log's, if that is more
+LARGEST_WARP = 8.0  # or the plain log's, if that is more
 RESOLUTION = 1e-12  # the least share of a number that double precision can usefully resolve
 NO_EFFECT = 1e60  # the length scale of a constant input
 
 # The prior's standard deviations. It is weak, and matters only with few rows a parameter.
-SHARED_SCALE_STD = 2.0
-OWN_SCALE_STD = 2.0
-INPUT_BEND_STD = 1.0
-OUTPUT_BEND_STD = 2.0
+INPUT_WARP_STD = 1.0
+OUTPUT_WARP_STD = 2.0
 
 
 @dataclass(frozen=True)
 class Form:
     """The discrete choices of a candidate model."""
 
-    kernel: str
+    kernel: Kernel
     trend: Trend
     noisy: bool  # the noise is fitted
     logs: bool = False  # the transforms start as plain logs wherever the values have one sign
-    bent: bool = False  # the transforms are then fitted
+    warped: bool = False  # the transforms are then fitted
 
 
 @dataclass(frozen=True)
@@ -56,7 +48,7 @@ class Problem:
 
     @cached_property
     def inputs(self) -> UnitColumns:
-        """The inputs after any transform that the user chose. Bends go on top of "none" only."""
+        """The inputs after any transform that the user chose. Warps go on top of "none" only."""
         return UnitColumns.of(transform_inputs(self._transforms(self._input_names), self.runs.x))
 
     @cached_property
@@ -68,41 +60,44 @@ class Problem:
         return self.inputs.upper > self.inputs.lower
 
     @cached_property
-    def bendable(self) -> Flags:
-        """Which parameters are bends that the search may change.
+    def warpable(self) -> Parameters:
+        """Flags for the warps that the search may change.
 
         Numbers that the user gave are in their own units, so a transform must not change those.
         """
-        given, flags = self.options, np.zeros(2 * len(self.varying) + 3, dtype=bool)
+        given, flags = self.options, Parameters.full(len(self.varying), False)
         scales = (given.length_scales, given.initial_length_scales, given.length_scale_bounds)
         if given.input_transform == "auto" and not any(scales):
-            flags[len(self.varying) : VARIANCE] = [_has_middle(each) for each in self.runs.x.T]
+            flags.input_warps = [_has_middle(each) for each in self.runs.x.T]
         sized = given.variance or given.nugget or self._given_noise or given.trend == "zero"
         if given.output_transform == "auto" and not sized:
-            flags[OUTPUT_BEND] = _has_middle(self.runs.y)
+            flags.output_warp = _has_middle(self.runs.y)
         return flags
+
+    @property
+    def can_warp(self) -> bool:
+        return bool(self.warpable.array.any())
 
     @cached_property
     def plain_logs(self) -> Floats:
-        """Parameters that are 0 but for the bends that make plain logs."""
-        parameters = np.zeros(len(self.bendable))
-        scales_and_bends(parameters)[1] = self.inputs.plain_log()
-        parameters[OUTPUT_BEND] = self.output.plain_log()[0]
-        return parameters * self.bendable
+        """A vector (p,) that is 0 but for the warps that make plain logs."""
+        parameters = Parameters.full(len(self.varying), 0.0)
+        parameters.input_warps = self.inputs.plain_log()
+        parameters.output_warp = self.output.plain_log()[0]
+        return np.asarray(parameters.array * self.warpable.array)
 
     @property
     def automatic(self) -> bool:
         """If the user chose the kernel and the transforms, the fit is plain maximum likelihood."""
-        return self.options.kernel == "auto" or bool(self.bendable.any())
+        return self.options.kernel == "auto" or self.can_warp
 
-    def start(self) -> Floats:
+    def start(self, kernel: Kernel) -> Parameters:
         """Parameters from which to search."""
-        parameters = np.zeros(len(self.bendable))
-        scales, _ = scales_and_bends(parameters)
-        scales[:] = self._typical_log_distance - 0.5
+        parameters = Parameters.full(len(self.varying), 0.0)
+        parameters.log_scales = kernel.log_scale_start(self.varying.sum())
         if given := self.options.initial_length_scales or self.options.length_scales:
-            scales[:] = np.log(given) - np.log(self.inputs.width)
-        parameters[VARIANCE], parameters[NOISE] = -2.0, -7.0
+            parameters.log_scales = np.log(given) - np.log(self.inputs.width)
+        parameters.log_variance, parameters.log_noise = -2.0, -7.0
         return parameters
 
     def likelihood(self, form: Form, rows: Indices, repeats: list[Indices]) -> Likelihood:
@@ -124,78 +119,71 @@ class Problem:
 
     def space(self, form: Form, rows: int) -> Space:
         """The parameters' bounds and prior, for a fit to this many rows."""
-        given, centre = self.options, self.plain_logs * form.logs
-        bounds = np.array(self._bend_limits if form.bent else [centre, centre])
-        scales = bounds[:, : len(self.varying)]
-        scales[...] = np.array(LOG_SCALE_RANGE)[:, None]
+        given, centre = self.options, Parameters(self.plain_logs * form.logs)
+        bounds = Parameters(np.array(self._warp_limits if form.warped else [centre.array] * 2))
+        bounds.log_scales = np.array(form.kernel.log_scale_bounds)[:, None]
         if limits := given.length_scale_bounds:
-            scales[...] = np.log(limits)[:, None] - np.log(self.inputs.width)
-            scales[0] = np.maximum(scales[0], log(RESOLUTION))
+            bounds.log_scales = np.log(limits)[:, None] - np.log(self.inputs.width)
+            bounds.log_scales[0] = np.maximum(bounds.log_scales[0], log(RESOLUTION))
         if given.length_scales:
-            scales[...] = np.log(given.length_scales) - np.log(self.inputs.width)
-        scales[:, ~self.varying] = 0
-        bounds[:, VARIANCE] = LOG_VARIANCE_RANGE
+            bounds.log_scales = np.log(given.length_scales) - np.log(self.inputs.width)
+        bounds.log_scales[:, ~self.varying] = 0
+        bounds.log_variance = LOG_VARIANCE_RANGE
         if given.variance:
-            bounds[:, VARIANCE] = log(given.variance) - 2 * log(self.output.width[0])
-        bounds[:, NOISE] = LOG_NOISE_RANGE if form.noisy else NO_NOISE
+            bounds.log_variance = log(given.variance) - 2 * log(self.output.width[0])
+        bounds.log_noise = LOG_NOISE_RANGE if form.noisy else NO_NOISE
 
-        centre[: len(self.varying)] = self._typical_log_distance + 0.5
+        centre.log_scales, covariance = form.kernel.log_scale_prior(self.varying.sum())
+        own = Parameters(self.warpable.array / INPUT_WARP_STD**2)
+        own.output_warp = OUTPUT_WARP_STD**-2
+        scales = Parameters(np.arange(len(own.array))).log_scales[self.varying]
+        precision = np.diag(own.array)
+        precision[np.ix_(scales, scales)] = np.linalg.inv(covariance)
         # With as many parameters as rows the likelihood has sharp false peaks: hold on tighter.
-        crowding = (self.varying.sum() * (1 + form.bent) + 2) / rows
-        return Space(bounds[0], bounds[1], centre, self._prior_precision * (1 + 4 * crowding**2))
+        crowding = (self.varying.sum() * (1 + form.warped) + 2) / rows
+        lower, upper = bounds.array
+        return Space(lower, upper, centre.array, precision * self.automatic * (1 + 4 * crowding**2))
 
-    def output_transform(self, parameters: Floats) -> tuple[Transform, float]:
+    def output_transform(self, parameters: Parameters) -> tuple[Transform, float]:
         """The output's transform in the user's units, and its range over the data."""
-        name, width = self.output.transform(0, parameters[OUTPUT_BEND])
+        name, width = self.output.transform(0, float(parameters.output_warp))
         if name == "none":
             return self._given_output_transform, width
         return make_transform(name, self.runs.y, is_output=True), width
 
-    def component(self, form: Form, parameters: Floats) -> Component:
+    def component(self, form: Form, parameters: Parameters) -> Component:
         """Put the parameters in the user's units, and condition on the runs."""
-        given, (log_scales, bends) = self.options, scales_and_bends(parameters)
-        names, widths = zip(*map(self.inputs.transform, range(len(bends)), bends), strict=True)
+        given, warps = self.options, parameters.input_warps
+        names, widths = zip(*map(self.inputs.transform, range(len(warps)), warps), strict=True)
         output_transform, width = self.output_transform(parameters)
-        variance = given.variance or exp(parameters[VARIANCE]) * width**2
-        noise = (exp(parameters[NOISE]) * variance) ** 0.5
-        length_scales = np.where(self.varying, np.exp(log_scales) * widths, NO_EFFECT)
+        variance = given.variance or exp(parameters.log_variance) * width**2
+        noise = (exp(parameters.log_noise) * variance) ** 0.5
+        length_scales = np.where(self.varying, np.exp(parameters.log_scales) * widths, NO_EFFECT)
         if given.length_scale_bounds:
             length_scales = np.clip(length_scales, *given.length_scale_bounds)
         hyperparameters = Hyperparameters(
             kernel=form.kernel,
             trend=form.trend,
-            input_transforms=self._transforms(names if bends.any() else self._input_names),
+            input_transforms=self._transforms(names if warps.any() else self._input_names),
             output_transform=output_transform,
             length_scales=np.array(given.length_scales or length_scales, dtype=float),
             variance=variance,
             noise=noise if form.noisy else self._given_noise,
             nugget=NUGGET * variance if given.nugget is None else given.nugget,
         )
-        initial = np.exp(scales_and_bends(self.start())[0]) * widths
+        initial = np.exp(self.start(form.kernel).log_scales) * widths
         component = Component.condition(hyperparameters, self.runs)
         return replace(component, initial_length_scales=initial)
 
     @cached_property
-    def _bend_limits(self) -> Floats:
+    def _warp_limits(self) -> Floats:
         """(2, p). A plain log is always within them, since 0 is a natural bound."""
-        limits = np.outer([-LARGEST_BEND, LARGEST_BEND], np.ones(len(self.bendable)))
-        safe = np.clip(self.inputs.safe_bends(), -LARGEST_BEND, LARGEST_BEND)
-        limits[:, len(self.varying) : VARIANCE] = safe
-        widened = [np.minimum(limits[0], self.plain_logs), np.maximum(limits[1], self.plain_logs)]
-        return np.where(self.bendable, widened, 0.0)
-
-    @cached_property
-    def _prior_precision(self) -> Floats:
-        precision = np.diag(self.bendable / INPUT_BEND_STD**2)
-        precision[OUTPUT_BEND, OUTPUT_BEND] = OUTPUT_BEND_STD**-2
-        scales = np.flatnonzero(self.varying)
-        covariance = OWN_SCALE_STD**2 * np.eye(len(scales)) + SHARED_SCALE_STD**2
-        precision[np.ix_(scales, scales)] = np.linalg.inv(covariance)
-        return precision * self.automatic
-
-    @property
-    def _typical_log_distance(self) -> float:
-        return log(self.varying.sum()) / 2
+        limits = Parameters.full(len(self.varying), 0.0, 2)
+        limits.input_warps = np.clip(self.inputs.safe_warps(), -LARGEST_WARP, LARGEST_WARP)
+        limits.output_warp = -LARGEST_WARP, LARGEST_WARP
+        lower, upper = limits.array
+        widened = [np.minimum(lower, self.plain_logs), np.maximum(upper, self.plain_logs)]
+        return np.where(self.warpable.array, widened, 0.0)
 
     @property
     def _given_noise(self) -> float:
@@ -219,7 +207,7 @@ class Problem:
 
 
 def _has_middle(values: Floats) -> bool:
-    """A bend moves only what lies between the extremes, and needs digits to do it with."""
+    """A warp moves only what lies between the extremes, and needs digits to do it with."""
     lower, upper = values.min(), values.max()
     resolved = upper - lower > 1e-11 * max(abs(lower), abs(upper))
     return bool(resolved and ((lower < values) & (values < upper)).any())

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from gpserve_engine.fitting.options import TransformName, Trend
 from gpserve_engine.gp.component import Component
-from gpserve_engine.models.blend import Model, Notice
+from gpserve_engine.gp.posterior import Trend
+from gpserve_engine.gp.transforms import TransformName
+from gpserve_engine.models.emulator import Emulator, Notice
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Report:
     failed_runs: int
 
 
-def describe(model: Model) -> Report:
-    components = tuple(_describe_component(each) for each in model.components)
+def describe(model: Emulator) -> Report:
+    components = tuple(_describe_component(each) for each in model.processes)
     return Report(components, model.warnings, model.explanation, len(model.runs), model.failed_runs)
 
 
@@ -43,7 +44,7 @@ def _describe_component(component: Component) -> ComponentReport:
     inputs = tuple(each.name for each in hyper.input_transforms)
     return ComponentReport(
         weight=component.weight,
-        kernel=hyper.kernel,
+        kernel=hyper.kernel.name,
         trend=hyper.trend,
         output_transform=hyper.output_transform.name,
         input_transform=inputs[0] if len(set(inputs)) == 1 else inputs,

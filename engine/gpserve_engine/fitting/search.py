@@ -6,11 +6,20 @@ from itertools import count
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Indices
 from gpserve_engine.fitting.candidates import Candidate, Stage, rank
-from gpserve_engine.fitting.likelihood import NOISE, scales_and_bends
 from gpserve_engine.fitting.optimise import Effort
+from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.problem import Form, Problem
+from gpserve_engine.gp.kernels import (
+    KERNELS,
+    MATERN32,
+    MATERN52,
+    MATERN52_ANOVA,
+    MATERN52_PRODUCT,
+    SQUARED_EXPONENTIAL,
+)
+from gpserve_engine.models.blend import blend_bytes
 
 SEARCH_ROWS = 300  # the forms are tried on this many rows, and only the finalists on more
 BLEND_ROWS = 2000  # above this a factor is too large to keep several of
@@ -47,6 +56,15 @@ def select(problem: Problem, progress: Callable[[float], None]) -> Selection:
     return Selection(blend, tried)
 
 
+def most_bytes(rows: int, inputs: int) -> int:
+    """The memory of the largest model that a fit to this many rows can give."""
+    return blend_bytes(rows, inputs, _most_components(rows))
+
+
+def _most_components(rows: int) -> int:
+    return 1 if rows > BLEND_ROWS else MOST_COMPONENTS
+
+
 def _spread_rows(problem: Problem) -> Indices:
     """One row from each tight cluster, such as an optimiser leaves as it converges.
 
@@ -57,7 +75,7 @@ def _spread_rows(problem: Problem) -> Indices:
     if not problem.automatic or problem.runs.repeats():
         return np.arange(count)
     cell = CLUSTER_SIZE * count ** (-1 / problem.varying.sum())
-    logs = problem.inputs.bend(problem.inputs.plain_log()).values
+    logs = problem.inputs.warp(problem.inputs.plain_log()).values
     cells = np.hstack([problem.inputs.rising, logs]) // cell
     spread = np.sort(np.unique(cells, axis=0, return_index=True)[1])
     return spread if len(spread) >= 2 * problem.varying.sum() + 3 else np.arange(count)
@@ -80,7 +98,7 @@ def _finalists(tried: list[Candidate]) -> list[Candidate]:
 
 
 def _blend(stage: Stage, finalists: list[Candidate]) -> list[tuple[Candidate, float]]:
-    chosen = _worth_blending(finalists)[: 1 if len(stage.problem.runs) > BLEND_ROWS else None]
+    chosen = _worth_blending(finalists)[: _most_components(len(stage.problem.runs))]
     total = sum(weight for _, weight in chosen)
     return [(_settle(stage, each), weight / total) for each, weight in chosen]
 
@@ -89,7 +107,7 @@ def _search(stage: Stage) -> list[Candidate]:
     """Change one thing at a time about the best candidate so far."""
     problem, given = stage.problem, stage.problem.options
     tried = [_first_candidate(stage)]
-    bendable, inputs = problem.bendable.any(), problem.varying.sum()
+    warpable, inputs = problem.can_warp, problem.varying.sum()
 
     def best() -> Candidate:
         return rank(tried)[0][0]
@@ -99,22 +117,22 @@ def _search(stage: Stage) -> list[Candidate]:
 
     if problem.plain_logs.any():
         attempt(best(), replace(best().form, logs=True))
-    if bendable:
-        attempt(best(), replace(best().form, bent=True))
+    if warpable:
+        attempt(best(), replace(best().form, warped=True))
     if given.kernel == "auto":
         base = best()
-        attempt(base, replace(base.form, kernel="squared_exponential"))
+        attempt(base, replace(base.form, kernel=SQUARED_EXPONENTIAL))
         if base is not tried[0]:
             # A Matern takes transforms to mimic a polynomial that a smoother kernel fits without.
-            attempt(tried[0], replace(tried[0].form, kernel="squared_exponential"))
+            attempt(tried[0], replace(tried[0].form, kernel=SQUARED_EXPONENTIAL))
         if best() is base:
-            attempt(base, replace(base.form, kernel="matern32"))
-        elif bendable and not best().form.bent:
-            attempt(best(), replace(best().form, bent=True))
+            attempt(base, replace(base.form, kernel=MATERN32))
+        elif warpable and not best().form.warped:
+            attempt(best(), replace(best().form, warped=True))
         if inputs > 1:
-            attempt(base, replace(base.form, kernel="matern52_anova"))
-        if inputs > 1 and best().form.kernel != "squared_exponential":
-            attempt(base, replace(base.form, kernel="matern52_product"))
+            attempt(base, replace(base.form, kernel=MATERN52_ANOVA))
+        if inputs > 1 and best().form.kernel != SQUARED_EXPONENTIAL:
+            attempt(base, replace(base.form, kernel=MATERN52_PRODUCT))
     if given.trend == "auto" and len(stage.rows) >= 3 * (inputs + 1):
         attempt(best(), replace(best().form, trend="linear"))
     return tried
@@ -124,33 +142,32 @@ def _first_candidate(stage: Stage) -> Candidate:
     """The plainest form that the options allow, from several starts."""
     problem, given = stage.problem, stage.problem.options
     form = Form(
-        kernel="matern52" if given.kernel == "auto" else given.kernel,
+        kernel=KERNELS.get(given.kernel, MATERN52),
         trend="constant" if given.trend == "auto" else given.trend,
         noisy=given.noise in ("auto", "fit"),
     )
     random, effort = np.random.default_rng(given.seed), SCOUT if problem.automatic else SEARCH
-    best = stage.fit(form, problem.start(), effort)
+    best = stage.fit(form, problem.start(form.kernel), effort)
     for restart in range(given.restarts):
-        start = _restart(problem.start(), best, random if restart else None)
+        start = _restart(problem.start(form.kernel), best, random if restart else None)
         best = min(best, stage.fit(form, start, effort), key=lambda each: each.cost)
     return stage.vary(best, form, SEARCH)
 
 
-def _restart(start: Floats, best: Candidate, random: np.random.Generator | None) -> Floats:
+def _restart(start: Parameters, best: Candidate, random: np.random.Generator | None) -> Parameters:
     """Noise and short length scales explain the same wiggles: start from the other explanation."""
-    scales, _ = scales_and_bends(start)
-    scales += -1 if random is None else random.normal(size=len(scales))
-    start[NOISE] = -3 if best.parameters[NOISE] < -9 else -20
+    start.log_scales += -1 if random is None else random.normal(size=start.inputs)
+    start.log_noise = -3 if best.parameters.log_noise < -9 else -20
     return start
 
 
 def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
     """Refit the finalists on a stage with more rows, which can also pay for fitted transforms."""
-    finalists = _finalists(finalists)[: 1 if len(stage.rows) > BLEND_ROWS else None]
+    finalists = _finalists(finalists)[: _most_components(len(stage.rows))]
     hopeless = HOPELESS * finalists[0].assessment.error
     finalists = [each for each in finalists if each.assessment.error < hopeless]
-    bent = bool(stage.problem.bendable.any())
-    parents = {replace(each.form, bent=bent): each for each in reversed(finalists)}
+    warped = stage.problem.can_warp
+    parents = {replace(each.form, warped=warped): each for each in reversed(finalists)}
     if len(parents) > 1:
         heard = [stage.vary(parent, form, AUDITION) for form, parent in parents.items()]
         parents = {each.form: each for each, _ in _worth_blending(_finalists(heard))}
@@ -167,7 +184,7 @@ def _settle(stage: Stage, candidate: Candidate) -> Candidate:
         bar = candidate.cost + 1 + 20 / len(stage.rows) + 3 * problem.runs.known_noise.any()
         quiet = stage.vary(candidate, form, effort)
         if quiet.cost >= bar and len(stage.rows) <= FEW_ROWS:
-            quiet = stage.fit(form, _restart(problem.start(), candidate, None), SEARCH)
+            quiet = stage.fit(form, _restart(problem.start(form.kernel), candidate, None), SEARCH)
         if quiet.cost < bar:
             candidate = quiet
     if problem.automatic:

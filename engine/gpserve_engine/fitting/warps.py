@@ -1,6 +1,6 @@
 """The family of transforms that a fit searches: from a straight line to a log, by one number.
 
-On a unit coordinate s, w = log(1 - s + s e^r) / r runs from 0 to 1 whatever the bend r. It is a
+On a unit coordinate s, w = log(1 - s + s e^r) / r runs from 0 to 1 whatever the warp r. It is a
 straight line at r = 0, and otherwise the log of the distance from an origin outside the data:
 below them if r > 0, above them if r < 0. The plain log is r = log(largest / smallest).
 """
@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.fitting.options import ShiftedLog, TransformName
+from gpserve_engine.gp.transforms import ShiftedLog, TransformName
 
 EDGE_ROWS = 3
-STRAIGHT = 1e-4  # a smaller bend is taken as none, since its log would lose too many digits
+STRAIGHT = 1e-4  # a smaller warp is taken as none, since its log would lose too many digits
 
 
 @dataclass(frozen=True)
-class Bent:
+class Warped:
     """Each (n, columns)."""
 
     values: Floats  # w
@@ -49,13 +49,13 @@ class UnitColumns:
         return replace(self, rising=self.rising[rows], falling=self.falling[rows])
 
     def plain_log(self) -> Floats:
-        """The bend of each column's plain log, or 0 where its values are not all of one sign."""
+        """The warp of each column's plain log, or 0 where its values are not all of one sign."""
         one_sign = (self.lower > 0) | (self.upper < 0)
         lower, upper = np.where(one_sign, np.abs([self.lower, self.upper]), 1.0)
         return np.asarray(np.log(upper) - np.log(lower))
 
-    def safe_bends(self) -> Floats:
-        """The least and greatest bends (2, columns) whose origin new values are unlikely to pass.
+    def safe_warps(self) -> Floats:
+        """The least and greatest warps (2, columns) whose origin new values are unlikely to pass.
 
         New values overshoot the data's edge by about the spacing of the values nearest to it.
         """
@@ -64,28 +64,28 @@ class UnitColumns:
         below, above = np.log1p(1 / np.maximum(2 * spacings, 1e-30))
         return np.array([-below, above])
 
-    def bend(self, bends: Floats) -> Bent:
-        straight = np.abs(bends) < STRAIGHT
-        r = np.where(straight, STRAIGHT, bends)
+    def warp(self, warps: Floats) -> Warped:
+        straight = np.abs(warps) < STRAIGHT
+        r = np.where(straight, STRAIGHT, warps)
         growth = np.exp(r)
         mix = self.falling + self.rising * growth
         log_mix, share = np.log(mix), self.rising * growth / mix
         values = log_mix / r
-        return Bent(
+        return Warped(
             values=np.where(straight, self.rising, values),
             motion=(share - values) / r,
             log_slope=np.where(straight, 0.0, np.log(np.expm1(r) / r) - log_mix),
             log_slope_motion=growth / np.expm1(r) - 1 / r - share,
         )
 
-    def transform(self, column: int, bend: float) -> tuple[TransformName, float]:
-        """A bend as a transform of the user's units, and that transform's range over the data."""
+    def transform(self, column: int, warp: float) -> tuple[TransformName, float]:
+        """A warp as a transform of the user's units, and that transform's range over the data."""
         width = float(self.width[column])
-        if abs(bend) < STRAIGHT:
+        if abs(warp) < STRAIGHT:
             return "none", width
-        if bend == self.plain_log()[column]:
-            return ShiftedLog(0.0), abs(bend)
+        if warp == self.plain_log()[column]:
+            return ShiftedLog(0.0), abs(warp)
         # The origin must stay a distinct number from the data's edge.
-        edge = float(self.lower[column] if bend > 0 else self.upper[column])
-        gap = max(width / np.expm1(abs(bend)), 8 * np.spacing(abs(edge)))
-        return ShiftedLog(float(edge - np.sign(bend) * gap)), float(np.log1p(width / gap))
+        edge = float(self.lower[column] if warp > 0 else self.upper[column])
+        gap = max(width / np.expm1(abs(warp)), 8 * np.spacing(abs(edge)))
+        return ShiftedLog(float(edge - np.sign(warp) * gap)), float(np.log1p(width / gap))

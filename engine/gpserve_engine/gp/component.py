@@ -2,25 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log, pi
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.options import Trend
 from gpserve_engine.gp import moments
-from gpserve_engine.gp.posterior import Posterior
+from gpserve_engine.gp.kernels import FAR, Kernel
+from gpserve_engine.gp.posterior import Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, InputTransforms, Log, Transform
-
-FAR = 1e12  # length scales from the data; queries are held within this so that nothing overflows
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
     """All that a fit decides about one component, on the scales of its transforms."""
 
-    kernel: str
+    kernel: Kernel
     trend: Trend
     input_transforms: tuple[Transform, ...]
     output_transform: Transform
@@ -59,8 +56,22 @@ class Component:
         posterior = Posterior.condition(hyper.kernel, hyper.trend, points, diagonal, z)
         jitter = float(np.min(posterior.diagonal - diagonal))
         hyper = replace(hyper, nugget=hyper.nugget + jitter * hyper.variance)
-        likelihood = _neg_log_likelihood(posterior, z, hyper.variance, slope)
+        basis = posterior.basis.at(points)
+        misfit = float((z - basis @ posterior.coefficients) @ posterior.weights)
+        likelihood = posterior.factor.neg_log_likelihood(
+            basis, misfit, hyper.variance, np.log(slope)
+        )
         return cls(hyper, centre, posterior, likelihood, hyper.length_scales)
+
+    def on(self, runs: Runs) -> "Component":
+        """The same component, with its weight and calibration, conditioned on other runs."""
+        return replace(
+            Component.condition(self.hyperparameters, runs),
+            initial_length_scales=self.initial_length_scales,
+            weight=self.weight,
+            inflation=self.inflation,
+            noise_inflation=self.noise_inflation,
+        )
 
     def points(self, x: Floats) -> Floats:
         """Inputs (m, d) as the posterior takes them."""
@@ -83,6 +94,18 @@ class Component:
         """The mean and variance of z at x (m, d), without the white variance."""
         mean, variance = self.posterior.moments(self.points(x))
         return mean, self.scale * variance
+
+    def latent_tangent(self, point: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """`latent` at x (m, d), to first order about a point (d,)."""
+        centre, (mean, variance) = self.points(point[None]), self.latent(point[None])
+        offsets = self.points(x) - centre
+        mean_slope = self.posterior.mean_gradient(centre)[0]
+        variance_slope = self.scale * self.posterior.variance_gradient(centre)[0] * (variance > 0)
+        return mean + offsets @ mean_slope, np.abs(variance + offsets @ variance_slope)
+
+    def trend(self, x: Floats) -> Floats:
+        """The prior mean (m,) of z."""
+        return self.posterior.basis.at(self.points(x)) @ self.posterior.coefficients
 
     def summary(
         self, mean: Floats, variance: Floats, width: float, include_noise: bool
@@ -129,14 +152,3 @@ class Component:
         correlation = np.clip((correlation + correlation.T) / 2, -1, 1)
         np.fill_diagonal(correlation, 1)
         return moments.covariance(self.hyperparameters.output_transform, mean, std, correlation)
-
-
-def _neg_log_likelihood(posterior: Posterior, z: Floats, variance: float, slope: Floats) -> float:
-    """Equation (2.30), or (2.45) with a trend, as a density of y: the slopes are the Jacobian."""
-    basis = posterior.basis.at(posterior.points)
-    freedom = len(z) - basis.shape[1]
-    misfit = (z - basis @ posterior.coefficients) @ posterior.weights / variance
-    # Less log |H' H|, so that the scale of the basis does not matter.
-    volume = posterior.factor.log_determinant() - np.linalg.slogdet(basis.T @ basis)[1]
-    spread = freedom * (log(2 * pi * variance) - 2 * np.log(slope).mean())
-    return float(misfit + volume + spread) / 2

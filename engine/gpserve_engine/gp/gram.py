@@ -1,6 +1,6 @@
 """The correlation matrix K of the data, and how it changes when the points move.
 
-A length scale and a bend both move all the points along one input. If point i moves by q_i along
+A length scale and a warp both move all the points along one input. If point i moves by q_i along
 input j, then dK_il = (q_i - q_l) dk(u_i, u_l)/du_ij. The likelihood needs only tr(P dK) and
 dK alpha, and these come from matrix products without forming any dK.
 

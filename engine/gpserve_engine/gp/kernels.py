@@ -5,13 +5,15 @@ Rasmussen and Williams, section 4.2. Every kernel here is 1 at distance 0.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import KW_ONLY, dataclass
+from math import log, sqrt
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from gpserve_engine.arrays import BLOCK_ELEMENTS, Floats, blocks
+
+FAR = 1e12  # length scales from the data; queries are held within this so that nothing overflows
 
 # A profile maps squared distances r^2 to k and, if given `decay`, writes -2 dk/d(r^2) there.
 # It may overwrite its argument: these few lines are most of the cost of a prediction.
@@ -61,8 +63,35 @@ def _exp_in_place(exponent: Floats) -> Floats:
     return np.exp(exponent, out=exponent)
 
 
+@dataclass(frozen=True)
 class Kernel(ABC):
-    """A stationary correlation function with a gradient."""
+    """A stationary correlation function, with its gradient and all that a fit must know of it.
+
+    Its parameters are the logs of one length scale for each input, in ranges of that input.
+    """
+
+    name: str  # in options, reports and stored models
+    profile: Profile
+    _: KW_ONLY
+    label: str
+    suits: str  # completes "The output looks ..."
+    # Roughly what to add to Matern 5/2's log length scales to describe the same function.
+    log_scale_shift: float = 0.0
+    # The log of a further factor on the std: what assumes the most errs the most where it is wrong.
+    calibration_margin: float = 0.0
+    log_scale_bounds: tuple[float, float] = (-8.0, 9.0)
+
+    def log_scale_start(self, inputs: int) -> float:
+        return _log_typical_distance(inputs) - 0.5
+
+    def log_scale_prior(self, inputs: int) -> tuple[float, Floats]:
+        """The mean and the covariance (d, d). It is weak, and matters only with few rows."""
+        own_std = shared_std = 2.0
+        return _log_typical_distance(inputs) + 0.5, own_std**2 * np.eye(inputs) + shared_std**2
+
+    def log_scales_like(self, other: "Kernel", log_scales: Floats) -> Floats:
+        """A warm start from what was fitted with another kernel."""
+        return np.minimum(log_scales, 5) + (self.log_scale_shift - other.log_scale_shift)
 
     @abstractmethod
     def correlation(self, a: Floats, b: Floats) -> Floats:
@@ -91,8 +120,6 @@ class Kernel(ABC):
 class Radial(Kernel):
     """A profile of the Euclidean distance."""
 
-    profile: Profile
-
     def correlation(self, a: Floats, b: Floats) -> Floats:
         return self.profile(cdist(a, b, "sqeuclidean"), None)
 
@@ -113,7 +140,6 @@ class Product(Kernel):
     favours sums of effects of few inputs each, as in an analysis of variance.
     """
 
-    profile: Profile
     floor: float = 0.0
 
     def correlation(self, a: Floats, b: Floats) -> Floats:
@@ -146,10 +172,38 @@ def _gaps(a: Floats, b: Floats) -> Floats:
     return np.subtract(np.ascontiguousarray(b.T)[:, None, :], a.T[:, :, None], order="C")
 
 
+def _log_typical_distance(inputs: int) -> float:
+    """Between two points of the unit cube, up to a constant."""
+    return log(inputs) / 2
+
+
+MATERN52 = Radial("matern52", matern52, label="Matérn 5/2", suits="smooth, with some local detail")
+MATERN32 = Radial(
+    "matern32", matern32, label="Matérn 3/2", suits="rough, as with kinks", log_scale_shift=0.5
+)
+SQUARED_EXPONENTIAL = Radial(
+    "squared_exponential",
+    squared_exponential,
+    label="Squared exponential",
+    suits="very smooth",
+    log_scale_shift=-0.8,
+    calibration_margin=0.25,
+)
+MATERN52_PRODUCT = Product(
+    "matern52_product",
+    matern52,
+    label="Product of Matérn 5/2",
+    suits="smooth along each input, with detail that follows the axes",
+)
+MATERN52_ANOVA = Product(
+    "matern52_anova",
+    matern52,
+    floor=0.8,
+    label="ANOVA of Matérn 5/2",
+    suits="close to a sum of effects of one or two inputs each",
+    log_scale_shift=-0.8,
+)
 KERNELS: dict[str, Kernel] = {
-    "matern52": Radial(matern52),
-    "matern32": Radial(matern32),
-    "squared_exponential": Radial(squared_exponential),
-    "matern52_product": Product(matern52),
-    "matern52_anova": Product(matern52, floor=0.8),
+    each.name: each
+    for each in (MATERN52, MATERN32, SQUARED_EXPONENTIAL, MATERN52_PRODUCT, MATERN52_ANOVA)
 }

@@ -6,12 +6,13 @@ The variance that a run removes does not depend on its result, so it is known be
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.kernels import Kernel
 from gpserve_engine.gp.posterior import NUGGET
 
 
@@ -19,7 +20,7 @@ from gpserve_engine.gp.posterior import NUGGET
 class Sites:
     """Points, with all that their covariances under one component need."""
 
-    kernel: str
+    kernel: Kernel
     points: Floats  # (m, d)
     mean: Floats  # (m,) on the scale of the output transform
     explained: Floats  # (m, n)
@@ -42,7 +43,7 @@ class Sites:
 
     def correlation(self, other: "Sites") -> Floats:
         """Before any run, as (m, k)."""
-        return KERNELS[self.kernel].cross(self.points, other.points)
+        return self.kernel.cross(self.points, other.points)
 
     def covariance(self, other: "Sites", correlation: Floats | None = None) -> Floats:
         """(m, k). Overwrites `correlation`, if the caller already has it."""
@@ -70,12 +71,52 @@ class Lookahead:
         """(m, k)."""
         return sites.covariance(self.anchors) @ self.whitener
 
-    def variance(self, sites: Sites) -> Floats:
-        """What would be left (m,)."""
-        loadings = self.loadings(sites)
-        return np.asarray(np.maximum(sites.variance - np.vecdot(loadings, loadings), 0))
 
+@dataclass(frozen=True)
+class ComponentBelief:
+    """A component as a `Belief`. The latent function is z over its calibrated prior std."""
 
-def run_noise(component: Component) -> float:
-    """The variance with which a new run would be observed."""
-    return max(float(np.median(component.posterior.diagonal)), NUGGET)
+    component: Component
+    presumed: tuple[Floats, ...] = ()  # batches of points that count as run
+
+    @property
+    def weight(self) -> float:
+        return self.component.weight
+
+    @property
+    def run_noise(self) -> float:
+        return max(float(np.median(self.component.posterior.diagonal)), NUGGET)
+
+    def mean(self, x: Floats) -> Floats:
+        return self.component.posterior.mean(self.component.points(x)) / self._unit
+
+    def moments(self, x: Floats) -> tuple[Floats, Floats]:
+        sites = Sites.of(self.component, x)
+        loadings = self._loadings(sites)
+        variance = np.maximum(sites.variance - np.vecdot(loadings, loadings), 0)
+        return sites.mean / self._unit, variance
+
+    def covariance(self, x: Floats) -> Floats:
+        sites = Sites.of(self.component, x)
+        loadings = self._loadings(sites)
+        return sites.covariance(sites) - loadings @ loadings.T
+
+    def after(self, x: Floats) -> "ComponentBelief":
+        return ComponentBelief(self.component, (*self.presumed, x))
+
+    def output(self, latent: Floats) -> Floats:
+        return self.component.hyperparameters.output_transform.inverse(self._unit * latent)
+
+    def output_slope(self, y: Floats) -> Floats:
+        return self._unit / self.component.hyperparameters.output_transform.slope(y)
+
+    @property
+    def _unit(self) -> float:
+        return sqrt(self.component.scale)
+
+    @cached_property
+    def _lookahead(self) -> Lookahead:
+        return Lookahead.of(Sites.of(self.component, np.vstack(self.presumed)), self.run_noise)
+
+    def _loadings(self, sites: Sites) -> Floats:
+        return self._lookahead.loadings(sites) if self.presumed else sites.points[:, :0]

@@ -5,17 +5,21 @@ K is the correlation matrix plus the noise, L its Cholesky factor, H the trend's
 data, and P = K^-1 less its projection on H.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import log, pi
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import blas, lapack, qr
 
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.options import Trend
 from gpserve_engine.gp import linalg
-from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.kernels import Kernel
+
+Trend = Literal["zero", "constant", "linear"]
 
 NUGGET = 1e-11  # of the variance. Much less still factorises, but variances turn to round-off.
 JITTERS = (0.0, *(NUGGET * 10.0**power for power in range(10)))  # added in turn until K factorises
@@ -84,6 +88,17 @@ class Factor:
         halves = np.log(self.lower.diagonal()).sum() - np.log(np.abs(self.unmix.diagonal())).sum()
         return 2 * float(halves)
 
+    def neg_log_likelihood(
+        self, basis: Floats, misfit: float, variance: float, log_slope: Floats
+    ) -> float:
+        """Equation (2.30), or (2.45) with a trend, for `misfit` z' P z.
+
+        It is a density of y: `log_slope` (n,), of z in y, is the Jacobian.
+        """
+        rows, coefficients = basis.shape
+        spread = (rows - coefficients) * (log(2 * pi * variance) - 2 * log_slope.sum() / rows)
+        return float(misfit / variance + self.log_determinant() + spread) / 2 - log_volume(basis)
+
     def trend_precision(self) -> Floats:
         """B (n, p) such that P = K^-1 - B B'."""
         spread: Floats = blas.dtrsm(1.0, self.lower, self.span, lower=True, trans_a=True)
@@ -94,7 +109,7 @@ class Factor:
 class Posterior:
     """Everything a prediction needs but the factor, which is large and can be rebuilt."""
 
-    kernel: str
+    kernel: Kernel
     basis: Basis
     points: Floats  # (n, d) inputs over their length scales
     diagonal: Floats  # (n,) noise and nugget on K's diagonal
@@ -103,7 +118,7 @@ class Posterior:
 
     @classmethod
     def condition(
-        cls, kernel: str, trend: Trend, points: Floats, diagonal: Floats, z: Floats
+        cls, kernel: Kernel, trend: Trend, points: Floats, diagonal: Floats, z: Floats
     ) -> "Posterior":
         """Condition on z (n,). The result's diagonal is larger than the one given if K needs it."""
         basis = Basis.of(trend, points)
@@ -124,7 +139,7 @@ class Posterior:
         """Equation (2.41), as (m,)."""
         mean = self.basis.at(points) @ self.coefficients
         for rows in blocks(len(points), len(self.points)):
-            mean[rows] += KERNELS[self.kernel].cross(points[rows], self.points) @ self.weights
+            mean[rows] += self.kernel.cross(points[rows], self.points) @ self.weights
         return mean
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
@@ -143,12 +158,12 @@ class Posterior:
         """Equation (2.42) between points a (m, d) and b (k, d), as (m, k)."""
         _, explained_a, trend_a = self.project(a)
         _, explained_b, trend_b = self.project(b)
-        prior = KERNELS[self.kernel].cross(a, b)
+        prior = self.kernel.cross(a, b)
         return prior - explained_a @ explained_b.T + trend_a @ trend_b.T
 
     def project(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean (m,), and E (m, n) and T (m, p) such that the covariance is k - E E' + T T'."""
-        cross = KERNELS[self.kernel].cross(self.points, points).T  # in Fortran order
+        cross = self.kernel.cross(self.points, points).T  # in Fortran order
         basis, factor = self.basis.at(points), self.factor
         mean = basis.dot(self.coefficients) + cross.dot(self.weights)
         explained = linalg.solve_rows(factor.lower, cross)
@@ -176,33 +191,50 @@ class Posterior:
         gradient[:, self.basis.columns] = coefficients[:, 1:]
         weights = np.broadcast_to(weights, (len(points), len(self.points)))
         for rows in blocks(len(points), self.points.size):
-            slopes = KERNELS[self.kernel].slopes(points[rows], self.points)
+            slopes = self.kernel.slopes(points[rows], self.points)
             gradient[rows] += np.vecdot(slopes, weights[rows]).T
         return gradient
 
     def leave_one_out(self, repeats: list[Indices]) -> tuple[Floats, Floats]:
-        """Each row's error when predicted from the others, and its variance, each (n,).
-
-        Equation (5.12), with P for K^-1. The rows of a group in `repeats` are held out together.
-        """
+        """Each row's error when predicted from the others, and its variance, each (n,)."""
         inverse = lapack.dtrtri(self.factor.lower, lower=True)[0]
         span = self.factor.span
         for columns in blocks(len(span), len(span), at_least=SOLVE_ROWS):
             inverse[:, columns] -= span @ (span.T @ inverse[:, columns])  # now P = inverse' inverse
         precision = np.maximum(np.einsum("ij,ij->j", inverse, inverse), 1e-300)
-        errors, variances = self.weights / precision, 1 / precision
-        for group in repeats:
-            covariance = np.linalg.pinv(inverse[:, group].T @ inverse[:, group], rcond=1e-15)
-            errors[group], variances[group] = covariance @ self.weights[group], np.diag(covariance)
-        return errors, variances
+        errors, variances = hold_out(
+            self.weights[:, None], precision, repeats, lambda at: inverse[:, at].T @ inverse[:, at]
+        )
+        return errors[:, 0], variances
+
+
+def hold_out(
+    weights: Floats, diagonal: Floats, groups: list[Indices], block: Callable[[Indices], Floats]
+) -> tuple[Floats, Floats]:
+    """Equation (5.12), with P for K^-1: the errors for each column of P z (n, k), and variances.
+
+    `diagonal` (n,) is P's. The rows of a group are held out together, which takes their `block`.
+    """
+    variances = 1 / diagonal
+    errors = weights * variances[:, None]
+    for group in groups:
+        covariance = np.linalg.pinv(block(group), 1e-15, hermitian=True)
+        errors[group] = covariance @ weights[group]
+        variances[group] = np.maximum(covariance.diagonal(), variances[group])
+    return errors, variances
+
+
+def log_volume(basis: Floats) -> float:
+    """log |H' H| / 2. The likelihood leaves it out, so that the basis's scale does not matter."""
+    return float(np.linalg.slogdet(basis.T @ basis)[1]) / 2
 
 
 def _factorise(
-    kernel: str, basis: Basis, points: Floats, diagonal: Floats
+    kernel: Kernel, basis: Basis, points: Floats, diagonal: Floats
 ) -> tuple[Factor, Floats]:
     """Factorise K, adding no more to its diagonal than this machine's LAPACK needs."""
     for jitter in JITTERS:
-        matrix = KERNELS[kernel].cross(points, points)
+        matrix = kernel.cross(points, points)
         matrix[np.diag_indices_from(matrix)] += diagonal + jitter
         if factor := Factor.of(matrix, basis.at(points)):
             return factor, diagonal + jitter

@@ -5,15 +5,24 @@ Each is defined, and invertible, on the whole real line: no query falls outside 
 
 from dataclasses import dataclass
 from math import exp, log
+from typing import Literal
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.fitting.options import ShiftedLog, TransformName
 
-FAR_REACH = (
-    4.0  # a fitted log is trusted up to this multiple of the data's distance from its origin
-)
+# A fitted log is trusted up to this multiple of the data's distance from its origin.
+FAR_REACH = 4.0
+
+
+@dataclass(frozen=True)
+class ShiftedLog:
+    """The log of the distance from `origin`, continued as a straight line away from the data."""
+
+    origin: float
+
+
+TransformName = Literal["none", "log"] | ShiftedLog
 
 
 @dataclass(frozen=True)

@@ -1,50 +1,44 @@
-"""The fitted model of one output: a weighted mixture of components."""
+"""A weighted mixture of Gaussian processes, all conditioned on the same runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.gp import sampling
 from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.lookahead import ComponentBelief
 from gpserve_engine.gp.transforms import Log
-from gpserve_engine.models.support import Domain
+from gpserve_engine.models.emulator import DRAWS, Belief, Emulator, Ensemble, Prediction
+from gpserve_engine.models.ensemble import BlendEnsemble
+from gpserve_engine.models.support import Support, bounded
 
-LARGEST_INPUT = 1e120  # queries are held within this, well past any run, so that nothing overflows
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Each (m,). The interval is central, and lopsided about the mean under a transform."""
-
-    mean: Floats
-    std: Floats
-    lower: Floats
-    upper: Floats
+_STEP = 1e-7  # of each input's range, for differences
 
 
-@dataclass(frozen=True)
-class Notice:
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, kw_only=True)
+class Blend(Emulator):
     components: tuple[Component, ...]  # heaviest first; the weights sum to 1
-    runs: Runs  # the usable runs, in the order of the posteriors' rows
-    failed_runs: int = 0
-    warnings: tuple[Notice, ...] = ()
-    explanation: tuple[str, ...] = ()  # what was chosen and why, a sentence each
+
+    @property
+    def processes(self) -> tuple[Component, ...]:
+        return self.components
 
     @cached_property
-    def domain(self) -> Domain:
+    def support(self) -> Support:
         transforms = [each.hyperparameters.input_transforms for each in self.components]
-        return Domain.of(self.runs, transforms)
+        return Support.of(self.runs, transforms)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        if (log := self._declared_log) is None:
+            return -np.inf, np.inf
+        return (0.0, np.inf) if log.sign > 0 else (-np.inf, 0.0)
 
     @cached_property
     def weights(self) -> Floats:
@@ -56,47 +50,41 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        """The memory that the model holds once prepared."""
-        count, inputs = len(self.runs), len(self.runs.x.T)
-        return 8 * count * ((count + 2 * inputs + 4) * len(self.components) + inputs + 3)
+        return blend_bytes(len(self.runs), len(self.runs.x.T), len(self.components))
 
     @cached_property
     def operations_per_point(self) -> int:
-        """The rough cost of one more point in `predict`, in floating-point operations."""
         count, inputs = len(self.runs), len(self.runs.x.T)
-        kernels = [KERNELS[each.hyperparameters.kernel] for each in self.components]
+        kernels = [each.hyperparameters.kernel for each in self.components]
         profiles = sum(each.profiles_per_pair(inputs) for each in kernels)
         return count * (len(kernels) * (count + 10 * inputs) + 100 * profiles)
 
-    def prepare(self) -> "Model":
-        """Rebuild now what the first prediction would otherwise wait for."""
-        self.predict(self.runs.x[:1])
-        return self
+    def path_operations(self, points: int) -> int:
+        each = sampling.path_operations(points, self.runs.x.shape[1])
+        return len(self.components) * each + 2 * points * self.operations_per_point
 
-    def extrapolated(self, x: Floats) -> Flags:
-        """Whether each row of x (m, d) lies outside the range of the runs in any input."""
-        return self.domain.extrapolated(x)
+    def scaled_inputs(self, x: Floats) -> Floats:
+        return self.components[0].points(x)
+
+    def condition(self, runs: Runs) -> Self:
+        return replace(self, runs=runs, components=tuple(each.on(runs) for each in self.components))
+
+    def beliefs(self) -> list[Belief]:
+        return [ComponentBelief(each) for each in self.components]
 
     def mean(self, x: Floats) -> Floats:
-        """The expectation (m,) at x (m, d)."""
         means = [each.mean(bounded(x)) for each in self.components]
         return np.tensordot(self.weights, means, axes=1)
 
     def gradient(self, x: Floats) -> Floats:
-        """The gradient (m, d) of `mean`."""
         gradients = [each.gradient(bounded(x)) for each in self.components]
         return np.tensordot(self.weights, gradients, axes=1)
 
     def predict(self, x: Floats, level: float = 0.95, include_noise: bool = True) -> Prediction:
-        """The distribution of a new evaluation at each row of x (m, d)."""
         x = bounded(x)
-        return self.blend(x, [each.latent(x) for each in self.components], level, include_noise)
+        return self._combine(x, [each.latent(x) for each in self.components], level, include_noise)
 
     def leave_one_out(self, level: float = 0.95) -> Prediction:
-        """Predict each of `runs` from the others, known noise included, without refitting.
-
-        The hyperparameters and the calibration have seen every row, so this can flatter.
-        """
         latents, repeats = [], self.runs.repeats()
         for each in self.components:
             hyper = each.hyperparameters
@@ -105,69 +93,122 @@ class Model:
             known = self.runs.known_noise * hyper.output_transform.slope(self.runs.y)
             z = hyper.output_transform.forward(self.runs.y)
             latents.append((z - errors, each.scale * own + known**2))
-        return self.blend(self.runs.x, latents, level, include_noise=True)
+        return self._combine(self.runs.x, latents, level, include_noise=True)
 
-    def blend(
+    def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
+        x = bounded(x)
+        mean = self.mean(x)
+        latent_means = [each.posterior.mean(each.points(x)) for each in self.components]
+        added = self._extrapolation_std(x, latent_means)
+        total = np.outer(added, added)
+        for each in self.components:
+            offset = each.mean(x) - mean
+            total += each.weight * (each.covariance(x, include_noise) + np.outer(offset, offset))
+        return total
+
+    def std_gradient(self, point: Floats) -> Floats:
+        # A posterior's variance is a small difference of large terms, so differences of it are
+        # mostly round-off. Each posterior is therefore replaced by its exact tangent. What follows
+        # it, the transforms and the blend, is well conditioned, and central differences serve.
+        width = self.support.upper - self.support.lower
+        steps = np.maximum(_STEP * np.where(width > 0, width, 1), 1e-12 * np.abs(point))
+        above, below = point + np.diag(steps), point - np.diag(steps)
+        around = np.vstack([above, below])
+        latents = [each.latent_tangent(point, around) for each in self.components]
+        std_above, std_below = np.split(self._combine(around, latents, 0.95, True).std, 2)
+        gradient: Floats = (std_above - std_below) / (above - below).diagonal()
+        return gradient
+
+    def noise_std(self, y: Floats) -> Floats:
+        std = np.zeros_like(y)
+        for each in self.components:
+            noise = each.white_variance(True) - each.white_variance(False)
+            slope = each.hyperparameters.output_transform.slope(y)
+            std = np.hypot(std, (each.weight * noise) ** 0.5 / slope)
+        return std
+
+    def paths(self, x: Floats, count: int, seed: int) -> Floats:
+        """Each path comes from one component, chosen by weight."""
+        distinct, position = np.unique(bounded(x), axis=0, return_inverse=True)
+        random = np.random.default_rng(seed)
+        source = random.choice(len(self.components), size=count, p=self.weights)
+        normals = random.standard_normal((count, len(distinct)))
+        paths, means = np.empty_like(normals), []
+        for k, each in enumerate(self.components):
+            points = each.points(distinct)
+            means.append(each.posterior.mean(points))
+            root = sampling.square_root(each.scale * each.posterior.covariance(points, points))
+            latent = means[-1] + normals[source == k] @ root
+            paths[source == k] = each.hyperparameters.output_transform.inverse(latent)
+        paths += np.outer(random.standard_normal(count), self._extrapolation_std(distinct, means))
+        return self._confine(paths)[:, position]
+
+    def prior_paths(self, x: Floats, count: int, seed: int) -> Floats:
+        """From the heaviest component's prior, about its fitted trend."""
+        component, x = self.components[0], bounded(x)
+        hyper = component.hyperparameters
+        unit_paths = sampling.prior_paths(hyper.kernel, component.points(x), count, seed)
+        return hyper.output_transform.inverse(component.trend(x) + hyper.variance**0.5 * unit_paths)
+
+    def ensemble(self, x: Floats, random: np.random.Generator) -> Ensemble:
+        if self.runs.is_constant:
+            return lambda x, noise=None: np.full((DRAWS, len(x)), np.median(self.runs.y))
+        return BlendEnsemble.of(self.components, self.runs, self._extrapolation_std, x, random)
+
+    def _combine(
         self, x: Floats, latents: Sequence[tuple[Floats, Floats]], level: float, include_noise: bool
     ) -> Prediction:
         """Combine each component's `latent`, counting their disagreement as uncertainty."""
         width = float(-ndtri((1 - level) / 2))
         pairs = zip(self.components, latents, strict=True)
         parts = [each.summary(*latent, width, include_noise) for each, latent in pairs]
-        doubt = self.doubt(x, [mean for mean, _ in latents])
-        if len(parts) == 1 and not np.count_nonzero(doubt):
+        added = self._extrapolation_std(x, [mean for mean, _ in latents])
+        if len(parts) == 1 and not np.count_nonzero(added):
             return Prediction(
                 parts[0].mean, np.sqrt(parts[0].variance), parts[0].lower, parts[0].upper
             )
         means, variances, lowers, medians, uppers = np.array(parts).transpose(1, 0, 2)
         average = self.weights.dot
         mean, median = average(means), average(medians)
-        extra = average(np.square(means - mean)) + doubt * doubt
+        extra = average(np.square(means - mean)) + added * added
         down = np.sqrt(average(np.square(medians - lowers)) + width**2 * extra)
         up = np.sqrt(average(np.square(uppers - medians)) + width**2 * extra)
         return Prediction(
             mean,
             np.sqrt(average(variances) + extra),
-            self.confine(median - down),
-            self.confine(median + up),
+            self._confine(median - down),
+            self._confine(median + up),
         )
 
-    def confine(self, values: Floats) -> Floats:
-        """Keep the sign that a user has vouched for by asking for a log of the output."""
+    @cached_property
+    def _declared_log(self) -> Log | None:
+        """By asking for a log of the output, a user vouches for its sign."""
         transform = self.components[0].hyperparameters.output_transform
-        if not (isinstance(transform, Log) and transform.declared):
-            return values
-        return transform.sign * np.maximum(transform.sign * values, transform.near)
+        return transform if isinstance(transform, Log) and transform.declared else None
 
-    def doubt(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
+    def _confine(self, values: Floats) -> Floats:
+        log = self._declared_log
+        return values if log is None else log.sign * np.maximum(log.sign * values, log.near)
+
+    def _extrapolation_std(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
         """The std (m,) added where the inputs or the output have left the range that runs support.
 
         A transform that suits the data says nothing about what lies past them, however sure the
-        process is on its scale. The doubt is taken as one error shared by all points.
+        process is on its scale. This is taken as one error shared by all points.
         """
         if not self.calibrated:
             return np.zeros(len(x))
-        doubt = by_distance = self.domain.doubt(x)
+        added = by_distance = self.support.extrapolation_std(x)
         outside = np.count_nonzero(by_distance)
         for each, mean in zip(self.components, latent_means, strict=True):
             transform = each.hyperparameters.output_transform
             if isinstance(transform, Log) and not transform.declared:
-                doubt = doubt + each.weight * transform.departure(mean)
+                added = added + each.weight * transform.departure(mean)
                 if outside:
-                    doubt += each.weight * by_distance * (transform.magnification(mean) - 1)
-        return np.minimum(doubt, 1e150)
-
-    def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
-        """The covariance (m, m) of new evaluations; on its diagonal is `predict`'s variance."""
-        x = bounded(x)
-        mean = self.mean(x)
-        doubt = self.doubt(x, [each.posterior.mean(each.points(x)) for each in self.components])
-        total = np.outer(doubt, doubt)
-        for each in self.components:
-            offset = each.mean(x) - mean
-            total += each.weight * (each.covariance(x, include_noise) + np.outer(offset, offset))
-        return total
+                    added += each.weight * by_distance * (transform.magnification(mean) - 1)
+        return np.minimum(added, 1e150)
 
 
-def bounded(x: Floats) -> Floats:
-    return np.minimum(np.maximum(x, -LARGEST_INPUT), LARGEST_INPUT)
+def blend_bytes(rows: int, inputs: int, components: int) -> int:
+    """The memory of a blend, nearly all of which is the factors of K."""
+    return 8 * rows * ((rows + 2 * inputs + 4) * components + inputs + 3)

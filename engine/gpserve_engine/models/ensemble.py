@@ -6,23 +6,27 @@ anchors leave unexplained is drawn once for each anchor's neighbourhood. Every p
 full variance, and errors that do not average out in the posterior do not average out here.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices, blocks
-from gpserve_engine.fitting.explanation import is_constant
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.lookahead import Lookahead, Sites
 from gpserve_engine.gp.posterior import NUGGET, SOLVE_ROWS
-from gpserve_engine.models.blend import Model, bounded
-from gpserve_engine.models.hyperparameter_samples import apportion, rivals
+from gpserve_engine.models.emulator import DRAWS
+from gpserve_engine.models.hyperparameter_samples import apportion, hyperparameter_samples
+from gpserve_engine.models.support import bounded
 
-DRAWS = 192
-RIVAL_PAIRS = 8  # of draws, for each rival
+SAMPLE_PAIRS = 8  # of draws, for each hyperparameter sample
 ANCHORS = 64
 ANCHOR_CANDIDATES = 512
 UNEXPLAINED = 0.01  # no more anchors are needed once this share of the variance is left
+
+# From points, and each component's latent mean at them.
+ExtrapolationStd = Callable[[Floats, Sequence[Floats]], Floats]
 
 
 @dataclass(frozen=True)
@@ -53,34 +57,37 @@ class _Family:
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    model: Model
-    families: tuple[_Family, ...]
-    doubts: Floats  # (DRAWS,) each function's multiple of the model's doubt
+class BlendEnsemble:
+    components: Sequence[Component]
+    families: tuple[_Family, ...]  # one for each component, then for each hyperparameter sample
+    extrapolation_std: ExtrapolationStd
+    extrapolation_scores: Floats  # (DRAWS,) each function's multiple of that std
 
     @classmethod
-    def of(cls, model: Model, x: Floats, random: np.random.Generator) -> "Ensemble":
-        """Draw functions that are most faithful around the points x (m, d)."""
+    def of(
+        cls,
+        components: Sequence[Component],
+        runs: Runs,
+        extrapolation_std: ExtrapolationStd,
+        x: Floats,
+        random: np.random.Generator,
+    ) -> "BlendEnsemble":
         candidates = bounded(x[random.permutation(len(x))[:ANCHOR_CANDIDATES]])
-        others = [] if is_constant(model.runs) else rivals(model, random)
-        pairs = apportion(DRAWS // 2 - RIVAL_PAIRS * len(others), model.weights)
-        pairs += [RIVAL_PAIRS] * len(others)
+        calibrated = components[0].inflation is not None
+        others = hyperparameter_samples(components, runs, random) if calibrated else []
+        pairs = apportion(DRAWS // 2 - SAMPLE_PAIRS * len(others), components)
+        pairs += [SAMPLE_PAIRS] * len(others)
         families = []
-        for component, count in zip([*model.components, *others], pairs, strict=True):
+        for component, count in zip([*components, *others], pairs, strict=True):
             sites = Sites.of(component, candidates)
             anchors = sites.take(_pivots(sites.covariance(sites), random))
             normals, local = (_mirrored(count, len(anchors.mean), random) for _ in range(2))
             families.append(_Family(component, Lookahead.of(anchors, NUGGET / 10), normals, local))
-        return cls(
-            model, tuple(families), random.permutation(_mirrored(DRAWS // 2, 1, random))[:, 0]
-        )
+        scores = random.permutation(_mirrored(DRAWS // 2, 1, random))[:, 0]
+        return cls(components, tuple(families), extrapolation_std, scores)
 
     def __call__(self, x: Floats, noise: Floats | None = None) -> Floats:
-        """Each function's values (DRAWS, m) at x (m, d), plus fitted noise with these scores."""
         values = np.empty((DRAWS, len(x)))
-        if is_constant(self.model.runs):
-            values[:] = np.median(self.model.runs.y)
-            return values
         x = bounded(x)
         for rows in blocks(len(x), DRAWS, at_least=2 * SOLVE_ROWS):
             means, first = [], 0
@@ -90,9 +97,9 @@ class Ensemble:
                 values[first : first + len(draws), rows] = transform.inverse(draws)
                 means.append(mean)
                 first += len(draws)
-            doubt = self.model.doubt(x[rows], means[: len(self.model.components)])
-            doubted = np.flatnonzero(doubt)
-            values[:, rows.start + doubted] += np.outer(self.doubts, doubt[doubted])
+            std = self.extrapolation_std(x[rows], means[: len(self.components)])
+            outside = np.flatnonzero(std)
+            values[:, rows.start + outside] += np.outer(self.extrapolation_scores, std[outside])
         return np.clip(values, -1e140, 1e140, out=values)  # so that sums of squares are finite
 
 

@@ -2,10 +2,11 @@
 
 With few runs for each input, a fit can take an input for unused, or for far smoother than it is.
 Calibration widens each prediction for that, but leaves the verdict on the input as it was, and a
-Sobol index would be sure of it. Rivals are drawn from the posterior of the length scales instead,
+Sobol index would be sure of it. Samples are drawn from the posterior of the length scales instead,
 by the Metropolis algorithm.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import log
 
@@ -14,29 +15,29 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.posterior import Factor
-from gpserve_engine.models.blend import Model
 
-MOST_RIVALS = 8
-RUNS_AN_INPUT = (10, 25)  # the rivals thin out between these, as the length scales settle
+MOST_SAMPLES = 8
+RUNS_AN_INPUT = (10, 25)  # the samples thin out between these, as the length scales settle
 RUNS_TIMES_INPUTS = (600, 2_400)  # and between these, as their cost grows
 OWN_STD = 1.5  # the prior of each log length scale, about their common level
 LEVEL_STD = 2.0  # and of that level, about the distance between two runs
 
 
-def rivals(model: Model, random: np.random.Generator) -> list[Component]:
-    """Equally plausible variants of the model's components; none if the runs are plenty."""
-    runs, inputs = len(model.runs), max(int(np.sum(np.ptp(model.runs.x, axis=0) > 0)), 1)
-    need = np.interp(runs / inputs, RUNS_AN_INPUT, (1, 0))
-    share = min(need, np.interp(runs * inputs, RUNS_TIMES_INPUTS, (1, 0)))
-    counts = apportion(round(MOST_RIVALS * share) * model.calibrated, model.weights)
-    chains = zip(model.components, counts, strict=True)
-    return [rival for each, count in chains for rival in _chain(each, model.runs, count, random)]
+def hyperparameter_samples(
+    components: Sequence[Component], runs: Runs, random: np.random.Generator
+) -> list[Component]:
+    """Equally plausible variants of calibrated components; none if the runs are plenty."""
+    inputs = max(int(runs.varying.sum()), 1)
+    need = np.interp(len(runs) / inputs, RUNS_AN_INPUT, (1, 0))
+    share = min(need, np.interp(len(runs) * inputs, RUNS_TIMES_INPUTS, (1, 0)))
+    chains = zip(components, apportion(round(MOST_SAMPLES * share), components), strict=True)
+    return [sample for each, count in chains for sample in _chain(each, runs, count, random)]
 
 
-def apportion(total: int, weights: Floats) -> list[int]:
-    """Whole numbers that add up to `total`, in proportion to weights that add up to 1."""
+def apportion(total: int, components: Sequence[Component]) -> list[int]:
+    """Whole numbers that add up to `total`, in proportion to the components' weights."""
+    weights = [each.weight for each in components]
     return [int(each) for each in np.diff(np.round(np.cumsum([0, *weights]) * total))]
 
 
@@ -54,7 +55,7 @@ def _chain(
     def misfit_and_cost(stretch: Floats) -> tuple[float, float]:
         """With the variance integrated out, for length scales that are exp(stretch) as long."""
         points = posterior.points * np.exp(-stretch)
-        matrix = KERNELS[hyper.kernel].cross(points, points)
+        matrix = hyper.kernel.cross(points, points)
         matrix[np.diag_indices_from(matrix)] += posterior.diagonal
         if (factor := Factor.of(matrix, basis)) is None:
             return 1.0, np.inf

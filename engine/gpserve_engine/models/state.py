@@ -4,54 +4,95 @@ The state holds the rows, the hyperparameters and the weights, but not the facto
 everything, since a state may come from an archive that somebody sent.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.options import Trend
 from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.kernels import KERNELS
-from gpserve_engine.gp.posterior import Basis, Posterior
+from gpserve_engine.gp.posterior import Basis, Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, Log, Transform
-from gpserve_engine.models.blend import Model, Notice
+from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.emulator import Emulator, Notice
 
-VERSION = 1
+MOST_COMPONENTS = 16  # far more than any fit gives
 
 State = dict[str, Any]
 
 
-def to_state(model: Model) -> State:
-    runs = model.runs
+def to_state(model: Emulator) -> State:
+    runs, kind = model.runs, next(name for name, each in _KINDS.items() if each.type is type(model))
     return {
-        "version": VERSION,
+        "kind": kind,
         "x": np.ascontiguousarray(runs.x),
         "y": np.ascontiguousarray(runs.y),
         "y_std": None if runs.y_std is None else runs.known_noise,
-        "ids": runs.row_ids.tolist(),
+        "ids": runs.row_ids,
         "input_names": runs.input_names,
         "failed_runs": model.failed_runs,
         "warnings": [asdict(each) for each in model.warnings],
         "explanation": model.explanation,
-        "components": [_write_component(each) for each in model.components],
+        **_KINDS[kind].write(model),
     }
 
 
-def from_state(state: State) -> Model:
+def from_state(state: State) -> Emulator:
     try:
-        if state["version"] > VERSION:
+        if state["kind"] not in _KINDS:
             raise EngineError(
-                f"The model has format {state['version']}, and this version of gpserve reads up "
-                f"to {VERSION}: upgrade gpserve."
+                f"The model is of the kind {state['kind']!r:.40}, which this version of gpserve "
+                "does not know: upgrade gpserve."
             )
-        return _read_model(state)
+        return _KINDS[state["kind"]].read(state, _read_common(state))
     except EngineError:
         raise
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise EngineError(f"The stored model is damaged: {error!r}.") from error
+
+
+def _read_common(state: State) -> State:
+    """The fields that every `Emulator` has."""
+    count, inputs = np.shape(state["x"])
+    names = state["input_names"] and tuple(str(name) for name in state["input_names"])
+    _require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
+    runs = Runs(
+        x=_array(state, "x", count, inputs),
+        y=_array(state, "y", count),
+        y_std=None if state["y_std"] is None else _array(state, "y_std", count),
+        ids=np.array(state["ids"], dtype=np.intp).reshape(count),
+        input_names=names,
+    )
+    return {
+        "runs": runs,
+        "failed_runs": int(state["failed_runs"]),
+        "warnings": tuple(Notice(str(w["code"]), str(w["message"])) for w in state["warnings"]),
+        "explanation": tuple(str(each) for each in state["explanation"]),
+    }
+
+
+def _write_blend(model: Blend) -> State:
+    return {"components": [_write_component(each) for each in model.components]}
+
+
+def _read_blend(state: State, common: State) -> Blend:
+    _require(len(state["components"]) <= MOST_COMPONENTS, "components")
+    components = tuple(_read_component(each, common["runs"]) for each in state["components"])
+    _require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
+    return Blend(components=components, **common)
+
+
+class _Kind(NamedTuple):
+    type: type[Emulator]
+    write: Callable[[Any], State]
+    read: Callable[[State, State], Emulator]
+
+
+_KINDS = {"blend": _Kind(Blend, _write_blend, _read_blend)}
 
 
 def _write_component(component: Component) -> State:
@@ -61,7 +102,7 @@ def _write_component(component: Component) -> State:
         "inflation": component.inflation,
         "noise_inflation": component.noise_inflation,
         "neg_log_likelihood": component.neg_log_likelihood,
-        "kernel": hyper.kernel,
+        "kernel": hyper.kernel.name,
         "trend": hyper.trend,
         "input_transforms": [asdict(each) for each in hyper.input_transforms],
         "output_transform": asdict(hyper.output_transform),
@@ -78,31 +119,13 @@ def _write_component(component: Component) -> State:
     }
 
 
-def _read_model(state: State) -> Model:
-    count, inputs = np.shape(state["x"])
-    names = state["input_names"] and tuple(str(name) for name in state["input_names"])
-    _require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
-    runs = Runs(
-        x=_array(state, "x", count, inputs),
-        y=_array(state, "y", count),
-        y_std=None if state["y_std"] is None else _array(state, "y_std", count),
-        ids=np.array(state["ids"], dtype=np.intp).reshape(count),
-        input_names=names,
-    )
-    components = tuple(_read_component(each, runs) for each in state["components"])
-    _require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
-    warnings = tuple(Notice(str(each["code"]), str(each["message"])) for each in state["warnings"])
-    explanation = tuple(str(each) for each in state["explanation"])
-    return Model(components, runs, int(state["failed_runs"]), warnings, explanation)
-
-
 def _read_component(state: State, runs: Runs) -> Component:
     count, inputs = runs.x.shape
     _require(state["kernel"] in KERNELS, "kernel")
     _require(state["trend"] in get_args(Trend), "trend")
     _require(len(state["input_transforms"]) == inputs, "input_transforms")
     hyper = Hyperparameters(
-        kernel=state["kernel"],
+        kernel=KERNELS[state["kernel"]],
         trend=state["trend"],
         input_transforms=tuple(_read_transform(each) for each in state["input_transforms"]),
         output_transform=_read_transform(state["output_transform"]),

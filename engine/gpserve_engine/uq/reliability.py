@@ -12,9 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs, sobol_scores
-from gpserve_engine.fitting.explanation import is_constant
-from gpserve_engine.models.blend import Model
-from gpserve_engine.models.ensemble import DRAWS, Ensemble
+from gpserve_engine.models.emulator import DRAWS, Emulator
 from gpserve_engine.uq.estimates import REPLICATES, Estimate, estimate
 
 POINTS = 2048  # in each replicate
@@ -49,7 +47,7 @@ class Probabilities:
 
 
 def probabilities(
-    model: Model, inputs: Inputs, threshold: float, *, include_noise: bool = True, seed: int = 0
+    model: Emulator, inputs: Inputs, threshold: float, *, include_noise: bool = True, seed: int = 0
 ) -> Probabilities:
     """The value is the mean over the ensemble, so any function that can fail counts in it."""
     random = np.random.default_rng(seed)
@@ -58,26 +56,28 @@ def probabilities(
     samples = [proposal.sample(POINTS, random) for _ in range(REPLICATES)]
     scores, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
     x = inputs.from_scores(scores[:, :-1])
-    values = Ensemble.of(model, x, random)(x, scores[:, -1] if include_noise else None)
+    values = model.ensemble(x, random)(x, scores[:, -1] if include_noise else None)
     passed = values > threshold if side > 0 else values <= threshold
     shares = (passed * weights).reshape(DRAWS, REPLICATES, POINTS).mean(axis=-1)
     spread, value = estimate(shares).clipped(0, 1), np.minimum(shares.mean(), 1)
     upper = np.maximum(spread.upper, value)
-    if not value and not is_constant(model.runs):
+    if not value and not model.runs.is_constant:
         upper = np.asarray(proposal.resolution)  # to have seen none is not to have ruled it out
     rare = Estimate(value, np.minimum(spread.lower, value), upper)
     common = Estimate(1 - rare.value, 1 - rare.upper, 1 - rare.lower)
     return Probabilities(rare, common) if side > 0 else Probabilities(common, rare)
 
 
-def rare_side(model: Model, inputs: Inputs, threshold: float, random: np.random.Generator) -> int:
+def rare_side(
+    model: Emulator, inputs: Inputs, threshold: float, random: np.random.Generator
+) -> int:
     """1 if the output is more often below the threshold, and -1 if above."""
     x = inputs.from_scores(sobol_scores(256, len(inputs), random))
     return 1 if np.median(model.mean(x)) <= threshold else -1
 
 
 def search(
-    model: Model,
+    model: Emulator,
     inputs: Inputs,
     threshold: float,
     side: int,
@@ -102,24 +102,18 @@ def search(
 
 
 def _plausible(
-    model: Model, inputs: Inputs, scores: Floats, include_noise: bool, random: np.random.Generator
+    model: Emulator,
+    inputs: Inputs,
+    scores: Floats,
+    include_noise: bool,
+    random: np.random.Generator,
 ) -> Floats:
     """One value (m,) that a run could give at each point."""
     prediction = model.predict(inputs.from_scores(scores[:, :-1]), include_noise=False)
     errors = CAUTION * prediction.std * random.standard_normal(len(scores))
     if include_noise:
-        errors += noise_std(model, prediction.mean) * scores[:, -1]
+        errors += model.noise_std(prediction.mean) * scores[:, -1]
     return prediction.mean + errors
-
-
-def noise_std(model: Model, y: Floats) -> Floats:
-    """The std (m,) of the fitted noise, in the output's units, where the output is y (m,)."""
-    std = np.zeros_like(y)
-    for each in model.components:
-        noise = each.white_variance(include_noise=True) - each.white_variance(include_noise=False)
-        slope = each.hyperparameters.output_transform.slope(y)
-        std = np.hypot(std, (each.weight * noise) ** 0.5 / slope)
-    return std
 
 
 def _cluster(scores: Floats, weights: Floats, random: np.random.Generator) -> Floats:

@@ -15,11 +15,8 @@ from scipy.special import ndtri, softmax
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs, Marginal
-from gpserve_engine.fitting.explanation import is_constant
-from gpserve_engine.models.blend import Model
-from gpserve_engine.models.ensemble import DRAWS, Ensemble
+from gpserve_engine.models.emulator import DRAWS, Emulator
 from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
-from gpserve_engine.uq.reliability import noise_std
 
 CURVE_POINTS = 41
 CURVE_SCORE = 2.576  # curves span the middle 99% of an input
@@ -58,17 +55,17 @@ class _Splines:
         return BSpline.design_matrix(np.clip(column, self.knots[0], self.knots[-1]), self.knots, 3)
 
 
-def analyse(model: Model, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
+def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
     random, d = np.random.default_rng(seed), len(inputs)
     scores = replicated_scores(1024 if d <= 4 else 512 if d <= 12 else 256, 2 * d, random)
     a, b = inputs.from_scores(scores[:, :d]), inputs.from_scores(scores[:, d:])
-    ensemble = Ensemble.of(model, a, random)
+    ensemble = model.ensemble(a, random)
     values = np.stack([ensemble(a), ensemble(b)], axis=1)  # (DRAWS, 2, m)
     levels = values.mean(axis=(1, 2))[:, None]
-    noise = float(np.mean(noise_std(model, values[0, 0]) ** 2))
+    noise = float(np.mean(model.noise_std(values[0, 0]) ** 2))
     values -= levels[:, None]
     curves, effects, variances = _main_effects(inputs, np.stack([a, b]), values, levels)
-    if is_constant(model.runs) or not inputs.varying or not values.any(axis=(1, 2)).all():
+    if model.runs.is_constant or not inputs.varying or not values.any(axis=(1, 2)).all():
         return Sensitivity(None, None, curves, 0.0)
 
     additive = effects.sum(axis=0)

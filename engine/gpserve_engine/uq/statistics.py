@@ -8,8 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs
-from gpserve_engine.models.blend import Model
-from gpserve_engine.models.ensemble import DRAWS, Ensemble
+from gpserve_engine.models.emulator import DRAWS, Emulator
 from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
 
 POINTS = 2048  # in each replicate
@@ -26,7 +25,7 @@ class Statistics:
 
 
 def describe(
-    model: Model,
+    model: Emulator,
     inputs: Inputs,
     probabilities: Sequence[float] = PROBABILITIES,
     *,
@@ -36,7 +35,7 @@ def describe(
     random = np.random.default_rng(seed)
     scores = replicated_scores(POINTS, len(inputs) + 1, random)  # the last is the noise's
     x = inputs.from_scores(scores[:, :-1])
-    values = Ensemble.of(model, x, random)(x, scores[:, -1] if include_noise else None)
+    values = model.ensemble(x, random)(x, scores[:, -1] if include_noise else None)
     level = np.median(values[:, 0])  # taken out, to keep the digits of an output with an offset
     values -= level
     samples = np.sort(values.reshape(DRAWS, REPLICATES, POINTS))

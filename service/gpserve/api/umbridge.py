@@ -24,7 +24,6 @@ from gpserve.schemas import umbridge as bodies
 from gpserve.schemas.predictions import PredictionOptions
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.usecases import predictions, surrogates
-from gpserve_engine.models.std_gradient import std_gradient
 
 router = new_router(tag="UM-Bridge")
 
@@ -181,7 +180,7 @@ def _jacobian(served: Served, call: bodies.DerivativeCall) -> Matrix:
     point, models = _point(served, call), served.fitted.models.values()
     if call.outWrt == 0:
         return np.vstack([model.gradient(point[None, :]) for model in models])
-    return np.vstack([std_gradient(model, point) for model in models])
+    return np.vstack([model.std_gradient(point) for model in models])
 
 
 def _output(values: Matrix) -> dict[str, Any]:

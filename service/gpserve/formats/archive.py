@@ -31,7 +31,6 @@ VERSION = 2
 
 _MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
 _MODEL, _MODEL_OF_FORMAT_1 = "models/{}.npz", "models/{}.json"
-_MOST_COMPONENTS = 16
 _LONGEST_REPORT = 2**18  # bytes, for one output
 # Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
 # a value, to a list and to a model's array in an archive at the limit of size.
@@ -114,7 +113,6 @@ class Archive:
         )
         for model in fitted.models.values():
             rows = len(model.runs)
-            _require(len(model.components) <= _MOST_COMPONENTS, f"fit {number} is no blend of ours")
             settings.enforce("max_fit_rows", rows, f"rows in fit {number}", "Leave that fit out")
         admit(fitted.nbytes)
         return fitted

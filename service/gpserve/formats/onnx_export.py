@@ -7,6 +7,7 @@ together. Values for each point are columns (m, 1).
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import singledispatch
 from math import log, sqrt
 
 import numpy as np
@@ -20,10 +21,12 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION, Settings
 from gpserve_engine.arrays import Floats
 from gpserve_engine.gp import kernels, moments
-from gpserve_engine.gp.component import FAR, Component
+from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.posterior import Posterior
 from gpserve_engine.gp.transforms import FAR_REACH, Log
-from gpserve_engine.models.blend import LARGEST_INPUT, Model
+from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.support import LARGEST_INPUT
 
 # The onnx package's defaults can be newer than a runtime reads.
 OPSET, IR_VERSION = 17, 8
@@ -60,7 +63,7 @@ def file_size(fitted: FittedSurrogate) -> int:
     for model in fitted.models.values():
         rows, inputs = model.runs.x.shape
         values = rows * (min(rows, (rows + _PANEL) // 2 + 1) + 2 * inputs + 2) + (inputs + 9) ** 2
-        size += len(model.components) * (8 * values + 15_000)
+        size += len(model.processes) * (8 * values + 15_000)
     return size
 
 
@@ -100,8 +103,14 @@ def _divide_up(count: Tensor, parts: Tensor | list[int]) -> Tensor:
     return ((count - [1] + parts) / parts).at_least([1])
 
 
-def _predict(model: Model, x: Tensor) -> tuple[Tensor, Tensor]:
-    """`Model.predict`: the mean and the std."""
+@singledispatch
+def _predict(model: Emulator, x: Tensor) -> tuple[Tensor, Tensor]:
+    """`Emulator.predict`: the mean and the std. Each kind of model registers its own."""
+    raise NotImplementedError(type(model))
+
+
+@_predict.register
+def _predict_blend(model: Blend, x: Tensor) -> tuple[Tensor, Tensor]:
     latents = [_latent(each, x) for each in model.components]
     each_moments = [
         (each.weight, *_moments(each, *latent))
@@ -110,16 +119,16 @@ def _predict(model: Model, x: Tensor) -> tuple[Tensor, Tensor]:
     mean = add_up([own * weight for weight, own, _ in each_moments])
     terms = [(variance + (own - mean).square()) * weight for weight, own, variance in each_moments]
     if model.calibrated:
-        terms.append(_doubt(model, x, [z for z, _ in latents]).square())
+        terms.append(_extrapolation_std(model, x, [z for z, _ in latents]).square())
     return mean, add_up(terms).sqrt()
 
 
-def _doubt(model: Model, x: Tensor, latent_means: list[Tensor]) -> Tensor:
-    """`Model.doubt`, with `Domain.doubt`, `Log.departure` and `Log.magnification`."""
-    domain = model.domain
-    below = (domain.trusted_lower - x).at_least(0) * domain.doubt_below
-    above = (x - domain.trusted_upper).at_least(0) * domain.doubt_above
-    doubt = by_distance = (below + above).sum(1)
+def _extrapolation_std(model: Blend, x: Tensor, latent_means: list[Tensor]) -> Tensor:
+    """`Blend._extrapolation_std`, with its parts in `Support` and `Log`."""
+    support = model.support
+    below = (support.trusted_lower - x).at_least(0) * support.std_below
+    above = (x - support.trusted_upper).at_least(0) * support.std_above
+    std = by_distance = (below + above).sum(1)
     for each, mean in zip(model.components, latent_means, strict=True):
         transform = each.hyperparameters.output_transform
         if isinstance(transform, Log) and not transform.declared:
@@ -127,8 +136,8 @@ def _doubt(model: Model, x: Tensor, latent_means: list[Tensor]) -> Tensor:
             beyond = beyond.at_most(10)
             departure = knee.exp() * (beyond.exp() - 1 - beyond)
             magnification = (knee.exp() * (FAR_REACH / transform.far)).at_least(1)
-            doubt += (departure + by_distance * (magnification - 1)) * each.weight
-    return doubt.at_most(1e150)
+            std += (departure + by_distance * (magnification - 1)) * each.weight
+    return std.at_most(1e150)
 
 
 def _latent(component: Component, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,7 +155,7 @@ def _points(component: Component, x: Tensor) -> Tensor:
         past = (x - logs.origin) * logs.sign - logs.near
         rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
         x = x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
-    return ((x - component.centre) / hyper.length_scales).clip(-FAR, FAR)
+    return ((x - component.centre) / hyper.length_scales).clip(-kernels.FAR, kernels.FAR)
 
 
 def _pivoted(posterior: Posterior) -> Posterior:
@@ -155,7 +164,7 @@ def _pivoted(posterior: Posterior) -> Posterior:
     ONNX has no triangular solve, and a product with L^-1 has errors as large as the nugget. In this
     order the large rows of L^-1 meet only small parts of the variance, and the errors vanish.
     """
-    matrix = kernels.KERNELS[posterior.kernel].cross(posterior.points, posterior.points)
+    matrix = posterior.kernel.cross(posterior.points, posterior.points)
     matrix[np.diag_indices_from(matrix)] += posterior.diagonal
     order = lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)[1] - 1
     return replace(
@@ -203,7 +212,7 @@ def _trend(posterior: Posterior, points: Tensor, matrix: Floats) -> Tensor:
 
 def _correlation(posterior: Posterior, points: Tensor) -> Tensor:
     """`Kernel.correlation`, from differences: a^2 - 2ab + b^2 would lose close points' digits."""
-    kernel = kernels.KERNELS[posterior.kernel]
+    kernel = posterior.kernel
     by_input = points.op("Transpose").op("Unsqueeze", [2])
     squared = (by_input - posterior.points.T[:, None, :]).square()  # (d, m, n)
     if isinstance(kernel, kernels.Radial):

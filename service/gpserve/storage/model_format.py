@@ -40,7 +40,6 @@ class _Document(BaseModel):
 
 def encode(fitted: FittedSurrogate) -> bytes:
     states = {name: to_state(model) for name, model in fitted.models.items()}
-    states = {n: {"kind": "blend", **_without(s, "version")} for n, s in states.items()}  # SHIM
     return npz.write({"version": VERSION, "inputs": fitted.input_names, **sharing_x(states)})
 
 
@@ -73,7 +72,6 @@ def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -
         models = {}
         for output, own in zip(document.outputs, rows, strict=True):
             state = output.state | {"x": x[own], "input_names": inputs}
-            state["version"] = 1 if state.get("kind") == "blend" else 2  # SHIM
             try:
                 models[output.name] = from_state(state)
             except EngineError as error:

@@ -20,9 +20,10 @@ from gpserve.tasks import File, Work, task
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import condition, fit_model
-from gpserve_engine.fitting.options import FitOptions, ShiftedLog
+from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.report import describe
-from gpserve_engine.models.blend import Model
+from gpserve_engine.gp.transforms import ShiftedLog
+from gpserve_engine.models.emulator import Emulator
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def _to_engine(value: Any) -> Any:
     return ShiftedLog(value.origin) if isinstance(value, schemas.ShiftedLog) else value
 
 
-def report_on(model: Model) -> OutputFit:
+def report_on(model: Emulator) -> OutputFit:
     return OutputFit(state="succeeded", **_from_engine(describe(model)))
 
 
@@ -78,7 +79,7 @@ def _from_engine(value: Any) -> Any:
 def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
     started = time.perf_counter()
     names = work.definition.output_names
-    models: dict[str, Model] = {}
+    models: dict[str, Emulator] = {}
     reports: dict[str, OutputFit] = {}
 
     def progress(index: int, fraction: float) -> None:
@@ -110,7 +111,7 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
 
 def _fit_output(
     work: Work, request: FitRequest, name: str, runs: Runs, progress: Callable[[float], None]
-) -> Model:
+) -> Emulator:
     if request.from_fit is None:
         return fit_model(runs, options_of(request.for_output(name)), progress=progress)
     if name not in work.fitted.models:

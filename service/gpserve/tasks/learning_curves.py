@@ -10,8 +10,9 @@ from gpserve.schemas.validation import Metric
 from gpserve.tasks import Array, Payload, Work, task
 from gpserve.tasks.fits import options_of
 from gpserve.tasks.validation import runs_to_test, seen_by
+from gpserve_engine.data.runs import is_flat
 from gpserve_engine.diagnostics.learning_curve import learning_curve
-from gpserve_engine.diagnostics.validation import is_flat, noise_level, rms
+from gpserve_engine.diagnostics.validation import noise_level, rms
 from gpserve_engine.diagnostics.verdict import FEWEST_ROWS
 
 _MOST_TEST_ROWS = 2_000

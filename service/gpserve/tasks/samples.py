@@ -8,8 +8,8 @@ from gpserve.schemas.rows import Matrix, as_matrix
 from gpserve.schemas.samples import SampleRequest
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Array, Payload, Work, task
-from gpserve_engine.gp.component import FAR
-from gpserve_engine.models.sampling import model_prior_paths, posterior_paths, prior_paths
+from gpserve_engine.gp.kernels import FAR, KERNELS
+from gpserve_engine.gp.sampling import prior_paths
 
 
 class Paths(Payload):
@@ -36,13 +36,13 @@ def paths(
         assert request.kernel is not None
         points, std = _over_length_scales(x, request), (request.variance or 1.0) ** 0.5
         return {
-            name: std * prior_paths(request.kernel, points, request.count, seed)
+            name: std * prior_paths(KERNELS[request.kernel], points, request.count, seed)
             for name, seed in seeds.items()
         }
-    draw = posterior_paths if request.source == "posterior" else model_prior_paths
-    drawn = {
-        name: draw(each, x, request.count, seeds[name]) for name, each in fitted.models.items()
-    }
+    drawn = {}
+    for name, model in fitted.models.items():
+        draw = model.paths if request.source == "posterior" else model.prior_paths
+        drawn[name] = draw(x, request.count, seeds[name])
     for name, values in drawn.items():
         if len(overflows := np.argwhere(~np.isfinite(values))):
             raise InvalidError(

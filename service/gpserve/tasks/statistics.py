@@ -10,8 +10,7 @@ from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics
 from gpserve.tasks import Payload, Work, task
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.data.distributions import Inputs
-from gpserve_engine.gp.transforms import Log
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.uq import reliability, sensitivity, statistics
 from gpserve_engine.uq.estimates import Curve, Estimate
 
@@ -89,10 +88,10 @@ def analyse_output(work: Work, asked: SensitivityParameters) -> Finding[OutputSe
     return Finding(output=output, warnings=assumptions(work.definition))
 
 
-def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
-    domain = model.domain
+def _caveats(work: Work, model: Emulator, inputs: Inputs) -> Iterator[Caveat]:
+    support = model.support
     usual = 0.1 + 6 / len(model.runs)  # n random runs leave 2 / (n + 1) outside, on average
-    columns = work.definition.input_names, inputs.marginals, domain.lower, domain.upper
+    columns = work.definition.input_names, inputs.marginals, support.lower, support.upper
     if beyond := [
         name
         for name, marginal, lower, upper in zip(*columns, strict=True)
@@ -111,9 +110,9 @@ def _caveats(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
         yield Caveat(code="failed_runs", message=message)
 
 
-def _threshold_caveats(model: Model, threshold: float) -> Iterator[Caveat]:
-    transform = model.components[0].hyperparameters.output_transform
-    if isinstance(transform, Log) and transform.declared and transform.sign * threshold <= 0:
+def _threshold_caveats(model: Emulator, threshold: float) -> Iterator[Caveat]:
+    lower, upper = model.bounds
+    if not lower < threshold < upper:
         message = (
             'The fit was given output_transform "log", which says that the output cannot reach 0 '
             'or this threshold. If it can, fit again with "auto".'

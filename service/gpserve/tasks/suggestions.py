@@ -14,11 +14,11 @@ from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.design import variance_reduction
 from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.matching import tolerances
-from gpserve_engine.design.region import Territory
+from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import condition
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 
 # A model takes in the runs that came after its fit, unless they are more than this many.
 _MOST_LATER_RUNS = 2_000
@@ -43,20 +43,20 @@ def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
         outputs: tuple[str, ...] = (request.output,)
     else:
         outputs = work.fitted.output_names if work.fit else work.definition.output_names
-    territory = _territory(work, asked, outputs)
+    region = _region(work, asked, outputs)
     current = {each: _current_model(work, each) for each in outputs} if work.fit else {}
     models = [model or work.fitted.model(each) for each, model in current.items()]
-    x, warnings = _points(request, models, territory), assumptions(work.definition)
+    x, warnings = _points(request, models, region), assumptions(work.definition)
     if not all(current.values()):
         message = "The fit cannot take in the runs that were added since. Fit again."
         warnings.append(Caveat(code="stale_fit", message=message))
-    if len(territory.failed) and not len(territory.succeeded):
+    if len(region.failed) and not len(region.succeeded):
         message = "Every run so far has failed, so there is no telling where one would succeed."
         warnings.append(Caveat(code="all_runs_failed", message=message))
-    return ChosenPoints(x=x, tolerance=tolerances(territory.inputs, x), warnings=warnings)
+    return ChosenPoints(x=x, tolerance=tolerances(region.inputs, x), warnings=warnings)
 
 
-def _territory(work: Work, asked: SuggestionParameters, outputs: tuple[str, ...]) -> Territory:
+def _region(work: Work, asked: SuggestionParameters, outputs: tuple[str, ...]) -> DesignRegion:
     train, test = work.rows["train"], work.rows["test"]
     inputs = inputs_of(work.definition, train.x)
     if not inputs.varying:
@@ -70,26 +70,24 @@ def _territory(work: Work, asked: SuggestionParameters, outputs: tuple[str, ...]
     missing = np.isnan(train.y[:, [work.definition.output_names.index(each) for each in outputs]])
     failed = missing.all(axis=1)  # a run that gave any of these outputs was worth making
     spent = np.vstack([test.x, reported])
-    return Territory(inputs, train.x[~failed], train.x[failed], pending, spent)
+    return DesignRegion(inputs, train.x[~failed], train.x[failed], pending, spent)
 
 
-def _points(request: NewSuggestions, models: list[Model], territory: Territory) -> Matrix:
+def _points(request: NewSuggestions, models: list[Emulator], region: DesignRegion) -> Matrix:
     strategy, count, seed = request.strategy, request.count, request.seed
     if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
-        return space_filling(territory, count, strategy, seed)
+        return space_filling(region, count, strategy, seed)
     if request.threshold is not None:
-        return variance_reduction.near_threshold(
-            models[0], territory, count, request.threshold, seed
-        )
+        return variance_reduction.near_threshold(models[0], region, count, request.threshold, seed)
     if strategy in ("minimise", "maximise"):
         sign = 1 if strategy == "maximise" else -1
-        return expected_improvement(models[0], territory, count, sign, seed)
+        return expected_improvement(models[0], region, count, sign, seed)
     if strategy == "cholesky":
-        return variance_reduction.pivoted_cholesky(models, territory, count, seed)
-    return variance_reduction.integrated_variance(models, territory, count, seed)
+        return variance_reduction.pivoted_cholesky(models, region, count, seed)
+    return variance_reduction.integrated_variance(models, region, count, seed)
 
 
-def _current_model(work: Work, output: str) -> Model | None:
+def _current_model(work: Work, output: str) -> Emulator | None:
     """The fit's model, conditioned on today's runs, so that no refit is needed between batches."""
     model = work.fitted.model(output)
     runs = runs_of(work.rows["train"], work.definition, output)

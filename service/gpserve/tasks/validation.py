@@ -25,7 +25,7 @@ from gpserve_engine.diagnostics.validation import (
 )
 from gpserve_engine.diagnostics.verdict import Verdict, judge
 from gpserve_engine.fitting.checks import LARGEST_VALUE
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 
 S = TypeVar("S", bound=Scores, covariant=True)
 
@@ -99,7 +99,7 @@ def runs_to_test(work: Work, output: str) -> Runs:
     return runs
 
 
-def seen_by(model: Model, runs: Runs) -> Flags:
+def seen_by(model: Emulator, runs: Runs) -> Flags:
     training = set(map(tuple, model.runs.x.tolist()))
     return np.array([tuple(row) in training for row in runs.x.tolist()], dtype=bool)
 

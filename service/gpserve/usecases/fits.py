@@ -18,8 +18,7 @@ from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.fits import options_of, runs_of
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import check
-from gpserve_engine.fitting.search import BLEND_ROWS, MOST_COMPONENTS
+from gpserve_engine.fitting.fit import check, most_bytes
 
 
 def start(node: Node, name: str, request: FitRequest, key: str | None = None) -> int:
@@ -63,9 +62,8 @@ def _count_rows(settings: Settings, connection: sa.Connection, surrogate: Stored
     remedy = "Use fewer rows, or share the outputs among several surrogates"
     what = f"values ({rows:,} rows x {inputs} inputs x {outputs} outputs)"
     settings.enforce("max_fit_values", rows * inputs * outputs, what, remedy)
-    factors = outputs * (MOST_COMPONENTS if rows <= BLEND_ROWS else 1)
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
-    settings.enforce("model_cache_bytes", 8 * factors * rows * (rows + 3 * inputs), what, remedy)
+    settings.enforce("model_cache_bytes", outputs * most_bytes(rows, inputs), what, remedy)
     return rows
 
 

@@ -11,6 +11,7 @@ from gpserve.tasks import File
 from gpserve.tasks.samples import Paths, draw_samples, paths
 from gpserve.usecases import analyses, surrogates
 from gpserve.usecases.analyses import Analysis
+from gpserve_engine.gp.sampling import path_operations
 
 # A request within both takes up to about 50 ms, and is not worth a worker.
 _QUICK_OPERATIONS = 5e8
@@ -21,23 +22,22 @@ async def draw(
     node: Node, name: str, request: SampleRequest, fit: int | None, wait: float
 ) -> Paths | File:
     """The paths, or their JSON as a worker has written it, which is too large to read again."""
+    points = len(request.x)
     served = None if request.kernel else await node.catalog.served(name, fit)
     if served is None:
         definition = await to_thread.run_sync(surrogates.get_definition, node, name)
         number, fitted = None, None
-        processes = outputs = len(definition.outputs)
+        outputs = len(definition.outputs)
+        operations = outputs * path_operations(points, len(definition.inputs))
     else:
         definition, number, fitted = served.definition, served.number, served.fitted
         outputs = len(fitted.models)
-        processes = sum(len(model.components) for model in fitted.models.values())
+        operations = sum(model.path_operations(points) for model in fitted.models.values())
 
-    points = len(request.x)
     values = points * request.count * outputs
     node.settings.enforce("max_covariance_points", points, "points of a sample path", "Use fewer")
     node.settings.enforce("max_answer_values", values, "values in the answer", "Draw fewer paths")
 
-    operations = processes * points**2 * (10 * points + 100 * len(definition.inputs))
-    operations += 2 * points * (int(served.operations_per_point) if served else 0)
     if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
         drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
         return Paths(fit=number, outputs=drawn)

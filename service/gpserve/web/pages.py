@@ -82,7 +82,7 @@ def _sliders(served: Served, output: str) -> list[Slider]:
     """One for each input: the most influential first, and last those that never varied."""
     model, inputs = served.fitted.model(output), served.definition.inputs
     nominal, ranked = default_nominal(served.definition, model).tolist(), ranked_inputs(model)
-    lower, upper = model.domain.lower.tolist(), model.domain.upper.tolist()
+    lower, upper = model.support.lower.tolist(), model.support.upper.tolist()
     return [
         Slider(inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(model.runs.x[:, j]))
         for j in dict.fromkeys([*ranked, *range(len(inputs))])

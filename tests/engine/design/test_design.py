@@ -19,7 +19,7 @@ from gpserve_engine.data.distributions import (
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.improvement import expected_improvement, log_standard_improvement
 from gpserve_engine.design.matching import match, tolerances
-from gpserve_engine.design.region import Territory
+from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.design.variance_reduction import (
     integrated_variance,
@@ -46,16 +46,16 @@ STRATEGIES = {
 }
 
 
-def territory(inputs, succeeded=(), failed=(), pending=()):
+def region(inputs, succeeded=(), failed=(), pending=()):
     parts = (np.reshape(each, (-1, len(inputs))) for each in (succeeded, failed, pending, ()))
-    return Territory(inputs, *parts)
+    return DesignRegion(inputs, *parts)
 
 
 def grow(simulator, inputs, strategy, start, batches, size=5):
     x = start
     for _ in range(batches):
         model = fit_model(Runs(x, simulator(x)))
-        x = np.vstack([x, STRATEGIES[strategy](model, territory(inputs, x), size)])
+        x = np.vstack([x, STRATEGIES[strategy](model, region(inputs, x), size)])
     return fit_model(Runs(x, simulator(x)))
 
 
@@ -71,25 +71,25 @@ def model():
 
 @pytest.mark.parametrize("design", ["sobol", "latin_hypercube"])
 def test_a_design_puts_one_point_in_each_equally_likely_slice(design):
-    x = space_filling(territory(Inputs([normal(5, 2), loguniform(1, 1e4)])), 16, design, seed=3)
+    x = space_filling(region(Inputs([normal(5, 2), loguniform(1, 1e4)])), 16, design, seed=3)
     for shares in (ndtr((x[:, 0] - 5) / 2), np.log10(x[:, 1]) / 4):
         assert sorted((16 * shares).astype(int)) == list(range(16))
 
 
 def test_sobol_batches_continue_one_sequence():
-    first = space_filling(territory(SQUARE), 5, "sobol", 0)
-    second = space_filling(territory(SQUARE, first[:2], pending=first[2:]), 11, "sobol", 0)
-    whole = space_filling(territory(SQUARE), 16, "sobol", 0)
+    first = space_filling(region(SQUARE), 5, "sobol", 0)
+    second = space_filling(region(SQUARE, first[:2], pending=first[2:]), 11, "sobol", 0)
+    whole = space_filling(region(SQUARE), 16, "sobol", 0)
     np.testing.assert_array_equal(np.vstack([first, second]), whole)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_batches_keep_away_from_each_other_and_from_runs(model, strategy):
     suggest, runs = STRATEGIES[strategy], model.runs.x
-    first = suggest(model, territory(SQUARE, runs), 5)
-    second = suggest(model, territory(SQUARE, runs, pending=first), 5)
+    first = suggest(model, region(SQUARE, runs), 5)
+    second = suggest(model, region(SQUARE, runs, pending=first), 5)
     both = np.vstack([first, second])
-    np.testing.assert_array_equal(first, suggest(model, territory(SQUARE, runs), 5))
+    np.testing.assert_array_equal(first, suggest(model, region(SQUARE, runs), 5))
     assert pdist(both).min() > (0.001 if strategy in ("random", "latin_hypercube") else 0.019)
     assert cdist(both, runs).min() > 1e-4
     assert ((both >= 0) & (both <= 1)).all()
@@ -101,20 +101,20 @@ def test_the_region_where_runs_fail_is_avoided(strategy):
     inputs, x = Inputs([uniform(0, 1)] * 4), np.random.default_rng(1).random((40, 4))
     failed = x[:, 0] > 0.8
     model = fit_model(Runs(x[~failed], 3 * x[~failed, 0] + wave(x[~failed])))
-    points = STRATEGIES[strategy](model, territory(inputs, x[~failed], x[failed]), 10)
+    points = STRATEGIES[strategy](model, region(inputs, x[~failed], x[failed]), 10)
     assert points[:, 0].max() < x[failed, 0].min()
 
 
 def test_failures_with_no_pattern_close_off_little():
     x = np.random.default_rng(0).random((60, 2))
     grid = np.random.default_rng(1).random((1_000, 2))
-    assert territory(SQUARE, x[4:], x[:4]).is_safe(grid).mean() > 0.7
+    assert region(SQUARE, x[4:], x[:4]).is_safe(grid).mean() > 0.7
 
 
 def test_too_many_points_for_the_room_are_refused():
     x = np.linspace(0, 1, 30)[:, None] + 5
     with pytest.raises(EngineError, match="no room for 3 more"):
-        space_filling(territory(Inputs([uniform(4, 5)]), x[15:], x[:15]), 3, "sobol", 0)
+        space_filling(region(Inputs([uniform(4, 5)]), x[15:], x[:15]), 3, "sobol", 0)
 
 
 def test_ivar_takes_the_point_that_a_search_by_refitting_finds():
@@ -127,9 +127,7 @@ def test_ivar_takes_the_point_that_a_search_by_refitting_finds():
         return np.mean(condition(model, runs).predict(grid).std ** 2)
 
     best = min(grid[1::2], key=variance_after)
-    assert integrated_variance([model], territory(inputs, x), 1, 0)[0] == pytest.approx(
-        best, abs=0.02
-    )
+    assert integrated_variance([model], region(inputs, x), 1, 0)[0] == pytest.approx(best, abs=0.02)
 
 
 def test_cholesky_takes_the_largest_variance_times_density():
@@ -137,22 +135,22 @@ def test_cholesky_takes_the_largest_variance_times_density():
     options = FitOptions("matern52", "constant", "none", "none", "none", length_scales=(1.0,))
     model, grid = fit_model(Runs(x, np.sin(x[:, 0])), options), np.linspace(-4, 4, 801)[:, None]
     best = grid[np.argmax(model.predict(grid).std ** 2 * norm.pdf(grid[:, 0]))]
-    assert pivoted_cholesky([model], territory(inputs, x), 1, 0)[0] == pytest.approx(best, abs=0.03)
+    assert pivoted_cholesky([model], region(inputs, x), 1, 0)[0] == pytest.approx(best, abs=0.03)
 
 
 def test_ivar_serves_the_output_that_needs_it_whatever_its_units():
     x = np.random.default_rng(0).random((12, 2))
     known, rough = fit_model(Runs(x, 1e9 * x[:, 0])), fit_model(Runs(x, 1e-9 * wave(2 * x)))
     constant = fit_model(Runs(x, np.ones(12)))
-    together = integrated_variance([known, constant, rough], territory(SQUARE, x), 3, 0)
-    np.testing.assert_allclose(together, integrated_variance([rough], territory(SQUARE, x), 3, 0))
+    together = integrated_variance([known, constant, rough], region(SQUARE, x), 3, 0)
+    np.testing.assert_allclose(together, integrated_variance([rough], region(SQUARE, x), 3, 0))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_constant_output_and_a_fixed_input_are_no_obstacle(strategy):
     inputs = Inputs([uniform(0, 1), Fixed(2.0)])
-    x = space_filling(territory(inputs), 6, "sobol", 0)
-    points = STRATEGIES[strategy](fit_model(Runs(x, np.ones(6))), territory(inputs, x), 4)
+    x = space_filling(region(inputs), 6, "sobol", 0)
+    points = STRATEGIES[strategy](fit_model(Runs(x, np.ones(6))), region(inputs, x), 4)
     assert len(set(points[:, 0]) - set(x[:, 0])) == 4
     assert (points[:, 1] == 2).all()
 
@@ -168,7 +166,7 @@ def test_ivar_beats_random_runs_on_the_beam():
         return beam.evaluate(x)["tip_deflection"]
 
     inputs, test = Inputs([normal(0, 1)] * 3), beam.tutorial_points(123, 2_000)
-    x = space_filling(territory(inputs), 30, "random", 0)
+    x = space_filling(region(inputs), 30, "random", 0)
     models = grow(tip, inputs, "ivar", x[:10], batches=4), fit_model(Runs(x, tip(x)))
     chosen, random = (np.linalg.norm(each.mean(test) - tip(test)) for each in models)
     assert chosen < 0.7 * random
@@ -182,7 +180,7 @@ def test_branins_optimum_is_found_in_35_runs(strategy, sign):
         return sign * (valley**2 + 10 * (1 - 1 / (8 * np.pi)) * np.cos(a) + 10)
 
     inputs = Inputs([uniform(-5, 10), uniform(0, 15)])
-    model = grow(branin, inputs, strategy, space_filling(territory(inputs), 10, "sobol", 0), 5)
+    model = grow(branin, inputs, strategy, space_filling(region(inputs), 10, "sobol", 0), 5)
     assert (sign * model.runs.y).min() < 0.397887 + 0.01
 
 
@@ -192,7 +190,7 @@ def test_the_four_branch_systems_failure_probability_in_100_runs():
         return np.minimum(3 + 0.1 * across**2 - along / 2**0.5, 6 / 2**0.5 - across)
 
     inputs = Inputs([normal(0, 1)] * 2)
-    start = space_filling(territory(inputs), 20, "sobol", 0)
+    start = space_filling(region(inputs), 20, "sobol", 0)
     model = grow(system, inputs, "threshold", start, batches=8, size=10)
     truth = np.mean(system(sobol_scores(2**20, 2, np.random.default_rng(0))) < 0)
     assert probabilities(model, inputs, 0).below.value == pytest.approx(truth, rel=0.05)
@@ -200,7 +198,7 @@ def test_the_four_branch_systems_failure_probability_in_100_runs():
 
 class TestMatching:
     inputs = Inputs([uniform(1.9e11, 2.1e11), loguniform(1e-3, 1), normal(0, 1), Fixed(1 / 3)])
-    points = space_filling(territory(inputs), 50, "sobol", 0)
+    points = space_filling(region(inputs), 50, "sobol", 0)
 
     def matched(self, runs, first=0):
         tolerance = tolerances(self.inputs, self.points)

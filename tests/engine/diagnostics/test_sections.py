@@ -5,7 +5,8 @@ from sklearn.gaussian_process.kernels import Matern
 
 from gpserve_engine.data import beam
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.diagnostics.sections import likelihood_surface, ranked_inputs, unit_factors
+from gpserve_engine.diagnostics.hyperparameters import likelihood_surface, unit_factors
+from gpserve_engine.diagnostics.sections import ranked_inputs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 
@@ -41,7 +42,7 @@ def test_a_length_scale_under_a_log_is_a_share_of_the_median():
 
 
 def test_a_large_fit_shows_its_likelihood_on_some_rows(monkeypatch):
-    monkeypatch.setattr("gpserve_engine.diagnostics.sections.LIKELIHOOD_ROWS", 20)
+    monkeypatch.setattr("gpserve_engine.diagnostics.hyperparameters.LIKELIHOOD_ROWS", 20)
     x = np.linspace(0, 1, 40)[:, None]
     options = FitOptions("matern52", "constant", "none", "none", "none")
     surface = likelihood_surface(fit_model(Runs(x, np.sin(9 * x[:, 0])), options), [0])

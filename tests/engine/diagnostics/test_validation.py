@@ -17,7 +17,7 @@ from gpserve_engine.diagnostics.validation import (
 from gpserve_engine.diagnostics.verdict import judge, prefer_test
 from gpserve_engine.fitting.fit import condition, fit_model
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.blend import Prediction
+from gpserve_engine.models.emulator import Prediction
 
 TEXTBOOK = FitOptions("squared_exponential", "constant", "none", "none", "none", calibrate=False)
 MATERN = replace(TEXTBOOK, kernel="matern52")

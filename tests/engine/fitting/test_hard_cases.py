@@ -9,7 +9,6 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting import search
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.sampling import posterior_paths
 
 
 def points(count, inputs=2, seed=0):
@@ -60,7 +59,7 @@ def test_the_std_of_an_almost_linear_output_is_real_on_and_beside_the_data():
 def test_paths_pass_through_the_data_and_agree_at_a_repeated_point(y):
     x = np.arange(7.0)[:, None]
     grid = np.append(np.arange(0, 6.25, 0.25), 2.25)[:, None]
-    paths = posterior_paths(fit_model(Runs(x, np.array(y, float))), grid, 20, seed=0)
+    paths = fit_model(Runs(x, np.array(y, float))).paths(grid, 20, seed=0)
     np.testing.assert_allclose(paths[:, :25:4] - y, 0, atol=1e-3 * np.ptp(y))
     np.testing.assert_array_equal(paths[:, 9], paths[:, -1])
 

@@ -6,8 +6,9 @@ import pytest
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
-from gpserve_engine.fitting.options import FitOptions, ShiftedLog
+from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.report import describe
+from gpserve_engine.gp.transforms import ShiftedLog
 
 X = np.random.default_rng(0).uniform(1, 4, size=(25, 2))
 RUNS = Runs(X, X[:, 0] ** 3 / X[:, 1], input_names=("span", "depth"))

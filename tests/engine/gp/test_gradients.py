@@ -28,8 +28,8 @@ def test_the_likelihoods_gradient(seed, kernel, trend, rows, inputs, known_noise
     x = random.normal(size=(rows, inputs))
     runs = Runs(x, np.sin(x).sum(axis=1), random.uniform(0, 0.2, rows) if known_noise else None)
     problem = Problem(runs, FitOptions())
-    likelihood = problem.likelihood(Form(kernel, trend, noisy=True), np.arange(rows), [])
-    at = problem.start() + random.normal(0, 0.7, 2 * inputs + 3)
+    likelihood = problem.likelihood(Form(KERNELS[kernel], trend, noisy=True), np.arange(rows), [])
+    at = problem.start(KERNELS[kernel]).array + random.normal(0, 0.7, 2 * inputs + 3)
     steps = 1e-5 * np.eye(len(at))
     rises = [likelihood.at(at + step).value - likelihood.at(at - step).value for step in steps]
     gradient = likelihood.at(at).expand().gradient

@@ -12,7 +12,6 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import condition, fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.kernels import KERNELS
-from gpserve_engine.models.sampling import posterior_paths
 
 SCALES = (0.4, 0.7, 1.1)
 FIXED = FitOptions(
@@ -132,7 +131,7 @@ def test_a_blend_has_the_moments_of_its_own_sample_paths():
     first, second = (fit_model(runs, each) for each in options)
     parts = replace(first.components[0], weight=0.7), replace(second.components[0], weight=0.3)
     blend = replace(first, components=parts)
-    paths = posterior_paths(blend, x, 200_000, seed=0)
+    paths = blend.paths(x, 200_000, seed=0)
     assert blend.predict(x).mean == pytest.approx(paths.mean(axis=0), abs=0.01)
     assert blend.predict(x).std == pytest.approx(paths.std(axis=0), rel=0.02)
     np.testing.assert_allclose(blend.covariance(x), np.cov(paths.T), atol=0.015)

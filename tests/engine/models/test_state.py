@@ -52,9 +52,9 @@ def test_a_model_still_loads_where_its_matrix_no_longer_factorises():
     assert np.all(predicted.std < 1e-4)
 
 
-def test_a_newer_format_is_refused(model):
+def test_a_kind_from_a_newer_version_is_refused(model):
     with pytest.raises(EngineError, match="upgrade gpserve"):
-        from_state(stored(model) | {"version": 99})
+        from_state(stored(model) | {"kind": "hologram"})
 
 
 @pytest.mark.parametrize("damage", [None, "text", [1.5, -2], {"a": 1}])

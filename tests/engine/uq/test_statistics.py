@@ -11,8 +11,6 @@ from gpserve_engine.data.distributions import Fixed, Inputs, normal, sobol_score
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.ensemble import Ensemble
-from gpserve_engine.models.sampling import posterior_paths
 from gpserve_engine.uq.reliability import probabilities
 from gpserve_engine.uq.sensitivity import analyse
 from gpserve_engine.uq.statistics import describe
@@ -92,8 +90,8 @@ def test_the_ensemble_varies_as_exact_draws_do(count):
     options = {"kernel": "matern32", "calibrate": False}  # the length scales stay as they are
     model = fitted(lambda x: np.sin(5 * x).prod(axis=1), inputs, count, **options)
     x = random.random((600, 3))
-    drawn = np.vstack([Ensemble.of(model, x, random)(x) for _ in range(8)])
-    exact = posterior_paths(model, x, 2_000, seed=0)
+    drawn = np.vstack([model.ensemble(x, random)(x) for _ in range(8)])
+    exact = model.paths(x, 2_000, seed=0)
     np.testing.assert_allclose(drawn.std(axis=0), exact.std(axis=0), rtol=0.2)
     ratio = drawn.mean(axis=1).std() / exact.mean(axis=1).std()
     assert 0.85 < ratio < (1.2 if count < 50 else 3)  # what anchors miss errs on the wide side

@@ -16,8 +16,9 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import condition, fit_model
-from gpserve_engine.fitting.options import FitOptions, ShiftedLog
+from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.transforms import ShiftedLog
 from harness import beam_rows, predict
 
 X = np.random.default_rng(0).uniform([1, 1e-3, -3], [4, 3e-3, -1], (40, 3))

@@ -7,20 +7,17 @@ from gpserve.figures.parts import Band, Scatter
 from gpserve.tasks import File, Work, task
 from gpserve.tasks.figures.drawing import deliver
 from gpserve.tasks.figures.views import View, ViewParameters
-from gpserve_engine.diagnostics.sections import (
+from gpserve_engine.diagnostics.hyperparameters import (
     likelihood_surface,
     prior_band,
     transformed_ranges,
     unit_factors,
 )
+from gpserve_engine.gp.kernels import MATERN32, MATERN52, SQUARED_EXPONENTIAL, Kernel
+from gpserve_engine.gp.sampling import prior_paths
 from gpserve_engine.gp.transforms import Log
-from gpserve_engine.models.sampling import model_prior_paths, posterior_paths, prior_paths
 
-_KERNELS = {
-    "squared_exponential": "Squared exponential",
-    "matern52": "Matérn 5/2",
-    "matern32": "Matérn 3/2",
-}
+_KERNELS = (SQUARED_EXPONENTIAL, MATERN52, MATERN32)
 _SHOWN_LENGTH_SCALE = 0.2  # of the range; a fitted one is often too long to show any roughness
 
 
@@ -35,9 +32,9 @@ def sample_paths(work: Work, asked: ViewParameters) -> File:
         along=along,
         nominal=view.nominal,
         prior=Band(trend, lower, upper),
-        prior_paths=model_prior_paths(view.model, x, 5, seed),
+        prior_paths=view.model.prior_paths(x, 5, seed),
         posterior=view.band(along, include_noise=False),
-        posterior_paths=posterior_paths(view.model, x, 5, seed),
+        posterior_paths=view.model.paths(x, 5, seed),
         runs=view.runs_in_plane(),
     )
     return deliver(work, asked, numbers, paths.draw_sample_paths)
@@ -49,14 +46,18 @@ def kernels(work: Work, asked: ViewParameters) -> File:
     along = view.span(view.first(1)[0], 301)
     points = np.linspace(0, 1 / _SHOWN_LENGTH_SCALE, len(along.values))[:, None]
 
-    def weight(kernel: str) -> float:
-        # Along one input, a product kernel has the profile that its name starts with.
-        used = view.model.components
-        return sum(each.weight for each in used if each.hyperparameters.kernel.startswith(kernel))
+    def weight(kernel: Kernel) -> float:
+        # Along one input, a product kernel is its profile.
+        used = view.model.processes
+        return sum(
+            each.weight for each in used if each.hyperparameters.kernel.profile is kernel.profile
+        )
 
     drawn = [
-        paths.KernelPaths(kernel, label, weight(kernel), prior_paths(kernel, points, 4, seed))
-        for kernel, label in _KERNELS.items()
+        paths.KernelPaths(
+            kernel.name, kernel.label, weight(kernel), prior_paths(kernel, points, 4, seed)
+        )
+        for kernel in _KERNELS
     ]
     numbers = paths.Kernels(view.output, along, _SHOWN_LENGTH_SCALE, drawn)
     return deliver(work, asked, numbers, paths.draw_kernels)
@@ -88,7 +89,7 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
 @task("figure.length_scales")
 def length_scales(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
-    component, ranges = view.model.components[0], transformed_ranges(view.model)
+    component, ranges = view.model.processes[0], transformed_ranges(view.model)
     fitted, initial = component.hyperparameters.length_scales, component.initial_length_scales
     in_units = fitted * unit_factors(view.model)
     shown = [
@@ -102,7 +103,7 @@ def length_scales(work: Work, asked: ViewParameters) -> File:
 
 
 def _is_transformed(view: View, column: int) -> bool:
-    return isinstance(view.model.components[0].hyperparameters.input_transforms[column], Log)
+    return isinstance(view.model.processes[0].hyperparameters.input_transforms[column], Log)
 
 
 @task("figure.cross_sections")

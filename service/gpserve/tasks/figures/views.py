@@ -15,12 +15,12 @@ from gpserve.tasks import Work
 from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
 from gpserve_engine.diagnostics.sections import ranked_inputs, sweep
-from gpserve_engine.diagnostics.validation import TWO_SIGMA, is_flat
+from gpserve_engine.diagnostics.validation import TWO_SIGMA
 from gpserve_engine.errors import EngineError
-from gpserve_engine.models.blend import Model
+from gpserve_engine.models.emulator import Emulator
 
 
-def default_nominal(definition: Definition, model: Model) -> Matrix:
+def default_nominal(definition: Definition, model: Emulator) -> Matrix:
     """The median of each input's distribution; or of its runs, if they do not reach that."""
     of_runs: Matrix = np.median(model.runs.x, axis=0)
     try:
@@ -28,7 +28,7 @@ def default_nominal(definition: Definition, model: Model) -> Matrix:
     except EngineError:  # a distribution that statistics refuse is no reason to show nothing
         return of_runs
     declared = np.array([each.distribution is not None for each in definition.inputs])
-    reached = (model.domain.lower <= medians[0]) & (medians[0] <= model.domain.upper)
+    reached = (model.support.lower <= medians[0]) & (medians[0] <= model.support.upper)
     return np.where(declared & reached, medians[0], of_runs)
 
 
@@ -52,7 +52,7 @@ class View:
     asked: ViewParameters
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> Emulator:
         return self.work.fitted.model(self.asked.output)
 
     @property
@@ -64,7 +64,7 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return is_flat(self.model.runs.y)
+        return self.model.runs.is_constant
 
     @cached_property
     def nominal(self) -> dict[str, float]:

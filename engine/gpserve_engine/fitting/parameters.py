@@ -1,0 +1,46 @@
+"""The numbers that a search moves, by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A view of one block of the array, which assignment writes through."""
+
+    place: Callable[[int], int | slice]  # from the number of inputs
+
+    def __get__(self, parameters: "Parameters", owner: type) -> NDArray[Any]:
+        return parameters.array[..., self.place(parameters.inputs)]
+
+    def __set__(self, parameters: "Parameters", values: ArrayLike) -> None:
+        parameters.array[..., self.place(parameters.inputs)] = values
+
+
+class Parameters:
+    """Names for an array (..., p) whose last axis runs over the parameters.
+
+    The optimiser needs them as one vector. Whatever has an entry for each of them, such as a
+    bound, a flag or a derivative, takes the same names.
+    """
+
+    log_scales = _Block(lambda d: slice(0, d))  # the kernel's length scales, in ranges of the input
+    input_warps = _Block(lambda d: slice(d, 2 * d))
+    log_variance = _Block(lambda d: 2 * d)  # of the process
+    log_noise = _Block(lambda d: 2 * d + 1)  # the noise's variance over the process's
+    output_warp = _Block(lambda d: 2 * d + 2)
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array, self.inputs = array, (array.shape[-1] - 3) // 2
+
+    @classmethod
+    def full(cls, inputs: int, value: float, *leading: int) -> "Parameters":
+        """An array (*leading, p) of one value, and of its type."""
+        return cls(np.full((*leading, 2 * inputs + 3), value))
+
+    def copy(self) -> "Parameters":
+        return Parameters(self.array.copy())

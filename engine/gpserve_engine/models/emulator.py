@@ -1,0 +1,184 @@
+"""All that an analysis or the service may ask of a fitted model, whatever its kind.
+
+Points x are (m, d), and everything is in the user's units unless it is called latent.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.gp.component import Component
+from gpserve_engine.models.support import Support
+
+DRAWS = 192  # functions in an ensemble
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Each (m,). The interval is central, and lopsided about the mean under a transform."""
+
+    mean: Floats
+    std: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+class Ensemble(Protocol):
+    """DRAWS functions that the simulator could be, which are cheap to evaluate anywhere."""
+
+    def __call__(self, x: Floats, noise: Floats | None = None) -> Floats:
+        """Their values (DRAWS, m), plus the fitted noise if given its normal scores (m,)."""
+
+
+class Belief(Protocol):
+    """A Gaussian belief about a latent function, which rises with the output.
+
+    The latent function has a prior variance of 1. A model holds one belief or several.
+    """
+
+    @property
+    def weight(self) -> float:
+        """Its share among the model's beliefs."""
+
+    @property
+    def run_noise(self) -> float:
+        """The variance with which a new run would show the latent function."""
+
+    def mean(self, x: Floats) -> Floats: ...
+
+    def moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance, each (m,)."""
+
+    def covariance(self, x: Floats) -> Floats: ...
+
+    def after(self, x: Floats) -> "Belief":
+        """The belief once runs are made at x. What they remove of the variance is known now."""
+
+    def output(self, latent: Floats) -> Floats: ...
+
+    def output_slope(self, y: Floats) -> Floats:
+        """The derivative of `output`, where its value is y."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Emulator(ABC):
+    """The fitted model of one output."""
+
+    runs: Runs  # those that it is conditioned on
+    failed_runs: int = 0
+    warnings: tuple[Notice, ...] = ()
+    explanation: tuple[str, ...] = ()  # what was chosen and why, a sentence each
+
+    # Predictions
+
+    @abstractmethod
+    def predict(self, x: Floats, level: float = 0.95, include_noise: bool = True) -> Prediction:
+        """The distribution of a new evaluation at each point."""
+
+    @abstractmethod
+    def mean(self, x: Floats) -> Floats:
+        """`predict`'s mean (m,), at less cost."""
+
+    @abstractmethod
+    def gradient(self, x: Floats) -> Floats:
+        """The gradient (m, d) of `mean`."""
+
+    @abstractmethod
+    def std_gradient(self, point: Floats) -> Floats:
+        """The gradient (d,) of `predict`'s std at one point (d,)."""
+
+    @abstractmethod
+    def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
+        """The covariance (m, m) of new evaluations; on its diagonal is `predict`'s variance."""
+
+    @abstractmethod
+    def noise_std(self, y: Floats) -> Floats:
+        """The std (m,) of the fitted noise, where the output is y (m,)."""
+
+    # Joint draws
+
+    @abstractmethod
+    def paths(self, x: Floats, count: int, seed: int) -> Floats:
+        """Exact draws (count, m) of the output without its noise. They cost m^3."""
+
+    @abstractmethod
+    def prior_paths(self, x: Floats, count: int, seed: int) -> Floats:
+        """The same, as if no run had been made."""
+
+    @abstractmethod
+    def ensemble(self, x: Floats, random: np.random.Generator) -> Ensemble:
+        """Approximate draws for any number of points, which are most faithful around x."""
+
+    # Other runs
+
+    @abstractmethod
+    def condition(self, runs: Runs) -> Self:
+        """Keep all that was fitted, and take these usable runs in place of its own."""
+
+    @abstractmethod
+    def leave_one_out(self, level: float = 0.95) -> Prediction:
+        """Predict each of `runs` from the others, known noise included, without refitting.
+
+        What was fitted has seen every run, so this can flatter.
+        """
+
+    @abstractmethod
+    def beliefs(self) -> list[Belief]:
+        """What acquisitions work on; the heaviest comes first."""
+
+    # Where it holds
+
+    @property
+    @abstractmethod
+    def support(self) -> Support: ...
+
+    def extrapolated(self, x: Floats) -> Flags:
+        """Whether each point lies where the runs cannot vouch for the model."""
+        return self.support.extrapolated(x)
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[float, float]:
+        """Values that the output cannot pass; infinite where there are none."""
+
+    @abstractmethod
+    def scaled_inputs(self, x: Floats) -> Floats:
+        """The points in coordinates (m, d) along all of which the output changes equally fast."""
+
+    # What it costs
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The memory that it holds once prepared."""
+
+    @property
+    @abstractmethod
+    def operations_per_point(self) -> int:
+        """The rough cost of one more point in `predict`, in floating-point operations."""
+
+    @abstractmethod
+    def path_operations(self, points: int) -> int:
+        """The rough cost of `paths`."""
+
+    def prepare(self) -> Self:
+        """Rebuild now what the first prediction would otherwise wait for."""
+        self.predict(self.runs.x[:1])
+        return self
+
+    # What it is made of
+
+    @property
+    @abstractmethod
+    def processes(self) -> tuple[Component, ...]:
+        """Its Gaussian processes, heaviest first: for reports and figures, never for analyses."""
