@@ -1,7 +1,7 @@
 """From validation's figures to a verdict in plain words."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from gpserve_engine.diagnostics.validation import (
     TWO_SIGMA,
@@ -16,8 +16,8 @@ from gpserve_engine.diagnostics.validation import (
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.wording import percent
 
-Code = Literal["good", "too_few_runs", "over_confident", "no_skill"]
-SEVERITY: tuple[Code, ...] = ("good", "too_few_runs", "over_confident", "no_skill")
+Code = Literal["good", "limited_design", "too_few_runs", "over_confident", "no_skill"]
+SEVERITY: tuple[Code, ...] = get_args(Code)
 
 FEWEST_ROWS = 30  # if all of these are covered, the true coverage may still be only 89%
 ROWS_PER_INPUT = 3  # with fewer, the runs cannot show what they have missed

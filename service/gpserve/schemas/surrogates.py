@@ -23,6 +23,8 @@ def _visible(name: str) -> str:
 
 VariableName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_visible)]
 Unit = Annotated[str, Field(max_length=64)]
+# Left out of an answer unless it is set, since older clients refuse a field that is new to them.
+Bound = Annotated[float | None, Field(exclude_if=lambda bound: bound is None)]
 Description = Annotated[str, Field(max_length=10_000)]
 
 
@@ -36,6 +38,15 @@ class Input(Request):
 class Output(Request):
     name: VariableName
     unit: Unit | None = None
+    lower: Bound = None
+    """A bound that the output cannot pass, and may sit on. It holds in fits from then on."""
+    upper: Bound = None
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
+            raise ValueError(f"the lower bound of {self.name!r} must be below its upper bound")
+        return self
 
 
 class Definition(Request):

@@ -11,7 +11,7 @@ Metric = Literal["relative_l2", "nrmse", "rmse"]
 
 
 class Verdict(Answer):
-    code: Literal["good", "over_confident", "too_few_runs", "no_skill"]
+    code: Literal["good", "over_confident", "too_few_runs", "limited_design", "no_skill"]
     message: str
 
 

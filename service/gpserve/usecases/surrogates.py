@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.rows import quoted
@@ -79,7 +81,12 @@ def _amended(
                 f"There is no {kind} named {change.name!r}; the {kind}s are "
                 f"{quoted(list(by_name))}. They cannot be added to or renamed."
             )
-        by_name[change.name] |= change.model_dump(include=change.model_fields_set)
+        given = change.model_dump()
+        by_name[change.name] |= {field: given.get(field) for field in change.model_fields_set}
+        try:
+            type(change).model_validate(by_name[change.name])
+        except ValidationError as error:  # such as one new bound, and the other that it passes
+            raise InvalidError(f"With this change, {error.errors()[0]['ctx']['error']}.") from error
     return list(by_name.values())
 
 

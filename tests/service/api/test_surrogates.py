@@ -112,3 +112,13 @@ def test_json_needs_no_content_type_and_bad_json_is_located(api):
         )
         with_bom = '\ufeff{"description": "é"}' + " " * padding
         assert api.patch(create(api), content=with_bom).json()["description"] == "é"
+
+
+def test_an_outputs_bounds_can_be_set_and_cleared_but_not_crossed(api):
+    path = create(api, outputs=[{"name": "share", "lower": 0, "upper": 1}])
+
+    crossed = api.patch(path, json={"outputs": [{"name": "share", "lower": 2}]})
+    cleared = api.patch(path, json={"outputs": [{"name": "share", "upper": None}]})
+
+    assert "must be below its upper bound" in problem(crossed, 422)
+    assert cleared.json()["outputs"] == [{"name": "share", "unit": None, "lower": 0}]

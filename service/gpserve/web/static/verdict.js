@@ -6,6 +6,7 @@ const TITLES = {
   good: "Good",
   over_confident: "Over-confident",
   too_few_runs: "Too few runs",
+  limited_design: "Limited design",
   no_skill: "No skill",
 };
 const SOURCES = { test: "Test runs", leave_one_out: "Leave-one-out" };
