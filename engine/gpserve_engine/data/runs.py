@@ -6,6 +6,8 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 
+ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -26,7 +28,8 @@ class Runs:
 
     @property
     def is_constant(self) -> bool:
-        return is_flat(self.y)
+        """To within less than validation's round-off, so that no variation is thrown away."""
+        return is_flat(self.y, ROUND_OFF / 10)
 
     @property
     def varying(self) -> Flags:
@@ -67,6 +70,6 @@ class Runs:
         return [group for group in groups if len(group) > 1 and np.ptp(self.y[group]) > 0]
 
 
-def is_flat(values: Floats) -> bool:
+def is_flat(values: Floats, tolerance: float = ROUND_OFF) -> bool:
     """Whether the values differ by no more than round-off."""
-    return bool(np.ptp(values) <= 1e-14 * np.abs(values).max())
+    return bool(np.ptp(values) <= tolerance * np.abs(values).max())

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.runs import ROUND_OFF, Runs
 from gpserve_engine.diagnostics.cross_validation import split
-from gpserve_engine.diagnostics.validation import ROUND_OFF, rms
+from gpserve_engine.diagnostics.validation import rms
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.runs import Runs, is_flat
+from gpserve_engine.data.runs import ROUND_OFF, Runs, is_flat
 from gpserve_engine.models.emulator import Emulator, Prediction
 
 TWO_SIGMA = float(2 * ndtr(2) - 1)  # 95.45%: what mean +- 2 std promises
 LEVELS = np.append(np.arange(5, 100, 5), 99) / 100
-ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
 
 
 @dataclass(frozen=True)

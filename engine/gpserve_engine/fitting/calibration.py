@@ -1,6 +1,6 @@
 """What a candidate's std must be multiplied by to hold on new runs.
 
-The constants come from a quantile regression, which `benchmarks/calibration.py` repeats.
+`benchmarks/calibration.py` checks the constants against a quantile regression.
 """
 
 from math import exp

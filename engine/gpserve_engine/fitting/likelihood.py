@@ -18,7 +18,7 @@ from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.gram import gram
 from gpserve_engine.gp.kernels import Kernel
-from gpserve_engine.gp.posterior import Basis, Factor, hold_out, log_volume
+from gpserve_engine.gp.posterior import Basis, Factor, closed_form_errors, log_volume
 
 LEAST_VARIANCE = 1e-6  # where a trend fits exactly, this keeps the std above round-off
 
@@ -109,7 +109,7 @@ class Evaluation:
 
         effects = shifts.array - pushes
         responses = blas.dsymm(1.0, precision, effects, lower=True)  # the derivatives of alpha
-        held_out, variances = hold_out(
+        held_out, variances = closed_form_errors(
             np.column_stack([self.alpha, responses]),
             # A row that alone decides a slope of the trend has no precision at all.
             np.maximum(precision.diagonal(), 1e-30),

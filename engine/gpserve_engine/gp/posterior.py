@@ -202,13 +202,13 @@ class Posterior:
         for columns in blocks(len(span), len(span), at_least=SOLVE_ROWS):
             inverse[:, columns] -= span @ (span.T @ inverse[:, columns])  # now P = inverse' inverse
         precision = np.maximum(np.einsum("ij,ij->j", inverse, inverse), 1e-300)
-        errors, variances = hold_out(
+        errors, variances = closed_form_errors(
             self.weights[:, None], precision, repeats, lambda at: inverse[:, at].T @ inverse[:, at]
         )
         return errors[:, 0], variances
 
 
-def hold_out(
+def closed_form_errors(
     weights: Floats, diagonal: Floats, groups: list[Indices], block: Callable[[Indices], Floats]
 ) -> tuple[Floats, Floats]:
     """Equation (5.12), with P for K^-1: the errors for each column of P z (n, k), and variances.

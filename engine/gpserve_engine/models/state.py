@@ -36,7 +36,7 @@ def to_state(model: Emulator) -> State:
         "input_names": runs.input_names,
         "failed_runs": model.failed_runs,
         "warnings": [asdict(each) for each in model.warnings],
-        "explanation": model.explanation,
+        "explanation": list(model.explanation),
         **_KINDS[kind].write(model),
     }
 
@@ -58,6 +58,7 @@ def from_state(state: State) -> Emulator:
 def _read_common(state: State) -> State:
     """The fields that every `Emulator` has."""
     count, inputs = np.shape(state["x"])
+    _require(len(np.unique(state["ids"])) == count, "ids")
     names = state["input_names"] and tuple(str(name) for name in state["input_names"])
     _require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
     runs = Runs(
@@ -70,8 +71,10 @@ def _read_common(state: State) -> State:
     return {
         "runs": runs,
         "failed_runs": int(state["failed_runs"]),
-        "warnings": tuple(Notice(str(w["code"]), str(w["message"])) for w in state["warnings"]),
-        "explanation": tuple(str(each) for each in state["explanation"]),
+        "warnings": tuple(
+            Notice(str(w["code"]), str(w["message"])) for w in _list(state, "warnings")
+        ),
+        "explanation": tuple(str(each) for each in _list(state, "explanation")),
     }
 
 
@@ -131,10 +134,10 @@ def _read_component(state: State, runs: Runs) -> Component:
         output_transform=_read_transform(state["output_transform"]),
         length_scales=_array(state, "length_scales", inputs, above=0),
         variance=float(_array(state, "variance", above=0)),
-        noise=float(_array(state, "noise", above=-1e-300)),
+        noise=float(_array(state, "noise", above=-1e-300, below=1e151)),
         nugget=float(_array(state, "nugget", above=-1e-300)),
     )
-    basis = Basis(hyper.trend != "zero", np.arange(inputs)[list(state["trend_columns"])])
+    basis = Basis(hyper.trend != "zero", np.arange(inputs)[_list(state, "trend_columns")])
     _require(hyper.trend == "linear" or not len(basis.columns), "trend_columns")
     _require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
     centre = _array(state, "centre", inputs)
@@ -155,8 +158,8 @@ def _read_component(state: State, runs: Runs) -> Component:
         neg_log_likelihood=float(_array(state, "neg_log_likelihood")),
         initial_length_scales=_array(state, "initial_length_scales", inputs, above=0),
         weight=float(_array(state, "weight", above=0)),
-        inflation=state["inflation"] and float(_array(state, "inflation", above=0)),
-        noise_inflation=float(_array(state, "noise_inflation", above=0)),
+        inflation=state["inflation"] and float(_array(state, "inflation", above=0, below=1e50)),
+        noise_inflation=float(_array(state, "noise_inflation", above=0, below=1e50)),
     )
 
 
@@ -169,10 +172,19 @@ def _read_transform(state: State) -> Transform:
     return Log(origin, float(state["sign"]), near, far, bool(state["declared"]))
 
 
-def _array(state: State, name: str, *shape: int, above: float = -np.inf) -> Floats:
+def _array(
+    state: State, name: str, *shape: int, above: float = -np.inf, below: float = np.inf
+) -> Floats:
+    _require(np.shape(state[name]) == shape, name)
     values = np.array(state[name], dtype=float)
-    _require(values.shape == shape and bool(np.all(np.isfinite(values) & (values > above))), name)
+    _require(bool(np.all((values > above) & (values < below))), name)
     return values
+
+
+def _list(state: State, name: str) -> list[Any]:
+    """An array in its place could stand for millions of objects, at a byte each."""
+    _require(isinstance(state[name], list), name)
+    return list(state[name])
 
 
 def _require(condition: bool, field: str) -> None:

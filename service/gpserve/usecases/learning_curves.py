@@ -12,6 +12,7 @@ from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
 from gpserve_engine.diagnostics.forecast import forecast
 from gpserve_engine.diagnostics.learning_curve import Curve
+from gpserve_engine.gp.kernels import MATERN52, SQUARED_EXPONENTIAL
 
 # Other options than the fit's are there for comparison, which is not worth the largest refits.
 _MOST_COMPARED_ROWS = 500
@@ -30,10 +31,9 @@ async def comparison(context: FitContext, output: str) -> dict[str, OutputLearni
     """The curve of the fit's own options, then of two kernels and of the defaults, by label."""
     own = context.request.for_output(output)
     variants = {
-        "Matérn 5/2": own.model_copy(update={"kernel": "matern52"}),
-        "Squared exponential": own.model_copy(update={"kernel": "squared_exponential"}),
-        "Default": Options(),
-    }
+        each.label: own.model_copy(update={"kernel": each.name})
+        for each in (MATERN52, SQUARED_EXPONENTIAL)
+    } | {"Default": Options()}
     same = next((k for k, each in variants.items() if each.model_dump() == own.model_dump()), None)
     others = {label: options for label, options in variants.items() if label != same}
     steps = [_study(output, own)]

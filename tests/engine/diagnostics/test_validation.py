@@ -201,3 +201,10 @@ def test_runs_in_tight_clusters_are_not_called_good():
 )
 def test_a_small_test_set_can_only_make_the_verdict_worse(left_out, test, test_rows, preferred):
     assert prefer_test(left_out, 80, test, test_rows) == preferred
+
+
+def test_a_conserved_quantity_with_round_off_is_judged_as_a_constant():
+    random = np.random.default_rng(0)
+    model = fit_model(Runs(random.random((35, 2)), 300 * (1 + random.uniform(-2e-14, 2e-14, 35))))
+    held = cross_validate(model, FitOptions()).held_out
+    assert judge(model, held, independent=False).code == "good"

@@ -14,6 +14,7 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
 from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
+from gpserve_engine.data.runs import is_flat
 from gpserve_engine.diagnostics.sections import ranked_inputs, sweep
 from gpserve_engine.diagnostics.validation import TWO_SIGMA
 from gpserve_engine.errors import EngineError
@@ -64,7 +65,7 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return self.model.runs.is_constant
+        return is_flat(self.model.runs.y)
 
     @cached_property
     def nominal(self) -> dict[str, float]:
