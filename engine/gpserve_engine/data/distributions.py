@@ -1,4 +1,4 @@
-"""The distributions of the inputs, which are independent of one another.
+"""The distributions of the inputs, which are independent unless they form a mixture.
 
 A point is described in three ways: by `x`, in the user's units; by its standard normal scores,
 in which sampling reaches far into the tails; and by its coordinates, which run from 0 to 1 across
@@ -16,6 +16,7 @@ from scipy import stats
 from scipy.special import ndtr, ndtri
 
 from gpserve_engine.arrays import Floats
+from gpserve_engine.data.mixtures import Mixture
 from gpserve_engine.errors import EngineError
 
 LARGEST_SCORE = 12.0  # a probability of 2e-33
@@ -169,6 +170,8 @@ class Inputs:
     """The joint distribution. Every array of points is (m, d)."""
 
     marginals: Sequence[Marginal]
+    mixtures: Sequence[Mixture] = ()
+    relation: Callable[[Floats], Floats] = lambda x: x  # moves points to where they may lie
 
     def __len__(self) -> int:
         return len(self.marginals)
@@ -178,8 +181,15 @@ class Inputs:
         """How many of the inputs vary."""
         return sum(isinstance(each, Varying) for each in self.marginals)
 
+    @property
+    def independent(self) -> "Inputs":
+        return Inputs(self.marginals)
+
     def from_scores(self, scores: Floats) -> Floats:
-        return np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
+        x = np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
+        for mixture in self.mixtures:
+            x[:, mixture.columns] = mixture.from_scores(scores[:, mixture.columns])
+        return self.relation(x)
 
     def coordinates(self, x: Floats) -> Floats:
         """Runs far outside the likely region are held near it, so that distances stay finite."""
@@ -188,7 +198,10 @@ class Inputs:
         return np.clip(np.column_stack(columns), -1e6, 1e6)
 
     def from_coordinates(self, coordinates: Floats) -> Floats:
-        return np.column_stack([each.from_coordinates(t) for each, t in self._columns(coordinates)])
+        x = np.column_stack([each.from_coordinates(t) for each, t in self._columns(coordinates)])
+        for mixture in self.mixtures:
+            x[:, mixture.columns] = mixture.nearest(x[:, mixture.columns])
+        return self.relation(x)
 
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinates, up to a constant, as (m,)."""

@@ -1,12 +1,24 @@
 """The simulator's evaluations of one output."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 
 ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
+NO_BOUNDS = (-np.inf, np.inf)
+SWEEP_ROWS = 4  # a sweep has at least this many steps, on average
+
+
+class Sites(NamedTuple):
+    """The distinct points among some runs."""
+
+    first: Indices  # (k,) the first row at each
+    of_row: Indices  # (n,)
+    counts: Indices  # (k,)
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,7 @@ class Runs:
     y_std: Floats | None = None  # (n,) known noise in the output's units; NaN or 0 where none
     ids: Indices | None = None  # (n,) what messages call the rows; by default their positions
     input_names: tuple[str, ...] | None = None
+    bounds: tuple[float, float] = NO_BOUNDS  # that the output cannot pass
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,6 +43,44 @@ class Runs:
     def is_constant(self) -> bool:
         """To within less than validation's round-off, so that no variation is thrown away."""
         return is_flat(self.y, ROUND_OFF / 10)
+
+    @property
+    def spread(self) -> float:
+        """The output's range. Of a constant, its own size is the only scale known."""
+        return float(abs(self.y[0]) or 1.0) if self.is_constant else float(np.ptp(self.y))
+
+    @property
+    def typical_spread(self) -> float:
+        """About the output's std, but not ruled by the few largest of many decades."""
+        return float(np.ptp(np.quantile(self.y, [0.16, 0.84])) / 2 or self.y.std())
+
+    @cached_property
+    def sites(self) -> Sites:
+        return _distinct(self.x)
+
+    @cached_property
+    def swept(self) -> int | None:
+        """The input that steps through many values while the others stand still, as time does."""
+        x, varying = self.x[self.sites.first], np.flatnonzero(self.varying)
+        repeated = sum(2 * len(np.unique(column)) <= len(x) for column in x.T[varying])
+        if len(varying) < 2 or repeated < len(varying) - 1:
+            return None
+        counts = np.array([len(_distinct(np.delete(x, j, axis=1)).first) for j in varying])
+        fewest, second = np.sort(counts)[:2]
+        is_swept = 4 <= fewest <= min(len(x) / SWEEP_ROWS, second / 2)
+        return int(varying[counts.argmin()]) if is_swept else None
+
+    @cached_property
+    def groups(self) -> Indices:
+        """A label (n,) for each row. Rows that say much the same share one: repeats, and sweeps."""
+        if self.swept is None:
+            return self.sites.of_row
+        return _distinct(np.delete(self.x, self.swept, axis=1)).of_row
+
+    @property
+    def independent_x(self) -> Floats:
+        """One point (k, d) of each group."""
+        return self.x[np.unique(self.groups, return_index=True)[1]]
 
     @property
     def varying(self) -> Flags:
@@ -51,6 +102,21 @@ class Runs:
         y_std = None if self.y_std is None else self.y_std[rows]
         return replace(self, x=self.x[rows], y=self.y[rows], y_std=y_std, ids=self.row_ids[rows])
 
+    def joined(self, other: "Runs") -> "Runs":
+        return replace(
+            self,
+            x=np.vstack([self.x, other.x]),
+            y=np.append(self.y, other.y),
+            y_std=np.append(self.known_noise, other.known_noise),
+            ids=np.append(self.row_ids, other.row_ids),
+        )
+
+    def find(self, x: Floats) -> Indices:
+        """A row (m,) that has each of these points, or -1."""
+        sites = _distinct(np.vstack([self.x, x]))
+        rows = sites.first[sites.of_row[len(self) :]]
+        return np.where(rows < len(self), rows, -1)
+
     def usable(self) -> "Runs":
         """The successful runs, each once, sorted so that their order cannot affect a fit."""
         succeeded = self.take(np.isfinite(self.y))
@@ -60,14 +126,24 @@ class Runs:
 
     def repeats(self) -> list[Indices]:
         """The groups of two or more rows that share their inputs."""
-        _, group, sizes = np.unique(self.x, axis=0, return_inverse=True, return_counts=True)
-        return [np.flatnonzero(group == shared) for shared in np.flatnonzero(sizes > 1)]
+        return members(self.sites.of_row)
 
     def conflicts(self) -> list[Indices]:
         """The groups of rows that share their inputs and differ with no known noise to say why."""
         exact = self.known_noise == 0
         groups = (group[exact[group]] for group in self.repeats())
         return [group for group in groups if len(group) > 1 and np.ptp(self.y[group]) > 0]
+
+
+def members(labels: Indices) -> list[Indices]:
+    """The rows of each label that two or more have."""
+    return [np.flatnonzero(labels == each) for each in np.flatnonzero(np.bincount(labels) > 1)]
+
+
+def _distinct(x: Floats) -> Sites:
+    return Sites(
+        *np.unique(x, axis=0, return_index=True, return_inverse=True, return_counts=True)[1:]
+    )
 
 
 def is_flat(values: Floats, tolerance: float = ROUND_OFF) -> bool:

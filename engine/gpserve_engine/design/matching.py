@@ -15,6 +15,7 @@ NEIGHBOURS = 8
 
 def tolerances(inputs: Inputs, x: Floats) -> Floats:
     """How far (m, d), in the user's units, a report of each of x can be from it."""
+    inputs = inputs.independent
     coordinates = np.clip(inputs.coordinates(x), 0, 1)
     below, above = (inputs.from_coordinates(coordinates + step) for step in (-REACH, REACH))
     centre = inputs.from_coordinates(coordinates)

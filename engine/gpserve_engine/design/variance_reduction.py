@@ -97,7 +97,7 @@ def near_threshold(
     A point counts by its probability, times the chance that the model has it on the wrong side,
     times the share of its variance that the run would remove.
     """
-    inputs, random = region.inputs, region.generator(seed)
+    model, inputs, random = model.unbounded, region.inputs, region.generator(seed)
     side = reliability.rare_side(model, inputs, threshold, random)
     proposal = reliability.search(model, inputs, threshold, side, random, include_noise=False)
 

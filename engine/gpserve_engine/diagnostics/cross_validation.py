@@ -6,7 +6,7 @@ The closed form then predicts the run from all the others.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from gpserve_engine.arrays import Flags, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import HeldOut
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import on_runs
 from gpserve_engine.models.emulator import Emulator, Prediction
 
 # (most rows, folds). Few rows need many folds, since each row moves the hyperparameters. With
@@ -46,6 +47,7 @@ def cross_validate(
     tuned = np.arange(len(runs)) if tuned_on is None else np.flatnonzero(tuned_on)
     count = next((folds for most, folds in _FOLDS if len(tuned) <= most), _FEWEST_FOLDS)
     folds = [tuned[fold] for fold in split(runs.take(tuned), count)]
+    options = replace(options, outliers="keep")  # those that were set aside are not among the runs
     table, refits = np.array(astuple(closed_form)), 0
     for done, fold in enumerate(folds):
 
@@ -54,19 +56,19 @@ def cross_validate(
 
         try:
             blind = fit_model(runs.take(np.setdiff1d(tuned, fold)), options, report)
-            table[:, fold] = np.array(astuple(condition(blind, runs).leave_one_out()))[:, fold]
+            table[:, fold] = np.array(astuple(on_runs(blind, runs).leave_one_out()))[:, fold]
         except EngineError:
             continue  # the other runs are too few to fit, or lack what only this fold shows
         refits += 1
     return CrossValidation(
-        HeldOut(runs.row_ids, runs.y, Prediction(*table)),
-        HeldOut(runs.row_ids, runs.y, closed_form),
+        HeldOut(runs.row_ids, runs.y, Prediction(*table), model.tail_weight),
+        HeldOut(runs.row_ids, runs.y, closed_form, model.tail_weight),
         refits,
     )
 
 
 def split(runs: Runs, count: int, seed: int = 0) -> list[Indices]:
-    """At most `count` random folds of rows. Runs that share their inputs share a fold."""
-    distinct, group = np.unique(runs.x, axis=0, return_inverse=True)
-    fold = np.random.default_rng(seed).permutation(len(distinct))[group] % count
-    return [np.flatnonzero(fold == each) for each in range(min(count, len(distinct)))]
+    """At most `count` random folds of rows. Repeats share a fold, as do the steps of a sweep."""
+    groups = runs.groups.max() + 1
+    fold = np.random.default_rng(seed).permutation(groups)[runs.groups] % count
+    return [np.flatnonzero(fold == each) for each in range(min(count, groups))]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpserve_engine.diagnostics.learning_curve import Curve
 from gpserve_engine.diagnostics.validation import is_mostly_noise
+from gpserve_engine.diagnostics.verdict import Code
 
 FITTED_SIZES = 4  # the power law goes through this many of the largest
 REACH = 20  # no forecast goes past this many times today's runs
@@ -35,8 +36,18 @@ class Forecast:
     runs_needed: RunsNeeded | None = None
 
 
-def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float | None) -> Forecast:
-    """`noise` and `target` are in the curve's units. The default target is half today's error."""
+def forecast(
+    curve: Curve,
+    runs: int,
+    inputs: int,
+    noise: float,
+    target: float | None,
+    validated: float | None = None,
+) -> Forecast:
+    """The curve gives the rate, and the `validated` error of all the runs the point to start from.
+
+    That, `noise` and `target` are in the curve's units. The default target is half today's error.
+    """
     rows, errors = curve.rows[-FITTED_SIZES:], curve.errors[-FITTED_SIZES:]
     if len(rows) < FITTED_SIZES:
         return Forecast(f"{runs} runs are too few for a forecast. Add more.")
@@ -45,7 +56,7 @@ def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float |
 
     (slope, _), covariance = np.polyfit(np.log(rows), np.log(errors), 1, cov=True)
     rate = min(-float(slope), FASTEST_RATE)
-    now = float(errors[-1] * (runs / rows[-1]) ** -rate)
+    now = validated or float(errors[-1] * (runs / rows[-1]) ** -rate)
     target = now / 2 if target is None else target
     found = Forecast("", rate=rate, error_now=now, target=target)
     if is_mostly_noise(noise, now, runs, inputs):
@@ -77,6 +88,27 @@ def forecast(curve: Curve, runs: int, inputs: int, noise: float, target: float |
     if target < noise:
         message += f" But the fit finds noise of {noise:.2g} in the runs, which would set a floor."
     return replace(found, message=message, runs_needed=needed)
+
+
+def in_light_of(verdict: Code, found: Forecast) -> Forecast:
+    """The forecast, less whatever the verdict on the same fit contradicts."""
+    is_met = found.target and found.error_now and found.target >= found.error_now
+    if verdict == "limited_design":
+        message = (
+            "The design cannot show much of the inputs' ranges, and more runs like these will not "
+            "change that. Runs that leave it would help: the verdict says which."
+        )
+    elif verdict != "good" and is_met:
+        message = (
+            f"The measured error is within the target of {found.target:.2g}, but the verdict is "
+            f"{verdict}, so that figure cannot be relied on yet. Add runs."
+        )
+    elif verdict == "too_few_runs" and found.more_runs_help is False:
+        message = "The error is not falling yet, so there is no telling how many runs it takes."
+        return replace(found, message=message, more_runs_help=None)
+    else:
+        return found
+    return replace(found, message=message, more_runs_help=True, runs_needed=None)
 
 
 def _in_words(needed: RunsNeeded, most: int) -> str:

@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import ROUND_OFF, Runs, is_flat
-from gpserve_engine.models.emulator import Emulator, Prediction
+from gpserve_engine.models.emulator import Emulator, Prediction, interval_width
 
 TWO_SIGMA = float(2 * ndtr(2) - 1)  # 95.45%: what mean +- 2 std promises
 LEVELS = np.append(np.arange(5, 100, 5), 99) / 100
@@ -20,6 +20,7 @@ class HeldOut:
     ids: Indices
     y: Floats
     predicted: Prediction
+    tail_weight: float = 0.0  # which sets the widths of the intervals at other levels
 
     @property
     def errors(self) -> Floats:
@@ -28,7 +29,8 @@ class HeldOut:
     @property
     def slack(self) -> float:
         """An error this small is round-off, and no miss however small the std."""
-        return ROUND_OFF * float(np.abs(self.y).max())
+        # Not of the largest: one wild run would hide every other miss, and its own size.
+        return ROUND_OFF * float(np.median(np.abs(self.y)) or np.abs(self.y).max())
 
     @property
     def is_constant(self) -> bool:
@@ -60,13 +62,8 @@ class Metrics:
 def hold_out(model: Emulator, runs: Runs) -> HeldOut:
     """Predict independent runs. Failed ones are left out, and known noise widens the interval."""
     runs = runs.take(np.isfinite(runs.y))
-    plain, noise = model.predict(runs.x), runs.known_noise
-    reach = ndtri(0.975) * noise
-    below, above = plain.mean - plain.lower, plain.upper - plain.mean
-    lower = plain.lower - (np.hypot(below, reach) - np.abs(below))
-    upper = plain.upper + (np.hypot(above, reach) - np.abs(above))
-    widened = Prediction(plain.mean, np.hypot(plain.std, noise), lower, upper)
-    return HeldOut(runs.row_ids, runs.y, widened)
+    predicted = model.predict(runs.x).widened(model.unmodelled_noise(runs), ndtri(0.975))
+    return HeldOut(runs.row_ids, runs.y, predicted, model.tail_weight)
 
 
 def measure(held: HeldOut) -> Metrics:
@@ -75,7 +72,8 @@ def measure(held: HeldOut) -> Metrics:
     nrmse = None if is_flat(y) else rmse / rms(y - y.mean())
     covered = int(np.sum(distances < 2))
     inside = (held.predicted.lower - held.slack <= y) & (y <= held.predicted.upper + held.slack)
-    calibration = np.searchsorted(np.sort(distances), ndtri((1 + LEVELS) / 2)) / count
+    widths = [interval_width(level, held.tail_weight) for level in LEVELS]
+    calibration = np.searchsorted(np.sort(distances), widths) / count
     judged = not held.is_constant
     return Metrics(
         count=count,
@@ -106,18 +104,10 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
 
 def noise_level(model: Emulator) -> float:
     """The root mean square of the noise in the runs, fitted and known, in the output's units."""
-    x = model.runs.x[:: 1 + len(model.runs) // 200]
-    total, smooth = (rms(model.predict(x, include_noise=noisy).std) for noisy in (True, False))
-    fitted = np.sqrt(max(total - smooth, 0)) * np.sqrt(total + smooth)
-    return float(np.hypot(fitted, rms(model.runs.known_noise)))
+    runs = model.runs
+    return rms(np.hypot(model.noise_std(runs.x, runs.y), model.unmodelled_noise(runs)))
 
 
 def is_mostly_noise(noise: float, error: float, rows: int, inputs: int) -> bool:
     """Whether noise explains the error. With few rows, what a fit cannot resolve passes for it."""
     return rows >= max(50, 20 * inputs) and noise >= 0.85 * error
-
-
-def typical_std(model: Emulator) -> float:
-    """The median std over the box around the runs, on the scales of the input transforms."""
-    points = model.support.random_points(200, np.random.default_rng(0))
-    return float(np.median(model.predict(points).std))

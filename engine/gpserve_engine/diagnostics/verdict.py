@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
+from gpserve_engine.data.mixtures import find_mixtures
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import (
     TWO_SIGMA,
     HeldOut,
@@ -11,18 +15,22 @@ from gpserve_engine.diagnostics.validation import (
     measure,
     noise_level,
     rms,
-    typical_std,
 )
+from gpserve_engine.fitting.explanation import about_set_aside
+from gpserve_engine.models.blind_spots import few_levels
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
 from gpserve_engine.wording import percent
 
 Code = Literal["good", "limited_design", "too_few_runs", "over_confident", "no_skill"]
 SEVERITY: tuple[Code, ...] = get_args(Code)
 
 FEWEST_ROWS = 30  # if all of these are covered, the true coverage may still be only 89%
+FEWEST_GROUPS = 10  # of repeats, or of the steps of a sweep
 ROWS_PER_INPUT = 3  # with fewer, the runs cannot show what they have missed
 SKILLED_R2 = 0.1
 ACCURATE_NRMSE = 0.3  # R^2 of 0.91
+EXPECTED_NRMSE = 0.42  # by the model's own std, which is cautious
 TOLERATED_COVERAGE = 0.90
 AMPLE_TEST_ROWS = 100
 
@@ -35,24 +43,47 @@ class Verdict:
 
 def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
     """The verdict on `model`, from `independent` test runs or from leave-one-out."""
-    metrics = measure(held)
+    verdict, runs = _judge(model, held, independent), model.runs
+    remarks = [about_mixtures(runs), about_set_aside(model) if model.set_aside else ""]
+    if runs.swept is not None and not independent:
+        remarks.append(
+            f"Runs that differ only in {runs.input_name(runs.swept)} were left out together."
+        )
+    if verdict.code == "good" and _warns_of_no_skill(model):
+        remarks.append("The test runs outweigh the fit's warning, which rests on far fewer.")
+    return Verdict(verdict.code, " ".join(filter(None, [verdict.message, *remarks])))
+
+
+def _judge(model: Emulator, held: HeldOut, independent: bool) -> Verdict:
+    metrics, limits = measure(held), design_limits(model)
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
     if not independent:
         needed = max(needed, ROWS_PER_INPUT * int(model.runs.varying.sum()))
 
-    if held.is_constant and metrics.count >= FEWEST_ROWS:
+    if held.is_constant and metrics.count >= FEWEST_ROWS and not limits:
         return Verdict(
             "good",  # the share is that of the rule of three
             f"The output is {held.y[0]:.10g} in all {rows}, as predicted. That many cannot rule "
             f"out another value at {percent(3 / metrics.count)} of the points.",
         )
-    if metrics.r2 is not None and metrics.r2 < SKILLED_R2 and metrics.count >= 8:
+    lacks_skill = metrics.r2 is not None and metrics.r2 < SKILLED_R2
+    # A limited design explains a poor test. The fit's own warning stands unless a test says more.
+    lacks_skill = (
+        lacks_skill and not limits if independent else lacks_skill or _warns_of_no_skill(model)
+    )
+    if lacks_skill and metrics.count >= 8:
+        r2 = "" if metrics.r2 is None else f" (R² = {metrics.r2:.3g})"
         return Verdict(
             "no_skill",
-            f"On {rows}, the model predicts hardly better than their average (R² = "
-            f"{metrics.r2:.3g}). Do not use it. Check that no input is missing, and add runs.",
+            f"On {rows}, the model predicts hardly better than their average, or than luck "
+            f"would{r2}. Do not use it. Check that no input is missing, and add runs.",
+        )
+    if limits:
+        narrow = " Even there the intervals are too narrow." * _is_over_confident(metrics)
+        return Verdict(
+            "limited_design", f"{in_words(limits)} {_findings(metrics, rows)}{narrow}".strip()
         )
     if _is_over_confident(metrics):
         return Verdict(
@@ -66,7 +97,16 @@ def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
             f"{rows.capitalize()} cannot vouch for the model: that takes at least {needed}. "
             f"{_findings(metrics, rows)}".strip(),
         )
+    if not independent and (groups := model.runs.groups.max() + 1) < FEWEST_GROUPS:
+        return Verdict(
+            "too_few_runs",
+            f"{_findings(metrics, rows)} But they hold only {groups} independent runs, and to "
+            f"vouch for the model takes at least {FEWEST_GROUPS}.",
+        )
     if not independent and (between := _error_between_clusters(model, held)):
+        if names := _levelled_inputs(model.runs):
+            message = f"{in_words([few_levels(names)])} {_findings(metrics, rows)}"
+            return Verdict("limited_design", message)
         return Verdict(
             "too_few_runs",
             f"{_findings(metrics, rows)} But the runs cluster. Elsewhere within their ranges, the "
@@ -83,6 +123,12 @@ def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
             "too_few_runs",
             f"{_findings(metrics, rows)} The model shows the trend, but is rough: add runs. "
             "The learning curve estimates how many.",
+        )
+    if not independent and (expected := _expected_error(model)) > EXPECTED_NRMSE:
+        return Verdict(
+            "too_few_runs",
+            f"{_findings(metrics, rows)} But that may be luck: over the runs' ranges, the model "
+            f"expects an error of {percent(expected)} of the spread. Add runs where it is unsure.",
         )
     return Verdict("good", _findings(metrics, rows))
 
@@ -119,7 +165,32 @@ def _is_over_confident(metrics: Metrics) -> bool:
 
 def _error_between_clusters(model: Emulator, held: HeldOut) -> float | None:
     """The expected error over the spread, where close neighbours make leave-one-out too easy."""
-    expected, spread = typical_std(model), rms(held.y - held.y.mean())
+    expected = float(np.median(model.predict(box_points(model.runs)).std))
+    spread = rms(held.y - held.y.mean())
     if spread and expected > max(ACCURATE_NRMSE * spread, 2 * rms(held.predicted.std)):
         return expected / spread
     return None
+
+
+def _expected_error(model: Emulator) -> float:
+    """Over the output's spread. Few runs lie next to a jump, so leave-one-out may miss its cost."""
+    runs = model.runs
+    if find_mixtures(runs.x):
+        x = box_points(runs)
+    else:  # each input as it is spread in the runs, so that empty tails do not count
+        x = np.random.default_rng(0).permuted(np.resize(runs.x, (512, len(runs.x.T))), axis=0)
+    std = model.without_blind_spots.predict(x, include_noise=False).std
+    return rms(std) / (runs.y.std() or np.inf)
+
+
+def _levelled_inputs(runs: Runs) -> list[str]:
+    """Those whose values are each shared by many runs."""
+    levels = np.array([len(np.unique(column)) for column in runs.x.T])
+    return [
+        runs.input_name(j)
+        for j in np.flatnonzero(runs.varying & (levels <= min(12, len(runs) / 4))).tolist()
+    ]
+
+
+def _warns_of_no_skill(model: Emulator) -> bool:
+    return any(each.code == "no_skill" for each in model.warnings)

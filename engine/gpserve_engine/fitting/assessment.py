@@ -27,6 +27,7 @@ TAME_LOG_STD = 0.7  # past a factor of two, a log-normal's mean is ruled by a ta
 class Assessment:
     rows: int
     error: float  # root mean square of the held-out errors, in the user's units
+    relative_error: float  # the same, over the output's std
     loss: float  # for ranking; in nats over all the rows, and lower is better
     standardised_error: float  # root mean square of the held-out errors over their textbook stds
     log_occam: float  # the log of the factor by which the rows narrowed the hyperparameters' prior
@@ -68,7 +69,9 @@ def assess(
     loss += spent**2 / (rows + 1 - spent) / 2  # as in the small-sample term of Akaike's criterion
     log_std = abs(float(fitted.parameters.output_warp)) * inflation * sqrt(fitted.variances.mean())
     loss += rows * max(log_std - TAME_LOG_STD, 0)
-    return Assessment(rows, error, loss, standardised_error, log_occam, inflation)
+    return Assessment(
+        rows, error, error / (y.std() or unit), loss, standardised_error, log_occam, inflation
+    )
 
 
 def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:

@@ -8,6 +8,7 @@ from math import log
 import numpy as np
 
 from gpserve_engine.arrays import Indices
+from gpserve_engine.data.runs import members
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.assessment import Assessment, assess
 from gpserve_engine.fitting.optimise import Effort, minimise
@@ -16,6 +17,8 @@ from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.gp.posterior import JITTERS
 
 FAINT_NOISE = -18.0  # a warm start lifts the log noise to where its gradient can be felt
+ROUGH_ERROR = 0.1  # of the output's std
+STRONG_WARP = 2.0
 ERROR_SLACK = 0.35  # in log held-out error
 
 
@@ -37,7 +40,8 @@ class Stage:
 
     @cached_property
     def repeats(self) -> list[Indices]:
-        return self.problem.runs.take(self.rows).repeats()
+        runs = self.problem.runs
+        return members((runs.groups if self.problem.automatic else runs.sites.of_row)[self.rows])
 
     def fit(self, form: Form, start: Parameters, effort: Effort) -> Candidate:
         problem = self.problem
@@ -74,7 +78,15 @@ def rank(candidates: Sequence[Candidate]) -> list[tuple[Candidate, float]]:
     losses += 3 * rows * np.maximum(excess, 0)
     # The losses are noisy and every candidate is a little wrong, so the weights are tempered.
     weights = np.exp((losses.min() - losses) / (4 + rows / 10))
-    return [(candidates[k], float(weights[k])) for k in np.argsort(losses, kind="stable")]
+    # In a rough fit the few largest values make most of the error, and a strong log overshoots
+    # them. So where no log is the more accurate, that weighs as much as all the logs together.
+    warps = np.abs([each.parameters.output_warp for each in candidates])
+    surest, leader = int(np.argmin(excess)), int(np.argmin(losses))
+    is_rough = candidates[surest].assessment.relative_error > ROUGH_ERROR
+    if is_rough and warps[surest] < STRONG_WARP / 2 and warps[leader] > STRONG_WARP:
+        weights[surest] = np.sort(weights)[-2:].sum()
+        weights /= weights[surest]
+    return [(candidates[k], float(weights[k])) for k in np.lexsort([losses, -weights])]
 
 
 def _handicap(candidate: Candidate) -> float:

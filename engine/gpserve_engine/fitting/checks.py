@@ -32,11 +32,11 @@ def check(runs: Runs, options: FitOptions) -> None:
     check_rows(usable, linear_trend=options.trend == "linear")
     if options.noise in ("none", 0) and not options.nugget:
         refuse_conflicts(usable, 'noise "none"', "let the noise be fitted")
-    _check_side(options.output_transform, "output_transform", "the output", usable.y, usable)
+    check_side(options.output_transform, "output_transform", "the output", usable.y, usable)
     chosen = options.input_transform
     for j, column in enumerate(usable.x.T):
         transform = chosen[j] if isinstance(chosen, tuple) else chosen
-        _check_side(transform, "input_transform", usable.input_name(j), column, usable)
+        check_side(transform, "input_transform", usable.input_name(j), column, usable)
     _check_scales(Problem(usable, options))
 
 
@@ -70,7 +70,7 @@ def refuse_conflicts(runs: Runs, cause: str, remedy: str) -> None:
         )
 
 
-def _check_side(
+def check_side(
     transform: TransformName | str, option: str, variable: str, values: Floats, runs: Runs
 ) -> None:
     if transform in ("auto", "none"):

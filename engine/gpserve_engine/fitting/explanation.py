@@ -8,25 +8,39 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.fitting.search import Selection
+from gpserve_engine.fitting.search import FEW_ROWS, Selection
 from gpserve_engine.gp.component import Component
 from gpserve_engine.models.blend import Blend
-from gpserve_engine.models.emulator import Notice
+from gpserve_engine.models.bounded import Bounded
+from gpserve_engine.models.censored import Censored
+from gpserve_engine.models.composite import Composite
+from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.hedged import Hedged
+from gpserve_engine.models.heteroscedastic import Heteroscedastic
+from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
+from gpserve_engine.models.piecewise import Piecewise
 from gpserve_engine.wording import listed, percent
 
 NOTABLE_WARP = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
 
 
-def warnings(runs: Runs, held_out_error: float) -> Iterator[Notice]:
+def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
+    runs = model.runs
+    if model.set_aside:
+        yield Notice("set_aside", about_set_aside(model))
     if runs.is_constant:
         message = f"The output is {runs.y[0]:.10g} in every run, so that is the prediction."
         yield Notice("constant_output", message)
-    elif not has_skill(runs, held_out_error):
+    elif not has_skill(runs, held_out_error) or _owes_it_to_close_pairs(model, held_out_error):
         yield Notice(
             "no_skill",
             "The model predicts held-out runs no better than their mean does. Add runs, narrow "
             "the inputs' ranges, or check that no input that matters is missing.",
         )
+    if limits := design_limits(model):
+        yield Notice("limited_design", in_words(limits))
+    if mixtures := about_mixtures(runs):
+        yield Notice("mixture", mixtures)
     if groups := runs.conflicts():
         named = "; ".join(listed(sorted(runs.row_ids[each])) for each in groups[:5])
         more = f" (and {len(groups) - 5} more groups)" if len(groups) > 5 else ""
@@ -43,9 +57,58 @@ def warnings(runs: Runs, held_out_error: float) -> Iterator[Notice]:
         )
 
 
+def about_set_aside(model: Emulator) -> str:
+    rows = listed(model.set_aside, most=20)
+    named = f"Rows {rows} are" if len(model.set_aside) > 1 else f"Row {rows} is"
+    return (
+        f"{named} flatly contradicted by the other runs, and set aside. Check for a crashed solve "
+        'or a wrong unit; to fit every row, use "outliers": "keep".'
+    )
+
+
 def has_skill(runs: Runs, held_out_error: float) -> bool:
     """Whether the model beats the mean by more than luck and a choice of candidates would."""
     return bool(held_out_error**2 < np.var(runs.y) * min(exp(-8 / len(runs)), 0.95))
+
+
+def _owes_it_to_close_pairs(model: Emulator, held_out_error: float) -> bool:
+    """A few runs that lie in pairs predict each other, though between them the model is lost."""
+    runs = model.runs
+    if len(runs) >= FEW_ROWS or held_out_error**2 < 0.05 * np.var(runs.y):
+        return False
+    std = model.without_blind_spots.predict(box_points(runs)).std
+    return bool(np.mean(std**2) > 2.5 * np.var(runs.y))
+
+
+def explain_parts(model: Emulator) -> Iterator[str]:
+    """One sentence for each way in which the model is more than one smooth surface."""
+    runs = model.runs
+    match model:
+        case Bounded():
+            for side, bound in zip(("below", "above"), runs.bounds, strict=True):
+                if np.isfinite(bound):
+                    piled = np.sum(runs.y == bound)
+                    evidence = f", where {piled} of the runs lie" * bool(piled)
+                    yield f"No prediction goes {side} {bound:.6g}{evidence}."
+        case Censored():
+            onset = f", and leaves it as a power of {model.power:g}" * (model.power != 1)
+            yield f"The output is a smooth function that is cut off at its bound{onset}."
+        case Piecewise():
+            form = "jumps between" if model.join == "jump" else f"is the {model.join} of"
+            yield (
+                f"The output {form} {len(model.branches)} smooth branches, with "
+                f"{listed(np.bincount(model.labels))} runs. Each is a component, weighted by its "
+                "share of them. That predicts runs left out better than one surface does."
+            )
+        case Heteroscedastic():
+            least, most = np.quantile(model.learned_std(runs.x), [0, 1])
+            source = "the runs' y_std" if model.stated else "the runs' scatter"
+            yield f"The noise of a new run is learned from {source}: {least:.2g} to {most:.2g}."
+        case Hedged():
+            if model.local_scale:
+                yield "The error is uneven, so the std follows the held-out errors of nearby runs."
+    if isinstance(model, Composite):
+        yield from explain_parts(model.parts[0])
 
 
 def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator[str]:

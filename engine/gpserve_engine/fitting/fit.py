@@ -1,24 +1,28 @@
-"""From runs and options to a model."""
+"""From runs and options to a model.
+
+One smooth surface is fitted first. Its held-out errors then show whether more is called for:
+wrong runs to set aside, a bound, regimes, or noise that varies. Most outputs call for none.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.data.runs import Runs
-from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.candidates import Candidate
-from gpserve_engine.fitting.checks import check, check_rows, refuse_conflicts
-from gpserve_engine.fitting.explanation import explain, warnings
+from gpserve_engine.data.runs import NO_BOUNDS, Runs
+from gpserve_engine.fitting import explanation, noise, pile_up
+from gpserve_engine.fitting.blending import fit_blend
+from gpserve_engine.fitting.checks import check
+from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.hedging import hedge, tail_weight
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.fitting.problem import Problem
-from gpserve_engine.fitting.search import most_bytes, select
-from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.kernels import MATERN52
-from gpserve_engine.models.blend import Blend
+from gpserve_engine.fitting.regimes import find_regimes, is_rough
+from gpserve_engine.fitting.screening import Screened, screen
+from gpserve_engine.fitting.search import most_bytes
+from gpserve_engine.models.bounded import bounded_by, within_bounds
 from gpserve_engine.models.emulator import Emulator
 
-__all__ = ["check", "condition", "fit_model", "most_bytes"]
+__all__ = ["check", "fit_model", "most_bytes"]
 
 DEFAULTS = FitOptions()
 
@@ -30,59 +34,60 @@ def fit_model(
 ) -> Emulator:
     """Fit one output. The same runs, in any order, and the same options give the same model."""
     check(runs, options)
-    usable = runs.usable()
-    problem = Problem(usable, _without_search(options) if usable.is_constant else options)
-    selection = select(problem, progress)
-    components = tuple(_component(problem, each, weight) for each, weight in selection.blend)
-    notices = tuple(warnings(usable, selection.blend[0][0].assessment.error))
-    model = Blend(components=components, runs=usable, failed_runs=runs.failed, warnings=notices)
-    model = replace(model, explanation=tuple(explain(model, selection, options)))
+    usable = replace(runs.usable(), bounds=NO_BOUNDS)
+    first = fit_blend(usable, options, lambda fraction: progress(0.8 * fraction))
+    screened = screen(usable, *first.held_out) if options.screens else Screened(usable)
+    fitted = _fit_kept(replace(screened.kept, bounds=runs.bounds), first, options)
+    if screened.peaks and runs.bounds == NO_BOUNDS and options.chooses_form:
+        # Beside a jump, a run can look wrong to one surface and yet lie on a branch.
+        pieces = find_regimes(first, options.seed) if is_rough(fitted) else None
+        if pieces and pieces.mean_error < fitted.mean_error:
+            fitted, screened = pieces, Screened(usable)
+
+    model = fitted.model
+    if options.calibrate:
+        model = model if options.noise == "none" else noise.from_stated(model)
+        model = hedge(model, *fitted.held_out, screened)
+    model = replace(
+        bounded_by(model),
+        failed_runs=runs.failed,
+        screens=options.screens,
+        set_aside=screened.set_aside,
+        tail_weight=tail_weight(fitted.noise_share) if options.calibrate else 0.0,
+    )
     progress(1.0)
-    return model
-
-
-def condition(model: Emulator, runs: Runs) -> Emulator:
-    """Keep the model's components, hyperparameters and calibration, and condition on `runs`."""
-    usable, kept = runs.usable(), [each.hyperparameters for each in model.processes]
-    check_rows(usable, linear_trend=any(each.trend == "linear" for each in kept))
-    _check_still_applies(model, usable)
-    explanation = ("The components and hyperparameters are those of an earlier fit.",)
-    updated = replace(model.condition(usable), failed_runs=runs.failed, explanation=explanation)
-    error = float(np.sqrt(np.mean((updated.leave_one_out().mean - usable.y) ** 2)))
-    return replace(updated, warnings=tuple(warnings(usable, error)))
-
-
-def _component(problem: Problem, candidate: Candidate, weight: float) -> Component:
-    component = replace(problem.component(candidate.form, candidate.parameters), weight=weight)
-    if not problem.options.calibrate:
-        return component
-    # Fitted noise is widened as held-out errors ask, but is known well enough to need no margin.
-    found = candidate.assessment
-    noise_inflation = max(found.standardised_error, 1.0) if candidate.form.noisy else 1.0
-    return replace(component, inflation=found.inflation, noise_inflation=noise_inflation)
-
-
-def _without_search(options: FitOptions) -> FitOptions:
-    """A constant output has nothing to choose by."""
     return replace(
-        options,
-        kernel=MATERN52.name if options.kernel == "auto" else options.kernel,
-        trend="constant" if options.trend == "auto" else options.trend,
-        input_transform="none" if options.input_transform == "auto" else options.input_transform,
-        noise="none" if options.noise == "auto" else options.noise,
+        model,
+        warnings=tuple(explanation.warnings(model, fitted.corrected_error or fitted.error)),
+        explanation=(*explanation.explain_parts(model), *fitted.model.explanation),
     )
 
 
-def _check_still_applies(model: Emulator, runs: Runs) -> None:
-    """Hyperparameters say nothing of what never varied, and would be confidently wrong about it."""
-    remedy = "fit again without from_fit"
-    if model.runs.is_constant and not runs.is_constant:
-        raise EngineError(f"The output was constant in the earlier fit, and now varies: {remedy}.")
-    woken = ~model.runs.varying & runs.varying
-    if woken.any():
-        name = runs.input_name(int(np.argmax(woken)))
-        raise EngineError(f"{name} was constant in the earlier fit, and now varies: {remedy}.")
-    if not model.runs.conflicts() and not all(
-        each.hyperparameters.noise for each in model.processes
-    ):
-        refuse_conflicts(runs, "a fit without noise", remedy)
+def _fit_kept(kept: Runs, first: Fitted, options: FitOptions) -> Fitted:
+    """The model of the runs that screening kept. `first` is one surface through all of them."""
+    kept = within_bounds(kept, "change the bound")
+    if not options.is_textbook:
+        kept = pile_up.with_shown_bounds(kept)
+    if not np.array_equal(kept.y, first.model.runs.y):
+        check(kept, options)
+        first = fit_blend(kept, options)
+    elif kept.bounds != NO_BOUNDS:
+        first = replace(first, model=replace(first.model, runs=kept))
+    return _refined(first, options)
+
+
+def _refined(smooth: Fitted, options: FitOptions) -> Fitted:
+    """The best of the models that one surface's held-out errors call for; or that surface."""
+    runs = smooth.model.runs
+    if runs.is_constant:
+        return smooth
+    if options.noise == "varying":
+        return noise.from_scatter(smooth, options)
+    best = smooth
+    if options.chooses_form:
+        best = pile_up.censored(smooth, options) or smooth
+        if best.error > smooth.error / 10 and (pieces := find_regimes(smooth, options.seed)):
+            best = pieces if best is smooth or pieces.is_clearly_better_than(best) else best
+    if best is smooth and options.noise == "auto" and not options.is_textbook:
+        return noise.if_it_varies(smooth, options) or smooth
+    return best

@@ -1,6 +1,6 @@
 """What the user may decide about a fit. Whatever is left at its default is chosen from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
 
@@ -18,7 +18,7 @@ class FitOptions:
     trend: Literal["auto"] | Trend = "auto"
     output_transform: Literal["auto"] | TransformName = "auto"
     input_transform: Literal["auto"] | TransformName | tuple[TransformName, ...] = "auto"
-    noise: Literal["auto", "none", "fit"] | float = "auto"
+    noise: Literal["auto", "none", "fit", "varying"] | float = "auto"
     variance: float | None = None
     length_scales: tuple[float, ...] | None = None
     initial_length_scales: tuple[float, ...] | None = None
@@ -27,6 +27,22 @@ class FitOptions:
     calibrate: bool = True
     restarts: int = 2
     seed: int = 0
+    outliers: Literal["auto", "keep"] = "auto"
+
+    @property
+    def is_textbook(self) -> bool:
+        """One process with the kernel that was asked for, and nothing added."""
+        return self.kernel != "auto" and not self.calibrate
+
+    @property
+    def screens(self) -> bool:
+        return self.outliers == "auto" and not self.is_textbook
+
+    @property
+    def chooses_form(self) -> bool:
+        """Whether the fit may take the output apart, which would not honour most options."""
+        plain = replace(self, restarts=2, seed=0, outliers="auto")
+        return plain in (FitOptions(), FitOptions(noise="none"))
 
     def __post_init__(self) -> None:
         if self.kernel != "auto" and self.kernel not in KERNELS:

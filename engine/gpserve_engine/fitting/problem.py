@@ -19,7 +19,8 @@ from gpserve_engine.gp.posterior import NUGGET, Basis, Trend
 from gpserve_engine.gp.transforms import Transform, TransformName, make_transform, transform_inputs
 
 LOG_VARIANCE_RANGE = (log(LEAST_VARIANCE), 100.0)
-LOG_NOISE_RANGE = (log(NUGGET) - 2, 7.0)
+LARGEST_LOG_NOISE = 7.0
+NUGGET_A_ROW = 1e-14  # some fifty times the round-off that each row adds to a variance
 NO_NOISE = -200.0
 LARGEST_WARP = 8.0  # or the plain log's, if that is more
 RESOLUTION = 1e-12  # the least share of a number that double precision can usefully resolve
@@ -112,7 +113,7 @@ class Problem:
             output=self.output.take(rows),
             offset=float(self.output.lower[0]) / width if form.trend == "zero" else -0.5,
             known_variance=(np.minimum(known, 1e15 * width) / width) ** 2,
-            nugget=NUGGET if given.nugget is None else 0.0,
+            nugget=self._nugget if given.nugget is None else 0.0,
             profiled=given.variance is None and not known.any(),
             repeats=repeats,
         )
@@ -131,7 +132,7 @@ class Problem:
         bounds.log_variance = LOG_VARIANCE_RANGE
         if given.variance:
             bounds.log_variance = log(given.variance) - 2 * log(self.output.width[0])
-        bounds.log_noise = LOG_NOISE_RANGE if form.noisy else NO_NOISE
+        bounds.log_noise = (log(self._nugget) - 2, LARGEST_LOG_NOISE) if form.noisy else NO_NOISE
 
         centre.log_scales, covariance = form.kernel.log_scale_prior(self.varying.sum())
         own = Parameters(self.warpable.array / INPUT_WARP_STD**2)
@@ -169,7 +170,7 @@ class Problem:
             length_scales=np.array(given.length_scales or length_scales, dtype=float),
             variance=variance,
             noise=noise if form.noisy else self._given_noise,
-            nugget=NUGGET * variance if given.nugget is None else given.nugget,
+            nugget=self._nugget * variance if given.nugget is None else given.nugget,
         )
         initial = np.exp(self.start(form.kernel).log_scales) * widths
         component = Component.condition(hyperparameters, self.runs)
@@ -184,6 +185,12 @@ class Problem:
         lower, upper = limits.array
         widened = [np.minimum(lower, self.plain_logs), np.maximum(upper, self.plain_logs)]
         return np.where(self.warpable.array, widened, 0.0)
+
+    @property
+    def _nugget(self) -> float:
+        """It limits the accuracy on very smooth outputs, so with few rows it is smaller."""
+        least = NUGGET_A_ROW * max(len(self.runs), 100)
+        return min(least, NUGGET) if self.automatic else NUGGET
 
     @property
     def _given_noise(self) -> float:

@@ -32,11 +32,19 @@ class Report:
     explanation: tuple[str, ...]
     rows: int  # distinct successful runs
     failed_runs: int
+    set_aside: tuple[int, ...]
 
 
 def describe(model: Emulator) -> Report:
     components = tuple(_describe_component(each) for each in model.processes)
-    return Report(components, model.warnings, model.explanation, len(model.runs), model.failed_runs)
+    return Report(
+        components,
+        model.warnings,
+        model.explanation,
+        len(model.runs),
+        model.failed_runs,
+        model.set_aside,
+    )
 
 
 def _describe_component(component: Component) -> ComponentReport:

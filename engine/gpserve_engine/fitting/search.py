@@ -144,7 +144,7 @@ def _first_candidate(stage: Stage) -> Candidate:
     form = Form(
         kernel=KERNELS.get(given.kernel, MATERN52),
         trend="constant" if given.trend == "auto" else given.trend,
-        noisy=given.noise in ("auto", "fit"),
+        noisy=given.noise in ("auto", "fit", "varying"),
     )
     random, effort = np.random.default_rng(given.seed), SCOUT if problem.automatic else SEARCH
     best = stage.fit(form, problem.start(form.kernel), effort)

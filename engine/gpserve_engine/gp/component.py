@@ -95,13 +95,13 @@ class Component:
         mean, variance = self.posterior.moments(self.points(x))
         return mean, self.scale * variance
 
-    def latent_tangent(self, point: Floats, x: Floats) -> tuple[Floats, Floats]:
-        """`latent` at x (m, d), to first order about a point (d,)."""
-        centre, (mean, variance) = self.points(point[None]), self.latent(point[None])
-        offsets = self.points(x) - centre
-        mean_slope = self.posterior.mean_gradient(centre)[0]
-        variance_slope = self.scale * self.posterior.variance_gradient(centre)[0] * (variance > 0)
-        return mean + offsets @ mean_slope, np.abs(variance + offsets @ variance_slope)
+    def latent_tangent(self, x: Floats, around: Floats) -> tuple[Floats, Floats]:
+        """`latent` at points (k, m, d), to first order about x (m, d). Each is flattened."""
+        centres, (mean, variance) = self.points(x), self.latent(x)
+        offsets = self.points(around) - centres
+        mean = mean + np.vecdot(offsets, self.posterior.mean_gradient(centres))
+        rise = self.scale * np.vecdot(offsets, self.posterior.variance_gradient(centres))
+        return mean.ravel(), np.abs(variance + rise * (variance > 0)).ravel()
 
     def trend(self, x: Floats) -> Floats:
         """The prior mean (m,) of z."""

@@ -205,5 +205,11 @@ MATERN52_ANOVA = Product(
 )
 KERNELS: dict[str, Kernel] = {
     each.name: each
-    for each in (MATERN52, MATERN32, SQUARED_EXPONENTIAL, MATERN52_PRODUCT, MATERN52_ANOVA)
+    for each in (
+        MATERN52,
+        MATERN32,
+        SQUARED_EXPONENTIAL,
+        MATERN52_PRODUCT,
+        MATERN52_ANOVA,
+    )
 }

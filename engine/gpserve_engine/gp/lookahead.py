@@ -58,18 +58,23 @@ class Lookahead:
     """Runs at `anchors` would lower the covariance of any sites by F F', F their `loadings`."""
 
     anchors: Sites
-    whitener: Floats  # (k, k) an inverse root of the anchors' covariance
+    whitener: Floats  # (k, k)
 
     @classmethod
     def of(cls, anchors: Sites, noise: float) -> "Lookahead":
-        values, vectors = np.linalg.eigh(anchors.covariance(anchors))
-        # The most negative eigenvalue shows how much of the others is round-off.
-        floor = noise - 2 * values.min(initial=0)
-        return cls(anchors, vectors / np.sqrt(np.maximum(values, 0) + floor))
+        return cls(anchors, whitener(anchors.covariance(anchors), noise))
 
     def loadings(self, sites: Sites) -> Floats:
         """(m, k)."""
         return sites.covariance(self.anchors) @ self.whitener
+
+
+def whitener(covariance: Floats, noise: float) -> Floats:
+    """An inverse root of the covariance of some runs, with their noise."""
+    values, vectors = np.linalg.eigh(covariance)
+    # The most negative eigenvalue shows how much of the others is round-off.
+    floor = noise - 2 * values.min(initial=0)
+    return np.asarray(vectors / np.sqrt(np.maximum(values, 0) + floor))
 
 
 @dataclass(frozen=True)

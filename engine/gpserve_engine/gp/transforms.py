@@ -50,6 +50,7 @@ class Log:
     near: float
     far: float
     declared: bool  # the user asked for a plain log, and so vouches for it beyond the data
+    effect: float = 1.0  # of an input: the share of the output's range that it moves
 
     @property
     def name(self) -> TransformName:

@@ -6,24 +6,24 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
 
-from gpserve_engine.arrays import Floats
-from gpserve_engine.data.runs import Runs
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.data.runs import Runs, members
 from gpserve_engine.gp import sampling
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.lookahead import ComponentBelief
 from gpserve_engine.gp.transforms import Log
+from gpserve_engine.models.differences import central_differences
 from gpserve_engine.models.emulator import DRAWS, Belief, Emulator, Ensemble, Prediction
 from gpserve_engine.models.ensemble import BlendEnsemble
 from gpserve_engine.models.support import Support, bounded
-
-_STEP = 1e-7  # of each input's range, for differences
 
 
 @dataclass(frozen=True, kw_only=True)
 class Blend(Emulator):
     components: tuple[Component, ...]  # heaviest first; the weights sum to 1
+    # A branch is meant to be continued past its own runs, so it adds no extrapolation std.
+    is_branch: bool = False
 
     @property
     def processes(self) -> tuple[Component, ...]:
@@ -38,15 +38,11 @@ class Blend(Emulator):
     def bounds(self) -> tuple[float, float]:
         if (log := self._declared_log) is None:
             return -np.inf, np.inf
-        return (0.0, np.inf) if log.sign > 0 else (-np.inf, 0.0)
+        return (log.near, np.inf) if log.sign > 0 else (-np.inf, -log.near)
 
     @cached_property
     def weights(self) -> Floats:
         return np.array([each.weight for each in self.components])
-
-    @property
-    def calibrated(self) -> bool:
-        return self.components[0].inflation is not None
 
     @property
     def nbytes(self) -> int:
@@ -80,20 +76,23 @@ class Blend(Emulator):
         gradients = [each.gradient(bounded(x)) for each in self.components]
         return np.tensordot(self.weights, gradients, axes=1)
 
-    def predict(self, x: Floats, level: float = 0.95, include_noise: bool = True) -> Prediction:
+    def summarise(self, x: Floats, width: float, include_noise: bool) -> Prediction:
         x = bounded(x)
-        return self._combine(x, [each.latent(x) for each in self.components], level, include_noise)
+        return self._combine(x, [each.latent(x) for each in self.components], width, include_noise)
 
-    def leave_one_out(self, level: float = 0.95) -> Prediction:
-        latents, repeats = [], self.runs.repeats()
+    def held_out(self, runs: Runs, width: float, groups: Indices | None = None) -> Prediction:
+        own, theirs = self.runs.find(runs.x), runs.find(self.runs.x)
+        labels = (runs.groups if groups is None else groups)[theirs]
+        together = members(np.where(theirs < 0, len(runs) + self.runs.sites.of_row, labels))
+        latents = []
         for each in self.components:
-            hyper = each.hyperparameters
-            errors, variances = each.posterior.leave_one_out(repeats)
-            own = np.maximum(variances - each.posterior.diagonal, 0)
-            known = self.runs.known_noise * hyper.output_transform.slope(self.runs.y)
-            z = hyper.output_transform.forward(self.runs.y)
-            latents.append((z - errors, each.scale * own + known**2))
-        return self._combine(self.runs.x, latents, level, include_noise=True)
+            errors, variances = each.posterior.leave_one_out(together)
+            mean = (each.hyperparameters.output_transform.forward(self.runs.y) - errors)[own]
+            variance = each.scale * np.maximum(variances - each.posterior.diagonal, 0)[own]
+            if (own < 0).any():
+                mean[own < 0], variance[own < 0] = each.latent(runs.x[own < 0])
+            latents.append((mean, variance))
+        return self._combine(runs.x, latents, width, include_noise=True)
 
     def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
         x = bounded(x)
@@ -106,20 +105,17 @@ class Blend(Emulator):
             total += each.weight * (each.covariance(x, include_noise) + np.outer(offset, offset))
         return total
 
-    def std_gradient(self, point: Floats) -> Floats:
+    def std_gradient(self, x: Floats) -> Floats:
         # A posterior's variance is a small difference of large terms, so differences of it are
         # mostly round-off. Each posterior is therefore replaced by its exact tangent. What follows
         # it, the transforms and the blend, is well conditioned, and central differences serve.
-        width = self.support.upper - self.support.lower
-        steps = np.maximum(_STEP * np.where(width > 0, width, 1), 1e-12 * np.abs(point))
-        above, below = point + np.diag(steps), point - np.diag(steps)
-        around = np.vstack([above, below])
-        latents = [each.latent_tangent(point, around) for each in self.components]
-        std_above, std_below = np.split(self._combine(around, latents, 0.95, True).std, 2)
-        gradient: Floats = (std_above - std_below) / (above - below).diagonal()
-        return gradient
+        def evaluate(centres: Floats, around: Floats) -> Floats:
+            latents = [each.latent_tangent(centres, around) for each in self.components]
+            return self._combine(around.reshape(-1, x.shape[1]), latents, 0.0, True).std
 
-    def noise_std(self, y: Floats) -> Floats:
+        return central_differences(bounded(x), self.support, evaluate)
+
+    def noise_std(self, x: Floats, y: Floats) -> Floats:
         std = np.zeros_like(y)
         for each in self.components:
             noise = each.white_variance(True) - each.white_variance(False)
@@ -153,13 +149,14 @@ class Blend(Emulator):
     def ensemble(self, x: Floats, random: np.random.Generator) -> Ensemble:
         if self.runs.is_constant:
             return lambda x, noise=None: np.full((DRAWS, len(x)), np.median(self.runs.y))
-        return BlendEnsemble.of(self.components, self.runs, self._extrapolation_std, x, random)
+        return BlendEnsemble.of(
+            self.components, self.runs, self.bounds, self._extrapolation_std, x, random
+        )
 
     def _combine(
-        self, x: Floats, latents: Sequence[tuple[Floats, Floats]], level: float, include_noise: bool
+        self, x: Floats, latents: Sequence[tuple[Floats, Floats]], width: float, include_noise: bool
     ) -> Prediction:
         """Combine each component's `latent`, counting their disagreement as uncertainty."""
-        width = float(-ndtri((1 - level) / 2))
         pairs = zip(self.components, latents, strict=True)
         parts = [each.summary(*latent, width, include_noise) for each, latent in pairs]
         added = self._extrapolation_std(x, [mean for mean, _ in latents])
@@ -187,8 +184,7 @@ class Blend(Emulator):
         return transform if isinstance(transform, Log) and transform.declared else None
 
     def _confine(self, values: Floats) -> Floats:
-        log = self._declared_log
-        return values if log is None else log.sign * np.maximum(log.sign * values, log.near)
+        return values if self._declared_log is None else np.clip(values, *self.bounds)
 
     def _extrapolation_std(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
         """The std (m,) added where the inputs or the output have left the range that runs support.
@@ -196,7 +192,7 @@ class Blend(Emulator):
         A transform that suits the data says nothing about what lies past them, however sure the
         process is on its scale. This is taken as one error shared by all points.
         """
-        if not self.calibrated:
+        if self.is_branch or not self.is_calibrated:
             return np.zeros(len(x))
         added = by_distance = self.support.extrapolation_std(x)
         outside = np.count_nonzero(by_distance)

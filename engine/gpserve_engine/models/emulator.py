@@ -5,11 +5,13 @@ Points x are (m, d), and everything is in the user's units unless it is called l
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol, Self
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
 from gpserve_engine.models.support import Support
@@ -25,6 +27,17 @@ class Prediction:
     std: Floats
     lower: Floats
     upper: Floats
+
+    @classmethod
+    def normal(cls, mean: Floats, std: Floats, width: float) -> "Prediction":
+        return cls(mean, std, mean - width * std, mean + width * std)
+
+    def widened(self, std: Floats, width: float) -> "Prediction":
+        """With an independent error added, where the interval is `width` stds to either side."""
+        below, above = self.mean - self.lower, self.upper - self.mean
+        lower = self.lower - (np.hypot(below, width * std) - np.abs(below))
+        upper = self.upper + (np.hypot(above, width * std) - np.abs(above))
+        return Prediction(self.mean, np.hypot(self.std, std), lower, upper)
 
 
 @dataclass(frozen=True)
@@ -76,14 +89,21 @@ class Emulator(ABC):
 
     runs: Runs  # those that it is conditioned on
     failed_runs: int = 0
+    screens: bool = False  # whether runs are checked against each other, later ones too
+    set_aside: tuple[int, ...] = ()  # the ids of runs that the others contradict
+    tail_weight: float = 0.0  # 1 / the degrees of freedom of its errors; 0 if they are normal
     warnings: tuple[Notice, ...] = ()
     explanation: tuple[str, ...] = ()  # what was chosen and why, a sentence each
 
     # Predictions
 
-    @abstractmethod
     def predict(self, x: Floats, level: float = 0.95, include_noise: bool = True) -> Prediction:
         """The distribution of a new evaluation at each point."""
+        return self.summarise(x, interval_width(level, self.tail_weight), include_noise)
+
+    @abstractmethod
+    def summarise(self, x: Floats, width: float, include_noise: bool) -> Prediction:
+        """`predict`, with an interval that is `width` latent stds to either side."""
 
     @abstractmethod
     def mean(self, x: Floats) -> Floats:
@@ -94,16 +114,20 @@ class Emulator(ABC):
         """The gradient (m, d) of `mean`."""
 
     @abstractmethod
-    def std_gradient(self, point: Floats) -> Floats:
-        """The gradient (d,) of `predict`'s std at one point (d,)."""
+    def std_gradient(self, x: Floats) -> Floats:
+        """The gradient (m, d) of `predict`'s std."""
 
     @abstractmethod
     def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
         """The covariance (m, m) of new evaluations; on its diagonal is `predict`'s variance."""
 
     @abstractmethod
-    def noise_std(self, y: Floats) -> Floats:
+    def noise_std(self, x: Floats, y: Floats) -> Floats:
         """The std (m,) of the fitted noise, where the output is y (m,)."""
+
+    def unmodelled_noise(self, runs: Runs) -> Floats:
+        """The part (n,) of these runs' `y_std` that a prediction does not hold."""
+        return runs.known_noise
 
     # Joint draws
 
@@ -126,11 +150,19 @@ class Emulator(ABC):
         """Keep all that was fitted, and take these usable runs in place of its own."""
 
     @abstractmethod
+    def held_out(self, runs: Runs, width: float, groups: Indices | None = None) -> Prediction:
+        """`summarise` at the runs, each as if the model had no run of its group.
+
+        `groups` (n,) are labels, and by default those of the runs.
+        """
+
     def leave_one_out(self, level: float = 0.95) -> Prediction:
         """Predict each of `runs` from the others, known noise included, without refitting.
 
         What was fitted has seen every run, so this can flatter.
         """
+        width = interval_width(level, self.tail_weight)
+        return self.held_out(self.runs, width).widened(self.unmodelled_noise(self.runs), width)
 
     @abstractmethod
     def beliefs(self) -> list[Belief]:
@@ -150,6 +182,16 @@ class Emulator(ABC):
     @abstractmethod
     def bounds(self) -> tuple[float, float]:
         """Values that the output cannot pass; infinite where there are none."""
+
+    @property
+    def unbounded(self) -> "Emulator":
+        """The function behind a bounded output, which shows how near it is to leaving a bound."""
+        return self
+
+    @property
+    def without_blind_spots(self) -> "Emulator":
+        """The model as it would be if the simulator held nothing that the runs cannot show."""
+        return self
 
     @abstractmethod
     def scaled_inputs(self, x: Floats) -> Floats:
@@ -179,6 +221,23 @@ class Emulator(ABC):
     # What it is made of
 
     @property
+    def is_calibrated(self) -> bool:
+        return self.processes[0].inflation is not None
+
+    @property
     @abstractmethod
     def processes(self) -> tuple[Component, ...]:
-        """Its Gaussian processes, heaviest first: for reports and figures, never for analyses."""
+        """Its Gaussian processes, heaviest first: for fitting, reports and figures alone."""
+
+
+@lru_cache(maxsize=256)
+def interval_width(level: float, tail_weight: float) -> float:
+    """How many stds an interval reaches to either side.
+
+    Calibration makes 1.96 stds hold 95%. Other levels take the shape of Student's t: without
+    noise, most errors are far smaller than the std, and a few are far larger.
+    """
+    tail = (1 - level) / 2
+    if not tail_weight:
+        return float(-ndtri(tail))
+    return float(ndtri(0.975) * stdtrit(1 / tail_weight, tail) / stdtrit(1 / tail_weight, 0.025))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.data.runs import Runs
@@ -23,6 +24,7 @@ from gpserve_engine.models.support import bounded
 SAMPLE_PAIRS = 8  # of draws, for each hyperparameter sample
 ANCHORS = 64
 ANCHOR_CANDIDATES = 512
+SIZE_SPREAD = 0.6  # the std of the log of an error's size
 UNEXPLAINED = 0.01  # no more anchors are needed once this share of the variance is left
 
 # From points, and each component's latent mean at them.
@@ -60,6 +62,7 @@ class _Family:
 class BlendEnsemble:
     components: Sequence[Component]
     families: tuple[_Family, ...]  # one for each component, then for each hyperparameter sample
+    bounds: Floats  # (2,)
     extrapolation_std: ExtrapolationStd
     extrapolation_scores: Floats  # (DRAWS,) each function's multiple of that std
 
@@ -68,6 +71,7 @@ class BlendEnsemble:
         cls,
         components: Sequence[Component],
         runs: Runs,
+        bounds: tuple[float, float],
         extrapolation_std: ExtrapolationStd,
         x: Floats,
         random: np.random.Generator,
@@ -77,14 +81,20 @@ class BlendEnsemble:
         others = hyperparameter_samples(components, runs, random) if calibrated else []
         pairs = apportion(DRAWS // 2 - SAMPLE_PAIRS * len(others), components)
         pairs += [SAMPLE_PAIRS] * len(others)
+        sizes = iter(
+            np.split(_error_sizes(random) if calibrated else np.ones(DRAWS // 2), np.cumsum(pairs))
+        )
         families = []
         for component, count in zip([*components, *others], pairs, strict=True):
             sites = Sites.of(component, candidates)
             anchors = sites.take(_pivots(sites.covariance(sites), random))
-            normals, local = (_mirrored(count, len(anchors.mean), random) for _ in range(2))
+            normals, local = (mirrored_normals(count, len(anchors.mean), random) for _ in range(2))
+            size = np.tile(next(sizes), 2)[:, None]
+            normals, local = size * normals, size * local
             families.append(_Family(component, Lookahead.of(anchors, NUGGET / 10), normals, local))
-        scores = random.permutation(_mirrored(DRAWS // 2, 1, random))[:, 0]
-        return cls(components, tuple(families), extrapolation_std, scores)
+        scores = random.permutation(mirrored_normals(DRAWS // 2, 1, random))[:, 0]
+        finite = np.clip(bounds, -1e140, 1e140)  # so that sums of squares are too
+        return cls(components, tuple(families), finite, extrapolation_std, scores)
 
     def __call__(self, x: Floats, noise: Floats | None = None) -> Floats:
         values = np.empty((DRAWS, len(x)))
@@ -100,7 +110,17 @@ class BlendEnsemble:
             std = self.extrapolation_std(x[rows], means[: len(self.components)])
             outside = np.flatnonzero(std)
             values[:, rows.start + outside] += np.outer(self.extrapolation_scores, std[outside])
-        return np.clip(values, -1e140, 1e140, out=values)  # so that sums of squares are finite
+        return np.clip(values, *self.bounds, out=values)
+
+
+def _error_sizes(random: np.random.Generator) -> Floats:
+    """A factor on the error of each pair of functions, with a mean square of 1.
+
+    Calibration knows the size of the error only roughly. Were every function to have just that
+    size, all would agree on how far it fattens a tail.
+    """
+    sizes = np.exp(SIZE_SPREAD * ndtri((np.arange(DRAWS // 2) + 0.5) / (DRAWS // 2)))
+    return np.asarray(random.permutation(sizes / np.sqrt(np.mean(sizes**2))))
 
 
 def _pivots(covariance: Floats, random: np.random.Generator) -> Indices:
@@ -118,7 +138,7 @@ def _pivots(covariance: Floats, random: np.random.Generator) -> Indices:
     return np.array(pivots)
 
 
-def _mirrored(pairs: int, size: int, random: np.random.Generator) -> Floats:
+def mirrored_normals(pairs: int, size: int, random: np.random.Generator) -> Floats:
     """Normal vectors (2 pairs, size) with their opposites, so that the draws have no bias."""
     half = random.standard_normal((pairs, size))
     return np.vstack([half, -half])

@@ -84,5 +84,5 @@ def _chain(
             noise=hyper.noise * growth**0.5,
             nugget=hyper.nugget * growth,
         )
-        found.append(replace(Component.condition(changed, runs), inflation=component.inflation))
+        found.append(replace(component, hyperparameters=changed).on(runs))
     return found

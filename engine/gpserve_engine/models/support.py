@@ -6,7 +6,8 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.gp.transforms import Log, Transform, transform_inputs
+from gpserve_engine.gp.transforms import Log, Transform
+from gpserve_engine.models.blind_spots import BlindSpot
 
 REACH = 0.5  # how far outside the data, in ranges, the process's own variance is believed
 LARGEST_INPUT = 1e120  # queries are held within this, well past any run, so that nothing overflows
@@ -20,7 +21,7 @@ class Support:
     trusted_upper: Floats
     std_below: Floats  # (d,) std added for each unit of input outside the trusted box
     std_above: Floats
-    transforms: tuple[Transform, ...]  # of the inputs, to the scales on which runs count as even
+    blind_spots: tuple[BlindSpot, ...] = ()
 
     @classmethod
     def of(cls, runs: Runs, transforms: list[tuple[Transform, ...]]) -> "Support":
@@ -39,25 +40,23 @@ class Support:
                     trusted[side, j] = knee
                     log_width = np.ptp(each.forward(runs.x[:, j]))
                     units[side, j] = min(units[side, j], each.near * log_width)
+                    units[side, j] /= each.effect
         # One range further on, two stds span the output's whole range. The cap prevents overflow.
         growth = np.minimum(np.ptp(runs.y) / 2 / units, 1e150)
-        return cls(lower, upper, trusted[0], trusted[1], growth[0], growth[1], transforms[0])
+        return cls(lower, upper, trusted[0], trusted[1], growth[0], growth[1])
 
     def extrapolated(self, x: Floats) -> Flags:
-        """Whether each row of x (m, d) is outside the box around the runs."""
-        return np.asarray(((x < self.lower) | (x > self.upper)).any(axis=1))
+        """Whether each row of x (m, d) is outside the box around the runs, or in a blind spot."""
+        flags = np.asarray(((x < self.lower) | (x > self.upper)).any(axis=1))
+        for each in self.blind_spots:
+            flags |= each.flags(bounded(x))
+        return flags
 
     def extrapolation_std(self, x: Floats) -> Floats:
         """The std (m,) that distance alone adds: 0 in the trusted box, then growing linearly."""
         below = np.maximum(self.trusted_lower - x, 0.0).dot(self.std_below)
         std: Floats = below + np.maximum(x - self.trusted_upper, 0.0).dot(self.std_above)
         return std
-
-    def random_points(self, count: int, random: np.random.Generator) -> Floats:
-        """Points (count, d) that are uniform in the box, on the scales of the transforms."""
-        lower, upper = transform_inputs(self.transforms, np.array([self.lower, self.upper]))
-        points = random.uniform(lower, upper, size=(count, len(lower)))
-        return np.column_stack([t.inverse(points[:, j]) for j, t in enumerate(self.transforms)])
 
 
 def bounded(x: Floats) -> Floats:

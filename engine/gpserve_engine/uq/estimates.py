@@ -26,6 +26,12 @@ class Estimate:
     lower: Floats
     upper: Floats
 
+    def spanning(self, other: "Estimate") -> "Estimate":
+        """The same value, with an interval that holds the other's too."""
+        return Estimate(
+            self.value, np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
+        )
+
     def clipped(self, least: float, most: float | Floats = np.inf) -> "Estimate":
         parts = (self.value, self.lower, self.upper)
         return Estimate(*(np.clip(part, least, most) for part in parts))

@@ -49,21 +49,44 @@ class Probabilities:
 def probabilities(
     model: Emulator, inputs: Inputs, threshold: float, *, include_noise: bool = True, seed: int = 0
 ) -> Probabilities:
-    """The value is the mean over the ensemble, so any function that can fail counts in it."""
+    """The value is the mean over the ensemble, so any function that can fail counts in it.
+
+    What the design cannot show widens the interval, but has no say in the value.
+    """
+    found = _probabilities(model.without_blind_spots, inputs, threshold, include_noise, seed)
+    if model.support.blind_spots:
+        wide = _probabilities(model, inputs, threshold, include_noise, seed)
+        if wide.above.value and wide.below.value:
+            return Probabilities(found.above.spanning(wide.above), found.below.spanning(wide.below))
+    return found
+
+
+def _probabilities(
+    model: Emulator, inputs: Inputs, threshold: float, include_noise: bool, seed: int
+) -> Probabilities:
     random = np.random.default_rng(seed)
-    side = rare_side(model, inputs, threshold, random)
-    proposal = search(model, inputs, threshold, side, random, include_noise=include_noise)
+    side = rare_side(model.unbounded, inputs, threshold, random)
+    proposal = search(model.unbounded, inputs, threshold, side, random, include_noise=include_noise)
     samples = [proposal.sample(POINTS, random) for _ in range(REPLICATES)]
     scores, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
     x = inputs.from_scores(scores[:, :-1])
     values = model.ensemble(x, random)(x, scores[:, -1] if include_noise else None)
+    values = np.vstack([values, values.mean(axis=0)])
     passed = values > threshold if side > 0 else values <= threshold
-    shares = (passed * weights).reshape(DRAWS, REPLICATES, POINTS).mean(axis=-1)
+    shares = (passed * weights).reshape(DRAWS + 1, REPLICATES, POINTS).mean(axis=-1)
+    # Each function's error fattens its tails, so the truth may be as low as for their mean.
+    shares, of_mean = shares[:-1], shares[-1].mean()
     spread, value = estimate(shares).clipped(0, 1), np.minimum(shares.mean(), 1)
     upper = np.maximum(spread.upper, value)
-    if not value and not model.runs.is_constant:
-        upper = np.asarray(proposal.resolution)  # to have seen none is not to have ruled it out
-    rare = Estimate(value, np.minimum(spread.lower, value), upper)
+    lowest, highest = model.bounds
+    if not value and lowest <= threshold < highest:
+        # To have seen none is not to have ruled it out. Runs that all agree allow what so many
+        # misses in a row do, at 95%.
+        misses = len(model.runs.sites.first)
+        upper = np.asarray(
+            1 - 0.05 ** (1 / misses) if model.runs.is_constant else proposal.resolution
+        )
+    rare = Estimate(value, np.min([spread.lower, value, of_mean]), upper)
     common = Estimate(1 - rare.value, 1 - rare.upper, 1 - rare.lower)
     return Probabilities(rare, common) if side > 0 else Probabilities(common, rare)
 
@@ -109,10 +132,11 @@ def _plausible(
     random: np.random.Generator,
 ) -> Floats:
     """One value (m,) that a run could give at each point."""
-    prediction = model.predict(inputs.from_scores(scores[:, :-1]), include_noise=False)
+    x = inputs.from_scores(scores[:, :-1])
+    prediction = model.predict(x, include_noise=False)
     errors = CAUTION * prediction.std * random.standard_normal(len(scores))
     if include_noise:
-        errors += model.noise_std(prediction.mean) * scores[:, -1]
+        errors += model.noise_std(x, prediction.mean) * scores[:, -1]
     return prediction.mean + errors
 
 

@@ -6,7 +6,7 @@ that resembles the model and whose indices are known, and the error that they ma
 taken off. The same splines, fitted to each function of the ensemble, are the main effects.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
@@ -56,21 +56,29 @@ class _Splines:
 
 
 def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
+    """Indices are those of independent inputs, even where the runs are a mixture."""
+    inputs = inputs.independent
     random, d = np.random.default_rng(seed), len(inputs)
     scores = replicated_scores(1024 if d <= 4 else 512 if d <= 12 else 256, 2 * d, random)
     a, b = inputs.from_scores(scores[:, :d]), inputs.from_scores(scores[:, d:])
-    ensemble = model.ensemble(a, random)
-    values = np.stack([ensemble(a), ensemble(b)], axis=1)  # (DRAWS, 2, m)
+    draw = model.ensemble(a, random)
+
+    def ensemble(x: Floats) -> Floats:
+        """The functions (DRAWS + 1, m), of which the last is the mean of the others."""
+        values = draw(x)
+        return np.vstack([values, values.mean(axis=0)])
+
+    values = np.stack([ensemble(a), ensemble(b)], axis=1)  # (DRAWS + 1, 2, m)
     levels = values.mean(axis=(1, 2))[:, None]
-    noise = float(np.mean(model.noise_std(values[0, 0]) ** 2))
+    noise = float(np.mean(model.noise_std(a, values[0, 0]) ** 2))
     values -= levels[:, None]
-    curves, effects, variances = _main_effects(inputs, np.stack([a, b]), values, levels)
-    if model.runs.is_constant or not inputs.varying or not values.any(axis=(1, 2)).all():
+    curves, effects, variances = _main_effects(inputs, np.stack([a, b]), values[:-1], levels[:-1])
+    if model.runs.is_constant or not inputs.varying or not values[-1].any():
         return Sensitivity(None, None, curves, 0.0)
 
     additive = effects.sum(axis=0)
     variance = _means(np.mean(values**2 - additive**2, axis=1)) + variances.sum()
-    first, total = np.empty((2, DRAWS, REPLICATES, d))
+    first, total = np.empty((2, DRAWS + 1, REPLICATES, d))
     unsure, errors = np.empty((2, d)), values[:, 1] - values[:, 1].mean(axis=0)
     for j in range(d):
         change = ensemble(np.where(np.arange(d) == j, b, a)) - levels - values[:, 0]
@@ -95,18 +103,22 @@ def _means(terms: Floats) -> Floats:
 
 
 def _shares(parts: Floats, variance: Floats, unsure: Floats, noise_share: float) -> Estimate:
-    """The indices, from partial variances (DRAWS, REPLICATES, d) and the whole.
+    """The indices, from partial variances (DRAWS + 1, REPLICATES, d) and the whole.
 
     `unsure` (d,) are the partial variances of the functions' departures from their mean.
     """
     whole = np.maximum(variance.mean(axis=1), np.abs(variance).mean(axis=1) / 2)[:, None, None]
+    whole = np.maximum(whole, 1e-6 * whole[-1])  # a function may never leave its bound
     pooled = parts.mean(axis=1, keepdims=True) / whole
     # The ratio is linearised, since one replicate's variance may be far off.
     shares = estimate(pooled + (parts - pooled * variance[..., None]) / whole, pooled[:, 0])
     # Every function depends a little on every input, if only through the model's error: once in
     # the mean and once in its departure from it. So the truth may be that much less, even 0.
     spurious = 2 * np.maximum(unsure, 0) / np.median(whole)
-    shares = replace(shares, lower=shares.lower - spurious).clipped(0, 1)
+    # For the same reason the value is that of their mean: doubt about an input is no effect of it.
+    value = pooled[-1, 0]
+    lower, upper = np.minimum(shares.lower - spurious, value), np.maximum(shares.upper, value)
+    shares = Estimate(value, lower, upper).clipped(0, 1)
     # What was fitted as noise may be an effect too fine for the runs to show, and any input's.
     lower, upper = (1 - noise_share) * shares.lower, (1 - noise_share) * shares.upper + noise_share
     return Estimate(shares.value, lower, np.maximum(upper, shares.upper))

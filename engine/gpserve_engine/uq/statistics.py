@@ -32,6 +32,22 @@ def describe(
     include_noise: bool = True,
     seed: int = 0,
 ) -> Statistics:
+    """What the design cannot show widens the intervals, but has no say in the values."""
+    found = _describe(model.without_blind_spots, inputs, probabilities, include_noise, seed)
+    if not model.support.blind_spots:
+        return found
+    wide = _describe(model, inputs, probabilities, include_noise, seed)
+    quantiles = Curve(
+        found.quantiles.at, found.quantiles.estimate.spanning(wide.quantiles.estimate)
+    )
+    return Statistics(
+        found.mean.spanning(wide.mean), found.std.spanning(wide.std), quantiles, found.density
+    )
+
+
+def _describe(
+    model: Emulator, inputs: Inputs, probabilities: Sequence[float], include_noise: bool, seed: int
+) -> Statistics:
     random = np.random.default_rng(seed)
     scores = replicated_scores(POINTS, len(inputs) + 1, random)  # the last is the noise's
     x = inputs.from_scores(scores[:, :-1])
@@ -42,13 +58,12 @@ def describe(
     std = _std(samples, values)
     values.sort()
     at = np.array(probabilities)
+    quantiles = estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
     return Statistics(
-        mean=estimate(level + samples.mean(axis=-1)),
+        mean=estimate(level + samples.mean(axis=-1)).clipped(*model.bounds),
         std=std,
-        quantiles=Curve(
-            at, estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
-        ),
-        density=_density(samples, values, level),
+        quantiles=Curve(at, quantiles.clipped(*model.bounds)),
+        density=_density(samples, values, level, model.bounds),
     )
 
 
@@ -76,7 +91,9 @@ def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
     return np.asarray(ordered[..., below] + (position - below) * step)
 
 
-def _density(samples: Floats, ordered: Floats, level: float) -> Curve | None:
+def _density(
+    samples: Floats, ordered: Floats, level: float, bounds: tuple[float, float]
+) -> Curve | None:
     """Histograms on a grid, smoothed over a tenth of the output's spread."""
     probabilities = np.array([0.001, 0.16, 0.84, 0.999])
     first, low, high, last = np.median(_quantiles(ordered, probabilities), axis=0)
@@ -84,7 +101,11 @@ def _density(samples: Floats, ordered: Floats, level: float) -> Curve | None:
         return None
     bandwidth = (high - low) / 20
     margin = max(3 * bandwidth, (last - first) / DENSITY_POINTS)
-    edges, step = np.linspace(first - margin, last + margin, DENSITY_POINTS + 1, retstep=True)
-    below = np.array([[np.searchsorted(sample, edges) for sample in draw] for draw in samples])
+    ends = np.clip([first - margin, last + margin], bounds[0] - level, bounds[1] - level)
+    edges, step = np.linspace(ends[0], ends[1], DENSITY_POINTS + 1, retstep=True)
+    limits = np.append(
+        edges[:-1], np.nextafter(edges[-1], np.inf)
+    )  # a pile on a bound is in its bin
+    below = np.array([[np.searchsorted(sample, limits) for sample in draw] for draw in samples])
     heights = gaussian_filter1d(np.diff(below) / (POINTS * step), max(bandwidth / step, 0.5))
     return Curve(level + edges[1:] - step / 2, estimate(heights).clipped(0))

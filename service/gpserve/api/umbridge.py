@@ -180,7 +180,7 @@ def _jacobian(served: Served, call: bodies.DerivativeCall) -> Matrix:
     point, models = _point(served, call), served.fitted.models.values()
     if call.outWrt == 0:
         return np.vstack([model.gradient(point[None, :]) for model in models])
-    return np.vstack([model.std_gradient(point) for model in models])
+    return np.vstack([model.std_gradient(point[None, :]) for model in models])
 
 
 def _output(values: Matrix) -> dict[str, Any]:

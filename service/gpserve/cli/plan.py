@@ -23,6 +23,9 @@ def suggest(
     ] = None,
     output: OneOutput = None,
     threshold: Annotated[float | None, typer.Option(help="A limit to find the edge of.")] = None,
+    keep_relations: Annotated[
+        bool, typer.Option("--keep-relations", help="Stay on a relation that all runs obey.")
+    ] = False,
     seed: Seed = None,
     to: Target = None,
     fit: FitNumber = None,
@@ -44,6 +47,7 @@ def suggest(
             strategy=cast(Any, strategy),  # the service knows which there are
             output=output,
             threshold=threshold,
+            keep_relations=keep_relations or None,
             seed=seed,
             fit=fit,
         )

@@ -185,6 +185,7 @@ class Calls(Resources):
         strategy: Strategy | None = None,
         output: str | None = None,
         threshold: float | None = None,
+        keep_relations: bool | None = None,
         seed: int | None = None,
         expires_in: float | None = None,
         fit: int | None = None,
@@ -195,6 +196,7 @@ class Calls(Resources):
             "strategy": strategy,
             "output": output,
             "threshold": threshold,
+            "keep_relations": keep_relations,
             "seed": seed,
             "expires_in": expires_in,
         }

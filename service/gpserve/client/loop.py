@@ -54,6 +54,7 @@ def learn(
 ) -> Learned:
     """Make at most `budget` runs, or as many as bring the validated error to `target_error`.
 
+    A target counts as reached only with a good verdict, which takes at least 30 runs.
     Sobol points come first, until `initial` runs have succeeded, counting those already stored.
     Each run is stored as soon as it is made, so after any interruption another call carries on.
     With no budget, the loop also stops if doubling the runs has not helped, or if all runs fail.
@@ -71,14 +72,15 @@ def learn(
 
     while True:
         succeeded = int(np.isfinite(client.evaluations(name).y).any(axis=1).sum())
-        fit = error = None
+        fit, error, is_good = None, None, False
         if succeeded >= (_FEWEST_RUNS if runs == budget else enough):
             fit = client.fit(name, **fit_options or {})
         if fit and target_error is not None:
-            error = errors[succeeded] = _validated_error(client, name, fit, output, metric)
+            error, is_good = _validate(client, name, fit, output, metric)
+            errors[succeeded] = error
 
         stopped: Any = None
-        if error is not None and target_error is not None and error <= target_error:
+        if is_good and error is not None and target_error is not None and error <= target_error:
             stopped = "target_error"
         elif runs == budget:
             stopped = "budget"
@@ -138,13 +140,14 @@ def _as_row(result: Any, definition: Definition) -> Matrix:
     return to_matrix(row, outputs, "The simulator's result", gaps=True)
 
 
-def _validated_error(
+def _validate(
     client: Calls, name: str, fit: Fit, output: str | None, metric: Metric
-) -> float:
-    """On the test split if the verdict rests on it, else by cross-validation."""
+) -> tuple[float, bool]:
+    """The worst error that a verdict rests on, and whether every verdict is good."""
     reports = client.validation(name, output=output, fit=fit.number).outputs.values()
     # An undefined error is that of a constant output.
-    return max(getattr(getattr(each, each.based_on), metric) or 0.0 for each in reports)
+    error = max(getattr(getattr(each, each.based_on), metric) or 0.0 for each in reports)
+    return error, all(each.verdict.code == "good" for each in reports)
 
 
 def _has_stalled(errors: Mapping[int, float], initial: int) -> bool:
@@ -152,4 +155,4 @@ def _has_stalled(errors: Mapping[int, float], initial: int) -> bool:
     newest = max(errors, default=0)
     earlier = [error for runs, error in errors.items() if 2 * initial <= runs <= newest / 2]
     later = [error for runs, error in errors.items() if runs > newest / 2]
-    return bool(earlier) and min(later) > _STALLED * min(earlier)
+    return bool(earlier) and min(later) >= _STALLED * min(earlier)

@@ -1,38 +1,21 @@
-"""A fitted surrogate as an ONNX graph: `x` (n, inputs) in, `mean` and `std` (n, outputs) out.
-
-Each function mirrors the one of the engine that its docstring names, and a test holds the two
-together. Values for each point are columns (m, 1).
-"""
+"""A fitted surrogate as an ONNX graph: `x` (n, inputs) in, `mean` and `std` (n, outputs) out."""
 
 import json
-from collections.abc import Callable
-from dataclasses import replace
-from functools import singledispatch
-from math import log, sqrt
 
-import numpy as np
 import onnx
-from scipy.linalg import lapack, solve_triangular
 
 from gpserve.errors import TooLargeError
 from gpserve.fitted import FittedSurrogate
-from gpserve.formats.onnx_graph import Graph, Tensor, add_up, side_by_side
+from gpserve.formats.onnx_composites import predict, stored_bytes
+from gpserve.formats.onnx_graph import Graph, Tensor, side_by_side
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION, Settings
-from gpserve_engine.arrays import Floats
-from gpserve_engine.gp import kernels, moments
-from gpserve_engine.gp.component import Component
-from gpserve_engine.gp.posterior import Posterior
-from gpserve_engine.gp.transforms import FAR_REACH, Log
-from gpserve_engine.models.blend import Blend
-from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.support import LARGEST_INPUT
 
 # The onnx package's defaults can be newer than a runtime reads.
 OPSET, IR_VERSION = 17, 8
 LARGEST_FILE = 2**31 - 1  # Protocol Buffers, and so ONNX, end here
 
-_PANEL = 256  # columns of the triangular factor that are stored together
 _BLOCK_VALUES = 2**19  # in the largest tensor that a block of points gives rise to
 
 
@@ -60,11 +43,7 @@ def write_onnx(
 def file_size(fitted: FittedSurrogate) -> int:
     """A little more than the bytes that `write_onnx` gives. Nearly all are those of the factors."""
     size = 4_000 + 1_500 * (len(fitted.input_names) + len(fitted.models))
-    for model in fitted.models.values():
-        rows, inputs = model.runs.x.shape
-        values = rows * (min(rows, (rows + _PANEL) // 2 + 1) + 2 * inputs + 2) + (inputs + 9) ** 2
-        size += len(model.processes) * (8 * values + 15_000)
-    return size
+    return size + sum(map(stored_bytes, fitted.models.values()))
 
 
 def _check_size(fitted: FittedSurrogate, settings: Settings) -> None:
@@ -82,11 +61,14 @@ def _build(graph: Graph, fitted: FittedSurrogate) -> None:
     inputs, outputs = len(fitted.input_names), len(fitted.models)
     body = graph.inner(onnx.GraphProto(name="block"))
     block = body.input("block", ["m", inputs]).clip(-LARGEST_INPUT, LARGEST_INPUT)
-    means, stds = zip(*(_predict(model, block) for model in fitted.models.values()), strict=True)
+    means, stds = zip(*(predict(model, block) for model in fitted.models.values()), strict=True)
     body.output("block_results", side_by_side([*means, *stds]), ["m", 2 * outputs])
 
     x = graph.input("x", ["n", inputs])
-    per_point = max(model.runs.x.size for model in fitted.models.values())
+    models = fitted.models.values()
+    per_point = max(
+        m.runs.x.size + sum(each.size for each in m.support.blind_spots) for m in models
+    )
     largest = min(max(_BLOCK_VALUES // per_point, 8), 1_024)
     count = x.op("Shape", end=1)
     blocks = _divide_up(count, [largest])
@@ -101,162 +83,3 @@ def _build(graph: Graph, fitted: FittedSurrogate) -> None:
 
 def _divide_up(count: Tensor, parts: Tensor | list[int]) -> Tensor:
     return ((count - [1] + parts) / parts).at_least([1])
-
-
-@singledispatch
-def _predict(model: Emulator, x: Tensor) -> tuple[Tensor, Tensor]:
-    """`Emulator.predict`: the mean and the std. Each kind of model registers its own."""
-    raise NotImplementedError(type(model))
-
-
-@_predict.register
-def _predict_blend(model: Blend, x: Tensor) -> tuple[Tensor, Tensor]:
-    latents = [_latent(each, x) for each in model.components]
-    each_moments = [
-        (each.weight, *_moments(each, *latent))
-        for each, latent in zip(model.components, latents, strict=True)
-    ]
-    mean = add_up([own * weight for weight, own, _ in each_moments])
-    terms = [(variance + (own - mean).square()) * weight for weight, own, variance in each_moments]
-    if model.calibrated:
-        terms.append(_extrapolation_std(model, x, [z for z, _ in latents]).square())
-    return mean, add_up(terms).sqrt()
-
-
-def _extrapolation_std(model: Blend, x: Tensor, latent_means: list[Tensor]) -> Tensor:
-    """`Blend._extrapolation_std`, with its parts in `Support` and `Log`."""
-    support = model.support
-    below = (support.trusted_lower - x).at_least(0) * support.std_below
-    above = (x - support.trusted_upper).at_least(0) * support.std_above
-    std = by_distance = (below + above).sum(1)
-    for each, mean in zip(model.components, latent_means, strict=True):
-        transform = each.hyperparameters.output_transform
-        if isinstance(transform, Log) and not transform.declared:
-            knee, beyond = _split(transform, mean)
-            beyond = beyond.at_most(10)
-            departure = knee.exp() * (beyond.exp() - 1 - beyond)
-            magnification = (knee.exp() * (FAR_REACH / transform.far)).at_least(1)
-            std += (departure + by_distance * (magnification - 1)) * each.weight
-    return std.at_most(1e150)
-
-
-def _latent(component: Component, x: Tensor) -> tuple[Tensor, Tensor]:
-    """`Component.latent`, but with the std of a new evaluation in place of the variance."""
-    mean, variance = _posterior_moments(_pivoted(component.posterior), _points(component, x))
-    # In units of the process, since a runtime drops a term that is 0 in single precision.
-    variance += component.white_variance(True) / component.scale
-    return mean, variance.sqrt() * sqrt(component.scale)
-
-
-def _points(component: Component, x: Tensor) -> Tensor:
-    """`Component.points` and `InputTransforms.forward`."""
-    hyper, logs = component.hyperparameters, component.hyperparameters.inputs
-    if logs.any_log:
-        past = (x - logs.origin) * logs.sign - logs.near
-        rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
-        x = x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
-    return ((x - component.centre) / hyper.length_scales).clip(-kernels.FAR, kernels.FAR)
-
-
-def _pivoted(posterior: Posterior) -> Posterior:
-    """The same posterior, with each run next that the earlier ones say least about.
-
-    ONNX has no triangular solve, and a product with L^-1 has errors as large as the nugget. In this
-    order the large rows of L^-1 meet only small parts of the variance, and the errors vanish.
-    """
-    matrix = posterior.kernel.cross(posterior.points, posterior.points)
-    matrix[np.diag_indices_from(matrix)] += posterior.diagonal
-    order = lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)[1] - 1
-    return replace(
-        posterior,
-        points=posterior.points[order],
-        diagonal=posterior.diagonal[order],
-        weights=posterior.weights[order],
-    )
-
-
-def _posterior_moments(posterior: Posterior, points: Tensor) -> tuple[Tensor, Tensor]:
-    """`Posterior.moments`. The variance needs L^-1: with K^-1 it would be all round-off."""
-    cross, factor = _correlation(posterior, points), posterior.factor
-    rows, panels = len(posterior.points), []
-    for start in range(0, rows, _PANEL):
-        stop = min(start + _PANEL, rows)
-        unit = np.eye(stop, stop - start, -start)
-        inverse = solve_triangular(factor.lower[:stop, :stop], unit, lower=True, trans="T")
-        panels.append(cross.slice(1, [stop]) @ inverse)
-    explained = side_by_side(panels)
-    mean, variance = _weighted_sum(cross, posterior.weights), 1 - explained.square().sum(1)
-    if posterior.basis.constant:
-        trend = _trend(posterior, points, np.column_stack([posterior.coefficients, factor.unmix]))
-        unknown = trend.op("Slice", [1], [len(posterior.basis) + 1], [1]) - explained @ factor.span
-        mean, variance = mean + trend.slice(1, [1]), variance + unknown.square().sum(1)
-    return mean, variance.at_least(0)
-
-
-def _weighted_sum(cross: Tensor, weights: Floats) -> Tensor:
-    """cross @ weights. The terms can be 1e10 times their sum, so the sum is compensated.
-
-    Adding and removing a large number rounds each term to a grid on which addition is exact.
-    """
-    terms, large = cross * weights, 4 * float(np.abs(weights).sum())
-    coarse = (terms + large) - large
-    return coarse.sum(1) + (terms - coarse).sum(1)
-
-
-def _trend(posterior: Posterior, points: Tensor, matrix: Floats) -> Tensor:
-    """`Basis.at`, times a matrix with a row for each of the basis's functions."""
-    slopes = np.zeros((posterior.points.shape[1], matrix.shape[1]))
-    slopes[posterior.basis.columns] = matrix[1:]
-    return points @ slopes + matrix[:1]
-
-
-def _correlation(posterior: Posterior, points: Tensor) -> Tensor:
-    """`Kernel.correlation`, from differences: a^2 - 2ab + b^2 would lose close points' digits."""
-    kernel = posterior.kernel
-    by_input = points.op("Transpose").op("Unsqueeze", [2])
-    squared = (by_input - posterior.points.T[:, None, :]).square()  # (d, m, n)
-    if isinstance(kernel, kernels.Radial):
-        return _PROFILES[kernel.profile](squared.sum(0, keep=False))
-    assert isinstance(kernel, kernels.Product)
-    factors = _PROFILES[kernel.profile](squared)
-    if kernel.floor:
-        factors = factors * (1 - kernel.floor) + kernel.floor
-    return factors.op("ReduceProd", axes=[0], keepdims=0)
-
-
-def _decay(exponent: Tensor) -> Tensor:
-    return exponent.at_least(-100).exp()
-
-
-def _matern52(squared: Tensor) -> Tensor:
-    distance = squared.sqrt()
-    return (squared * (5 / 3) + (distance * sqrt(5) + 1)) * _decay(distance * -sqrt(5))
-
-
-def _matern32(squared: Tensor) -> Tensor:
-    distance = squared.sqrt()
-    return (distance * sqrt(3) + 1) * _decay(distance * -sqrt(3))
-
-
-_PROFILES: dict[kernels.Profile, Callable[[Tensor], Tensor]] = {
-    kernels.squared_exponential: lambda squared: _decay(squared * -0.5),
-    kernels.matern52: _matern52,
-    kernels.matern32: _matern32,
-}
-
-
-def _moments(component: Component, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-    """`moments.summary` and `Log.inverse`."""
-    transform = component.hyperparameters.output_transform
-    if not isinstance(transform, Log):
-        return mean, std.square()
-    knee, beyond = _split(transform, mean + std * moments.NODES)
-    values = knee.exp() * (beyond + 1) * transform.sign + transform.origin
-    expectation = (values * moments.WEIGHTS).sum(1)
-    return expectation, ((values - expectation).square() * moments.WEIGHTS).sum(1)
-
-
-def _split(transform: Log, latent: Tensor) -> tuple[Tensor, Tensor]:
-    log_distance = latent * transform.sign
-    knee = log_distance.clip(log(transform.near), log(transform.far))
-    return knee, log_distance - knee

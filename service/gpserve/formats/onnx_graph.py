@@ -70,6 +70,9 @@ class Tensor:
     def __rsub__(self, other: ArrayLike) -> "Tensor":
         return self.graph.op("Sub", other, self)
 
+    def __rtruediv__(self, other: ArrayLike) -> "Tensor":
+        return self.graph.op("Div", other, self)
+
     def __mul__(self, other: "Tensor | ArrayLike") -> "Tensor":
         return self.op("Mul", other)
 
@@ -91,10 +94,13 @@ class Tensor:
     def log(self) -> "Tensor":
         return self.op("Log")
 
-    def at_least(self, lower: ArrayLike) -> "Tensor":
+    def abs(self) -> "Tensor":
+        return self.op("Abs")
+
+    def at_least(self, lower: "Tensor | ArrayLike") -> "Tensor":
         return self.op("Max", lower)
 
-    def at_most(self, upper: ArrayLike) -> "Tensor":
+    def at_most(self, upper: "Tensor | ArrayLike") -> "Tensor":
         return self.op("Min", upper)
 
     def clip(self, lower: ArrayLike, upper: ArrayLike) -> "Tensor":

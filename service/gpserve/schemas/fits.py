@@ -38,8 +38,8 @@ class Options(Request):
         | Annotated[list[Transform], Field(min_length=1, fail_fast=True)]
     ) = "auto"
     """One transform for all inputs, or a list with one for each."""
-    noise: Literal["auto", "none", "fit"] | NonNegativeFloat = "auto"
-    """Observation noise. A number fixes its standard deviation."""
+    noise: Literal["auto", "none", "fit", "varying"] | NonNegativeFloat = "auto"
+    """Observation noise. `varying` lets it depend on the inputs; a number fixes its std."""
     variance: PositiveFloat | None = None
     """Fixes the variance of the process, which is otherwise fitted."""
     length_scales: _PerInput | None = None
@@ -52,6 +52,8 @@ class Options(Request):
     """Added to the diagonal of K so that it can be factorised. It is not noise."""
     calibrate: bool = True
     """false gives the textbook posterior standard deviation."""
+    outliers: Literal["auto", "keep"] = "auto"
+    """`auto` sets aside runs that the others flatly contradict, and names them."""
     restarts: Annotated[int, Field(ge=0, le=100)] | None = None
     """Further starts of the optimiser, from seeded random points."""
     seed: Seed | None = None
@@ -85,7 +87,7 @@ class FitRequest(Options):
 
 
 class Component(Answer):
-    """One Gaussian process of a blend. Fields named like options can be sent back as options."""
+    """One Gaussian process of a blend, or a branch. Most fields can be sent back as options."""
 
     weight: float
     kernel: str
@@ -108,6 +110,8 @@ class OutputFit(Answer):
     """Distinct runs that the model was fitted to."""
     failed_runs: int = 0
     """Runs that did not give this output."""
+    set_aside: list[int] = Field(default_factory=list)
+    """The ids of runs that the others flatly contradict. They are stored, but were not fitted."""
     explanation: list[str] = Field(default_factory=list)
     """What was chosen and why, a sentence each."""
     warnings: list[Caveat] = Field(default_factory=list)

@@ -1,5 +1,6 @@
 """What to run next."""
 
+import operator
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -33,6 +34,8 @@ class NewSuggestions(Request):
     """The output to choose for. `ivar` and `cholesky` serve all outputs unless one is named."""
     threshold: float | None = None
     """The limit whose boundary the `threshold` strategy refines, in the output's units."""
+    keep_relations: Annotated[bool, Field(exclude_if=operator.not_)] = False
+    """Stay on a relation that all runs obey, such as b = 2a. By default points leave it."""
     seed: Seed = 0
     expires_in: Annotated[float, Field(gt=0, le=365 * DAY)] = 7 * DAY
     """The seconds for which the points stay pending if they are not reported or released."""

@@ -19,8 +19,9 @@ from gpserve.storage import model_format
 from gpserve.tasks import File, Work, task
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.fitting.report import describe
 from gpserve_engine.gp.transforms import ShiftedLog
 from gpserve_engine.models.emulator import Emulator
@@ -40,13 +41,16 @@ class FitResult(File):
 def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:
     """One output's column, as the engine takes it."""
     column = definition.output_names.index(output)
-    y_std = rows.y_std[:, column]
+    y_std, declared = rows.y_std[:, column], definition.outputs[column]
+    lower = -np.inf if declared.lower is None else declared.lower
+    upper = np.inf if declared.upper is None else declared.upper
     return Runs(
         x=rows.x,
         y=rows.y[:, column].copy(),
         y_std=None if np.isnan(y_std).all() else np.nan_to_num(y_std),
         ids=rows.ids,
         input_names=definition.input_names,
+        bounds=(lower, upper),
     )
 
 

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from gpserve.schemas import statistics as schemas
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics
 from gpserve.tasks import Payload, Work, task
 from gpserve.tasks.inputs import assumptions, inputs_of
-from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.correlations import correlated_pairs
+from gpserve_engine.data.distributions import Inputs, sobol_scores
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.limits import design_limits, in_words
 from gpserve_engine.uq import reliability, sensitivity, statistics
 from gpserve_engine.uq.estimates import Curve, Estimate
+from gpserve_engine.wording import listed
 
 T = TypeVar("T")
 
@@ -58,12 +63,13 @@ def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputSt
         probability_below=below,
         warnings=warnings,
     )
-    return Finding(output=output, warnings=assumptions(work.definition))
+    return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
 @task("sensitivity")
 def analyse_output(work: Work, asked: SensitivityParameters) -> Finding[OutputSensitivity]:
     inputs, model = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
+    inputs = inputs.independent
     found = sensitivity.analyse(model, inputs, seed=asked.seed)
     names, warnings = work.definition.input_names, list(_caveats(work, model, inputs))
     if found.total is None:
@@ -85,7 +91,7 @@ def analyse_output(work: Work, asked: SensitivityParameters) -> Finding[OutputSe
         main_effects=dict(zip(names, map(_curve, found.main_effects), strict=True)),
         warnings=warnings,
     )
-    return Finding(output=output, warnings=assumptions(work.definition))
+    return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
 def _caveats(work: Work, model: Emulator, inputs: Inputs) -> Iterator[Caveat]:
@@ -102,6 +108,22 @@ def _caveats(work: Work, model: Emulator, inputs: Inputs) -> Iterator[Caveat]:
             "so the answer rests on extrapolation. Add runs there."
         )
         yield Caveat(code="extrapolated", message=message)
+    x = inputs.from_scores(sobol_scores(256, len(inputs), np.random.default_rng(0)))
+    if limits := design_limits(model, x):
+        message = f"The intervals are wide for what the runs cannot show. {in_words(limits)}"
+        yield Caveat(code="limited_design", message=message)
+    if pairs := correlated_pairs(model.runs.x, inputs.mixtures):
+        names = work.definition.input_names
+        shown = listed(f"{names[i]!r} with {names[j]!r} ({rho:.2f})" for i, j, rho in pairs)
+        message = (
+            f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so "
+            "if they are correlated in reality it can be far off, in the tails most of all. Then "
+            "declare as inputs the independent variables from which they are made."
+        )
+        yield Caveat(code="correlated_runs", message=message)
+    if model.set_aside:
+        message = f"The answer leaves out rows that were set aside: {listed(model.set_aside)}."
+        yield Caveat(code="set_aside", message=message)
     if model.failed_runs:
         message = (
             f"{model.failed_runs} of the runs failed. The answer takes the output to go on "
@@ -111,14 +133,16 @@ def _caveats(work: Work, model: Emulator, inputs: Inputs) -> Iterator[Caveat]:
 
 
 def _threshold_caveats(model: Emulator, threshold: float) -> Iterator[Caveat]:
-    lower, upper = model.bounds
+    lower, upper = model.unbounded.bounds
     if not lower < threshold < upper:
         message = (
             'The fit was given output_transform "log", which says that the output cannot reach 0 '
             'or this threshold. If it can, fit again with "auto".'
         )
         yield Caveat(code="ruled_out_by_transform", message=message)
-    elif not model.runs.y.min() <= threshold <= model.runs.y.max():
+    elif model.bounds[0] <= threshold < model.bounds[1] and not (
+        model.runs.y.min() <= threshold <= model.runs.y.max()
+    ):
         message = (
             "No run has passed the threshold, so its probability rests on extrapolation. "
             'The suggestion strategy "threshold" finds the runs that would settle it.'

@@ -6,11 +6,12 @@ import numpy as np
 
 from gpserve.schemas.fits import Options
 from gpserve.schemas.learning_curves import LearningCurves, OutputLearningCurve
-from gpserve.schemas.validation import Metric
+from gpserve.schemas.validation import Metric, OutputValidation
 from gpserve.tasks.learning_curves import CurveParameters, MeasuredCurve, measure_learning_curve
 from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
-from gpserve_engine.diagnostics.forecast import forecast
+from gpserve.usecases.validation import validate
+from gpserve_engine.diagnostics.forecast import forecast, in_light_of
 from gpserve_engine.diagnostics.learning_curve import Curve
 from gpserve_engine.gp.kernels import MATERN52, SQUARED_EXPONENTIAL
 
@@ -23,7 +24,9 @@ async def curves(
 ) -> LearningCurves:
     outputs = context.outputs(output)
     steps = [_study(name, context.request.for_output(name)) for name in outputs]
-    found = [_describe(context, each, metric, target) for each in await context.results(steps)]
+    measured, validated = await context.results(steps), await validate(context, output)
+    pairs = zip(measured, validated.outputs.values(), strict=True)
+    found = [_describe(context, curve, metric, target, report) for curve, report in pairs]
     return LearningCurves(fit=context.fit.number, outputs=dict(zip(outputs, found, strict=True)))
 
 
@@ -52,14 +55,20 @@ def _study(
 
 
 def _describe(
-    context: FitContext, measured: MeasuredCurve, metric: Metric, target: float | None
+    context: FitContext,
+    measured: MeasuredCurve,
+    metric: Metric,
+    target: float | None,
+    validation: OutputValidation | None = None,
 ) -> OutputLearningCurve:
     if not measured.norms[metric] > 0:
         metric = "rmse"  # of a constant output
     norm, inputs = measured.norms[metric], len(context.surrogate.inputs)
     curve = Curve(np.array(measured.rows), measured.errors / norm)
+    error = getattr(getattr(validation, validation.based_on), metric) if validation else None
+    found = forecast(curve, measured.runs, inputs, measured.noise / norm, target, error)
     return OutputLearningCurve(
-        **asdict(forecast(curve, measured.runs, inputs, measured.noise / norm, target)),
+        **asdict(in_light_of(validation.verdict.code, found) if validation else found),
         metric=metric,
         measured_on=measured.measured_on,
         rows=measured.rows,

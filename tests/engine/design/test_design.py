@@ -27,8 +27,9 @@ from gpserve_engine.design.variance_reduction import (
     pivoted_cholesky,
 )
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.uq.reliability import probabilities
 
 SQUARE = Inputs([uniform(0, 1)] * 2)

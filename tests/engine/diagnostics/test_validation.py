@@ -15,8 +15,9 @@ from gpserve_engine.diagnostics.validation import (
     wilson_interval,
 )
 from gpserve_engine.diagnostics.verdict import judge, prefer_test
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.models.emulator import Prediction
 
 TEXTBOOK = FitOptions("squared_exponential", "constant", "none", "none", "none", calibrate=False)

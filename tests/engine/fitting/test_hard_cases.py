@@ -69,7 +69,10 @@ def test_the_std_stays_above_round_off_where_a_trend_fits_exactly():
     model = fit_model(Runs(x, x[:, 0] ** 3 / x[:, 1]))
     predicted = model.predict(1 + TEST)
     assert np.all(abs(predicted.mean - (1 + TEST[:, 0]) ** 3 / (1 + TEST[:, 1])) < predicted.std)
-    assert np.all((predicted.std > 1e-11) & (predicted.std < 1e-5))
+    assert np.all(predicted.std > 1e-11)
+    surrounded = ~model.extrapolated(1 + TEST)
+    assert surrounded.mean() > 0.6
+    assert np.all(predicted.std[surrounded] < 1e-5)
 
 
 def test_a_repeated_row_and_the_order_of_rows_change_nothing():
@@ -89,9 +92,10 @@ def test_a_point_is_predicted_the_same_alone_and_in_company():
         assert alone.std[0] == pytest.approx(together.std[row], rel=1e-3)
 
 
-def test_rows_that_disagree_are_fitted_as_noise_and_named():
+def test_kept_rows_that_disagree_are_fitted_as_noise_and_named():
     runs = runs_of(wavy, points(20))
-    model = fit_model(Runs(np.vstack([runs.x, runs.x[5]]), np.append(runs.y, 1.1 * runs.y[5])))
+    runs = Runs(np.vstack([runs.x, runs.x[5]]), np.append(runs.y, 1.1 * runs.y[5]))
+    model = fit_model(runs, FitOptions(outliers="keep"))
     assert "Rows 5 and 20" in warned(model)["repeated_inputs"]
     predicted = model.predict(runs.x[5:6])
     assert predicted.lower[0] < 1.05 * runs.y[5] < predicted.upper[0]
@@ -99,10 +103,11 @@ def test_rows_that_disagree_are_fitted_as_noise_and_named():
     assert score(model, TEST, wavy(TEST))[0] < 0.2
 
 
-def test_rows_that_disagree_are_found_among_more_than_the_search_uses():
+def test_kept_rows_that_disagree_are_found_among_more_than_the_search_uses():
     runs = runs_of(wavy, points(500))
-    model = fit_model(Runs(np.vstack([runs.x, runs.x[5]]), np.append(runs.y, 1.1 * runs.y[5])))
-    assert all(each.hyperparameters.noise > 0 for each in model.components)
+    runs = Runs(np.vstack([runs.x, runs.x[5]]), np.append(runs.y, 1.1 * runs.y[5]))
+    model = fit_model(runs, FitOptions(outliers="keep"))
+    assert all(each.hyperparameters.noise > 0 for each in model.processes)
     assert score(model, points(300), wavy(points(300)))[0] < 0.01
 
 

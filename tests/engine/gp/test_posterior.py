@@ -9,8 +9,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
 
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.gp.kernels import KERNELS
 
 SCALES = (0.4, 0.7, 1.1)

@@ -75,7 +75,7 @@ def test_a_plateau_at_zero_does_not_lure_the_fit_into_an_explosive_log():
 def test_a_fitted_log_leaves_room_for_the_tail_of_a_normal_input():
     x = np.random.default_rng(0).normal(size=(60, 1))
     model = fit_model(Runs(x, np.log(x[:, 0] - x.min() + 0.01)))
-    origins = [each.hyperparameters.input_transforms[0].name for each in model.components]
+    origins = [each.hyperparameters.input_transforms[0].name for each in model.processes]
     fourth_lowest = np.sort(x[:, 0])[3]
     assert any(each != "none" for each in origins)
     assert all(each == "none" or each.origin < 2 * x.min() - fourth_lowest for each in origins)

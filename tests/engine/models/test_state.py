@@ -9,8 +9,9 @@ import pytest
 
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.fitting.report import describe
 from gpserve_engine.models.state import from_state, to_state
 
@@ -44,7 +45,7 @@ def test_a_model_still_loads_where_its_matrix_no_longer_factorises():
     x = np.linspace(0, 1, 60)[:, None]
     model = fit_model(
         Runs(x, np.sin(x[:, 0])), FitOptions("squared_exponential", "constant", "none")
-    )
+    ).without_blind_spots
     state = stored(model)
     state["components"][0]["diagonal"] = [0.0] * 60
     predicted = from_state(state).predict(x + 0.003)
@@ -90,7 +91,7 @@ def test_conditioning_refuses_what_the_hyperparameters_cannot_describe(model):
         condition(constant, RUNS)
     with pytest.raises(EngineError, match="input 2 was constant"):
         condition(fit_model(Runs(X * [1, 0], X[:, 0])), RUNS)
-    exact = fit_model(RUNS, FitOptions(noise="none"))
+    exact = fit_model(RUNS, FitOptions(noise="none", outliers="keep"))
     with pytest.raises(EngineError, match="Rows 0 and 25"):
         condition(exact, Runs(np.vstack([X, X[0]]), np.append(RUNS.y, 99)))
 

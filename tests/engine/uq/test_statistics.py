@@ -99,7 +99,8 @@ def test_the_ensemble_varies_as_exact_draws_do(count):
 
 def test_components_that_disagree_widen_the_interval():
     inputs = Inputs([uniform(0, 1)])
-    low, high = (fitted(lambda x, at=at: at + x[:, 0], inputs, 30) for at in (0, 1))
+    fits = (fitted(lambda x, at=at: at + x[:, 0], inputs, 30) for at in (0, 1))
+    low, high = (each.without_blind_spots for each in fits)
     parts = [replace(each.components[0], weight=0.5) for each in (low, high)]
     mean = describe(replace(low, components=tuple(parts)), inputs).mean
     assert (mean.lower, mean.upper) == pytest.approx((0.5, 1.5), abs=0.01)
@@ -164,8 +165,9 @@ def test_a_constant_output_has_no_spread_and_no_indices():
     model = fitted(lambda x: np.full(len(x), 2500 / 3), BEAM, 10)
     found = describe(model, BEAM)
     assert (found.mean.value, found.std.upper, found.density) == (2500 / 3, 0, None)
-    assert probabilities(model, BEAM, 900).above.upper == 0
-    assert probabilities(model, BEAM, 800).above.lower == 1
+    above, below = probabilities(model, BEAM, 900).above, probabilities(model, BEAM, 800).below
+    assert (above.value, below.value) == (0, 0)
+    assert (above.upper, below.upper) == pytest.approx([1 - 0.05 ** (1 / 10)] * 2)
     assert analyse(model, BEAM).total is None
 
 

@@ -15,11 +15,14 @@ from gpserve.formats.onnx_export import file_size, write_onnx
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.fit import condition, fit_model
+from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.transforms import ShiftedLog
+from gpserve_engine.models.blend import Blend
 from harness import beam_rows, predict
+from harness.kinds import KINDS, example
 
 X = np.random.default_rng(0).uniform([1, 1e-3, -3], [4, 3e-3, -1], (40, 3))
 PLAIN = {"input_transform": "none", "output_transform": "none", "noise": "none"}
@@ -137,11 +140,11 @@ def test_huge_weights_that_cancel_lose_no_digits():
     model = fitted(
         x[:, 0], x, kernel="squared_exponential", trend="zero", length_scales=(1e12,), **PLAIN
     )
-    (component,) = model.components
+    (component,) = model.processes
     weights = np.random.default_rng(3).uniform(0, 1e9, 150)
     # Every correlation is 1, so the mean is the sum of the weights.
     posterior = replace(component.posterior, weights=np.append(weights, -weights[::-1]))
-    model = replace(model, components=(replace(component, posterior=posterior),))
+    model = Blend(runs=model.runs, components=(replace(component, posterior=posterior),))
 
     mean, _ = run(export(model), x[:3])
 
@@ -182,3 +185,8 @@ def test_the_service_exports_what_it_serves(sqlite_api):
     onnx.checker.check_model(proto, full_check=True)
     about = {each.key: json.loads(each.value) for each in proto.metadata_props}
     assert (about["inputs"], about["outputs"]) == (["xi1", "xi2", "xi3"], ["tip_deflection"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_model(kind):
+    assert_exported(example(kind))

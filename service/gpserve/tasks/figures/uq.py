@@ -14,10 +14,13 @@ from gpserve_engine.diagnostics.sections import ranked_inputs
 # What a caption has room to say of a caveat.
 _NOTES = {
     "assumed_uniform": "Inputs with no declared distribution are uniform over their data.",
+    "correlated_runs": "The runs are correlated, but the inputs are taken as independent.",
     "extrapolated": "Much of the inputs' distribution lies outside the runs.",
     "failed_runs": "Failed runs are left out.",
+    "limited_design": "The design cannot show much of the inputs' distribution.",
     "noisy_output": "The output's noise is left out.",
     "ruled_out_by_transform": "The log that the fit was given rules this threshold out.",
+    "set_aside": "Runs that the others contradict are left out.",
     "threshold_not_reached": "No run has passed the threshold.",
 }
 

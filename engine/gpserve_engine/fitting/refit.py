@@ -1,0 +1,89 @@
+"""Keep what a fit decided, and give it other runs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpserve_engine.arrays import Flags
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.checks import check_rows, check_side, refuse_conflicts
+from gpserve_engine.fitting.explanation import warnings
+from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.screening import Screened, screen
+from gpserve_engine.models.blind_spots import Peaks
+from gpserve_engine.models.bounded import bounded_by, within_bounds
+from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.hedged import Hedged
+from gpserve_engine.models.local_scale import LocalScale
+
+_REMEDY = "fit again without from_fit"
+_EXPLANATION = "The components and hyperparameters are those of an earlier fit."
+SURPRISING = 1.5  # the root mean square of new runs' held-out errors, in stds
+
+
+def condition(model: Emulator, runs: Runs) -> Emulator:
+    """The model on `runs`. New ones are screened, and their errors can widen the std near them."""
+    usable = runs.usable()
+    _check_declared_logs(model, usable)
+    before = np.isin(usable.row_ids, model.set_aside)
+    screened = Screened(usable.take(~before))
+    is_new = ~np.isin(screened.kept.row_ids, model.runs.row_ids)
+    if is_new.any() and model.screens:
+        held = model.held_out(screened.kept, 0.0)
+        stds = np.maximum(held.std, 1e-14 * usable.spread)
+        screened = screen(screened.kept, screened.kept.y - held.mean, stds, spared=~is_new)
+    fitted = Fitted(on_runs(model, screened.kept).unbounded)
+    core = _hedged(fitted, ~np.isin(fitted.model.runs.row_ids, model.runs.row_ids), screened.peaks)
+    updated = replace(
+        bounded_by(core),
+        failed_runs=runs.failed,
+        screens=model.screens,
+        set_aside=tuple(sorted([*usable.row_ids[before].tolist(), *screened.set_aside])),
+        tail_weight=model.tail_weight,
+        explanation=(_EXPLANATION,),
+    )
+    return replace(updated, warnings=tuple(warnings(updated, fitted.error)))
+
+
+def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:
+    """Wider near the new runs (n,), if their held-out errors are larger than the std allows."""
+    model, runs, squares = fitted.model, fitted.model.runs, np.divide(*fitted.held_out)[is_new] ** 2
+    is_surprised = model.is_calibrated and squares.sum() > SURPRISING**2 * len(squares)
+    if not (is_surprised or peaks):
+        return model
+    hedged = model if isinstance(model, Hedged) else Hedged(parts=(model,), runs=runs)
+    if is_surprised:
+        old = runs.x[~is_new] if np.sum(~is_new) > 1 else runs.x
+        scale = hedged.local_scale or LocalScale.of(
+            old, model.scaled_inputs(old), np.ones(len(old))
+        )
+        # Each stands for all of them, since one error says little about the next.
+        squares = 2 * np.maximum(squares, squares.mean())
+        hedged = replace(hedged, local_scale=scale.including(runs.x[is_new], squares))
+    return replace(hedged, blind_spots=(*hedged.blind_spots, *filter(None, [peaks])))
+
+
+def on_runs(model: Emulator, runs: Runs) -> Emulator:
+    """The model on these usable runs and nothing more, unless they rule it out."""
+    check_rows(runs, linear_trend=any(p.hyperparameters.trend == "linear" for p in model.processes))
+    # Hyperparameters say nothing of what never varied, and would be confidently wrong about it.
+    if model.runs.is_constant and not runs.is_constant:
+        raise EngineError(f"The output was constant in the earlier fit, and now varies: {_REMEDY}.")
+    if (woken := ~model.runs.varying & runs.varying).any():
+        name = runs.input_name(int(np.argmax(woken)))
+        raise EngineError(f"{name} was constant in the earlier fit, and now varies: {_REMEDY}.")
+    is_noisy = model.noise_std(model.runs.x[:8], model.runs.y[:8]).any()
+    if not model.runs.conflicts() and not is_noisy:
+        refuse_conflicts(runs, "a fit without noise", _REMEDY)
+    (lower, upper), (least, most) = model.runs.bounds, runs.bounds
+    runs = within_bounds(replace(runs, bounds=(max(lower, least), min(upper, most))), _REMEDY)
+    return replace(bounded_by(model.unbounded.condition(runs)), tail_weight=model.tail_weight)
+
+
+def _check_declared_logs(model: Emulator, runs: Runs) -> None:
+    hyper, both = model.processes[0].hyperparameters, model.runs.joined(runs)
+    if hyper.output_transform.name == "log":
+        check_side("log", "output_transform", "the output", both.y, both)
+    for j in (j for j, each in enumerate(hyper.input_transforms) if each.name == "log"):
+        check_side("log", "input_transform", runs.input_name(j), both.x[:, j], both)

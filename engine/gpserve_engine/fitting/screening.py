@@ -1,0 +1,185 @@
+"""Find the runs that the others flatly contradict.
+
+One wrong run spoils the fit by which it would be judged. So the worst few are left out, the rest
+are fitted, and that is repeated, as in least trimmed squares. A run is contradicted if it then
+misses by far more than any other does. It is still kept if something speaks for it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.stats import chi2
+
+from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.scales import Scales
+from gpserve_engine.fitting.sketch import Sketch, worst
+from gpserve_engine.models.blind_spots import Peaks
+
+FEWEST_ROWS = 5  # besides any that are far from the rest
+FEWEST_ON_A_BRANCH = 4
+TRIMMED = 0.1
+CONCENTRATED = 0.65  # the worst tenth's share of the squared scores; 0.44 for normal errors
+LEAST_SCORE = 8.0
+GAP = 4.0  # times the largest error of any other run
+LEAST_ERROR = 0.02  # of the output's std; less does little harm, and may be a fine detail
+ABSURD = 1_000  # ranges of the output
+NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class Screened:
+    kept: Runs
+    set_aside: tuple[int, ...] = ()  # ids
+    peaks: Peaks | None = None  # over those of them that could be real
+    hints_at_a_branch: bool = False  # a run was kept that the others cannot explain
+
+
+def screen(runs: Runs, errors: Floats, stds: Floats, spared: Flags | bool = False) -> Screened:
+    """From the held-out errors (n,) of a fit to the runs, and their stds. `spared` are all kept."""
+    scores, far = np.abs(errors) / stds, _far_from_the_rest(runs.y)
+    wrong, crashed, misses = (
+        _absurd(runs.y, far),
+        np.ones(len(runs), dtype=bool),
+        np.zeros(len(runs)),
+    )
+    _, of_row, counts = np.unique(runs.y, return_inverse=True, return_counts=True)
+    # A plateau is no mistake, and beside it every other run would look like one.
+    judged = (counts[of_row] <= len(runs) / 4) | far
+    hints = False
+    if (judged & ~far).sum() >= FEWEST_ROWS and (far.any() or _may_be_spoilt(runs, errors, scores)):
+        found = _judge(runs.take(judged), scores[judged], far[judged])
+        crashed[judged], misses[judged] = found.crashed | wrong[judged], found.misses
+        wrong[judged] |= found.wrong
+        hints = found.is_otherwise_exact
+    wrong &= ~np.asarray(spared)
+    if not wrong.any():
+        return Screened(runs, hints_at_a_branch=hints)
+    kept, possible = runs.take(~wrong), wrong & ~crashed
+    peaks = Peaks.of(kept, runs.x[possible], misses[possible]) if possible.any() else None
+    return Screened(kept, tuple(sorted(runs.row_ids[wrong].tolist())), peaks, hints)
+
+
+class _Judgement(NamedTuple):
+    wrong: Flags
+    crashed: Flags  # the value is a code for failure, and could never be real
+    misses: Floats  # in the output's units
+    is_otherwise_exact: bool  # but for a few runs that are kept, a fit would be nearly exact
+
+
+def _judge(runs: Runs, scores: Floats, far: Flags) -> _Judgement:
+    values, of_row, counts = np.unique(runs.y, return_inverse=True, return_counts=True)
+    repeated = counts[of_row] > 1
+    sketch, suspects = _contradicted(
+        runs, scores, far | (repeated & np.isin(runs.y, values[[0, -1]]))
+    )
+    misses, clean = sketch.misses, runs.y[~suspects]
+    size = np.abs(misses) / runs.take(~suspects).spread
+    stand_out, is_exact = suspects.copy(), np.median(np.abs(misses)) < 1e-4 * clean.std()
+    suspects &= np.abs(misses) > LEAST_ERROR * clean.std()
+    if not suspects.any():
+        return _Judgement(suspects, suspects, misses, bool(is_exact and stand_out.any()))
+    is_code = repeated | (runs.y == 0) | (size > 10)
+    certain = (size > ABSURD) | (repeated & (size > 10))
+    together = _lie_together(runs, sketch, suspects)
+    # A few equal values are a code even side by side. Many are a regime, such as a stalled pump.
+    is_regime = together & ~(repeated & (counts[of_row] < FEWEST_ON_A_BRANCH))
+    excused = is_regime | _at_a_bound(runs.y, misses, repeated)
+    excused |= ~is_code & _at_an_extreme(runs, misses, suspects)
+    # A penalty that fills a region says that the output is unknown there, and not just missing.
+    wrong = suspects & (certain | ~excused)
+    return _Judgement(
+        wrong, is_code & ~together, misses, bool(is_exact and (stand_out & ~wrong).any())
+    )
+
+
+def _may_be_spoilt(runs: Runs, errors: Floats, scores: Floats) -> bool:
+    """Most fits are plainly sound, and should not pay for a search."""
+    if np.abs(errors).max() <= LEAST_ERROR * runs.y.std():
+        return False
+    share = np.sum(scores[worst(scores, _trimmed(runs))] ** 2) / np.sum(scores**2)
+    return bool(share > CONCENTRATED or errors.std() > 0.3 * runs.y.std())
+
+
+def _trimmed(runs: Runs) -> int:
+    return max(round(TRIMMED * len(runs)), 2)
+
+
+def _far_from_the_rest(y: Floats) -> Flags:
+    """A minority that is ten times as far from the median as any of the others is."""
+    distances = np.abs(y - np.median(y))
+    ordered = np.sort(distances)[int(0.55 * len(y)) :]
+    beyond = ordered[1:][(ordered[1:] > 10 * ordered[:-1]) & (ordered[:-1] > 0)]
+    return np.asarray(distances >= beyond.min(initial=np.inf))
+
+
+def _absurd(y: Floats, far: Flags) -> Flags:
+    """What needs no fit: values such as 1e30, which are beyond all measure of the others."""
+    return np.asarray(np.abs(y) > 1e12 * (np.abs(y[~far]).max() or 1e8))
+
+
+def _contradicted(runs: Runs, scores: Floats, suspects: Flags) -> tuple[Sketch, Flags]:
+    """A fit without the worst runs, and those of them that miss it by a wide margin."""
+    if np.sum(~suspects) < len(runs) / 2:
+        suspects = _far_from_the_rest(runs.y)
+    sketch, trimmed = None, _trimmed(runs)
+    for step in range(6):
+        spare = int(np.sum(~suspects)) - 3
+        out = suspects | worst(np.where(suspects, -1, scores), min(trimmed, spare))
+        sketch = Sketch.of(runs, ~out, sketch)
+        scores, sizes = sketch.scores, np.abs([sketch.errors, sketch.misses])
+        apart = sizes > (GAP + 60 / len(runs)) * sizes[:, ~out].max(axis=1, keepdims=True)
+        suspects = apart.any(axis=0) & (scores > LEAST_SCORE)
+        # Trim again while one may be hidden among the rest. Then let in all that are not suspect.
+        is_hiding = step < 3 and scores[~out].max() > 4 * np.quantile(scores[~out], 0.8)
+        if not is_hiding and (not suspects.any() or (suspects == out).all()):
+            break
+        trimmed = _trimmed(runs) * is_hiding
+    assert sketch is not None
+    return sketch, suspects
+
+
+def _at_a_bound(y: Floats, misses: Floats, repeated: Flags) -> Flags:
+    """Runs that share the least value, where the others point to a lesser one; or the reverse."""
+    return np.asarray(repeated & np.where(misses > 0, y == y.min(), y == y.max()))
+
+
+def _lie_together(runs: Runs, sketch: Sketch, suspects: Flags) -> Flags:
+    """Suspects that miss the same way in the same place: they show a peak, or another regime."""
+    together, unit = np.zeros(len(runs), dtype=bool), Scales.of(runs.x).unit(runs.x)
+    unit = unit[:, runs.varying]
+    for side in (suspects & (sketch.errors > 0), suspects & (sketch.errors < 0)):
+        if (count := side.sum()) < 2:
+            continue
+        nearby = [
+            side[KDTree(points).query(points[side], NEIGHBOURS + 1)[1]].sum(axis=1) > 1
+            for points in (unit, sketch.component.points(runs.x))
+        ]
+        by_chance = 1 - (1 - (count - 1) / len(runs)) ** NEIGHBOURS
+        neighbours = np.mean(nearby, axis=1).max() >= max(0.66, (1 + by_chance) / 2)
+        shift = (unit[side].mean(axis=0) - unit.mean(axis=0)) / unit.std(axis=0)
+        in_a_corner = chi2.sf(count * shift @ shift, len(shift)) < 0.003
+        ranks = unit.argsort(axis=0).argsort(axis=0)[side]
+        on_a_ridge = count > 2 and np.ptp(ranks, axis=0).min() <= count
+        together |= side & (neighbours or in_a_corner or on_a_ridge)
+    return together
+
+
+def _at_an_extreme(runs: Runs, misses: Floats, suspects: Flags) -> Flags:
+    """Runs that the others cannot rule out: at the top of a peak, or out beyond them all."""
+    clean, expected = runs.y[~suspects], runs.y - misses
+    low, high = np.quantile(clean, [0.05, 0.95])
+    # The summit of a peak stands out only as far as its slopes are hard to fit.
+    is_summit = np.where(misses > 0, expected > high, expected < low)
+    is_summit &= np.abs(misses) < 30 * np.abs(misses[~suspects]).max()
+    # Where the others point to the very extreme, the output may be running into a singularity.
+    least, most = np.sort(clean)[[1, -2]]
+    is_summit |= np.where(misses > 0, expected > most, expected < least)
+    # Another branch can set in where the other runs end, and leave theirs at a like slope.
+    x = runs.x[:, runs.varying]
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    beyond, radii = np.zeros(len(runs)), np.linalg.norm(x[suspects], axis=1) + 1e-100
+    beyond[suspects] = radii - (x[~suspects] @ x[suspects].T).max(axis=0) / radii
+    return np.asarray(is_summit | (np.abs(misses) < clean.std() * beyond))

@@ -1,0 +1,181 @@
+"""A model as plain data: dictionaries, lists, numbers, text and arrays.
+
+A state has a tag for its kind, and holds the states of any models that it is made of. Those find
+their x among its own rows, by id. Reading checks everything, since a state may come from an
+archive that somebody sent.
+"""
+
+from dataclasses import asdict, replace
+from typing import get_args
+
+import numpy as np
+
+from gpserve_engine.data.runs import NO_BOUNDS, Runs
+from gpserve_engine.errors import EngineError
+from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.bounded import Bounded
+from gpserve_engine.models.censored import Censored
+from gpserve_engine.models.composite import Composite
+from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.hedged import Hedged
+from gpserve_engine.models.heteroscedastic import Heteroscedastic
+from gpserve_engine.models.piecewise import Join, Piecewise
+from gpserve_engine.models.state.components import read_component, write_component
+from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
+from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
+
+MOST_PIECES = 16  # models and components in all; more than any fit gives
+
+_KINDS: dict[type[Emulator], str] = {
+    Blend: "blend",
+    Bounded: "bounded",
+    Censored: "censored",
+    Hedged: "hedged",
+    Heteroscedastic: "heteroscedastic",
+    Piecewise: "piecewise",
+}
+# A state may leave these out.
+_DEFAULTS: State = {
+    "screens": False,
+    "set_aside": [],
+    "tail_weight": 0.0,
+    "bounds": [None, None],
+    "is_branch": False,
+}
+
+
+def to_state(model: Emulator) -> State:
+    runs = model.runs
+    state: State = {
+        "kind": _KINDS[type(model)],
+        "x": np.ascontiguousarray(runs.x),
+        "y": np.ascontiguousarray(runs.y),
+        "y_std": None if runs.y_std is None else runs.known_noise,
+        "ids": runs.row_ids,
+        "input_names": runs.input_names,
+        "bounds": [each if np.isfinite(each) else None for each in runs.bounds],
+        "failed_runs": model.failed_runs,
+        "screens": model.screens,
+        "set_aside": list(model.set_aside),
+        "tail_weight": model.tail_weight,
+        "warnings": [asdict(each) for each in model.warnings],
+        "explanation": list(model.explanation),
+    }
+    if isinstance(model, Composite):
+        state["parts"] = [_write_part(each, runs) for each in model.parts]
+    match model:
+        case Blend():
+            components = [write_component(each) for each in model.components]
+            state |= {"components": components, "is_branch": model.is_branch}
+        case Censored():
+            state |= {"onset": model.onset, "power": model.power}
+        case Hedged():
+            state["blind_spots"] = [write_blind_spot(each) for each in model.blind_spots]
+            state["local_scale"] = model.local_scale and asdict(model.local_scale)
+        case Heteroscedastic():
+            state |= {"log_variance": _write_part(model.log_variance, runs), "stated": model.stated}
+        case Piecewise():
+            state |= {"join": model.join, "labels": model.labels}
+    return state
+
+
+def from_state(state: State) -> Emulator:
+    try:
+        require(_pieces(state) <= MOST_PIECES + 1, "number of components")
+        return _read(state)
+    except EngineError:
+        raise
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise EngineError(f"The stored model is damaged: {error!r}.") from error
+
+
+def _pieces(state: State) -> int:
+    inner = [*state.get("parts", ()), *filter(None, [state.get("log_variance")])]
+    return 1 + len(state.get("components", ())) + sum(map(_pieces, inner))
+
+
+def _write_part(part: Emulator, whole: Runs) -> State:
+    state = to_state(replace(part, explanation=(), warnings=()))
+    del state["input_names"]
+    if np.isin(part.runs.row_ids, whole.row_ids).all():  # unless some have since been withdrawn
+        del state["x"]
+    return state
+
+
+def _read_part(state: State, whole: Runs) -> Emulator:
+    if "x" not in state:
+        require(np.size(state["ids"]) <= len(whole), "ids")
+        rows = {each: row for row, each in enumerate(whole.row_ids.tolist())}
+        state = state | {"x": whole.x[[rows[each] for each in np.ravel(state["ids"]).tolist()]]}
+    require(np.shape(state["x"])[1] == whole.x.shape[1], "x")
+    return _read(state | {"input_names": whole.input_names})
+
+
+def _read(state: State) -> Emulator:
+    if state["kind"] not in _KINDS.values():
+        raise EngineError(
+            f"The model is of the kind {state['kind']!r:.40}, which this version of gpserve "
+            "does not know: upgrade gpserve."
+        )
+    state = _DEFAULTS | state
+    runs = _read_runs(state)
+    warnings = (
+        Notice(str(each["code"]), str(each["message"])) for each in read_list(state, "warnings")
+    )
+    common: State = {
+        "runs": runs,
+        "failed_runs": int(state["failed_runs"]),
+        "screens": bool(state["screens"]),
+        "set_aside": tuple(int(each) for each in read_list(state, "set_aside")),
+        "tail_weight": float(read_array(state, "tail_weight", above=-1e-300, below=0.5)),
+        "warnings": tuple(warnings),
+        "explanation": tuple(str(each) for each in read_list(state, "explanation")),
+    }
+    if state["kind"] == "blend":
+        components = tuple(read_component(each, runs) for each in read_list(state, "components"))
+        require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
+        return Blend(components=components, is_branch=bool(state["is_branch"]), **common)
+    common["parts"] = parts = tuple(_read_part(each, runs) for each in read_list(state, "parts"))
+    if state["kind"] == "piecewise":
+        join, is_jump = state["join"], state["join"] == "jump"
+        require(join in get_args(Join) and (len(parts) == 3 if is_jump else len(parts) > 1), "join")
+        labels = read_indices(state, "labels", len(runs), below=len(parts) - is_jump)
+        return Piecewise(join=join, labels=labels, **common)
+    require(len(parts) == 1, "parts")
+    if state["kind"] == "censored":
+        power = float(read_array(state, "power", above=0.99, below=10))
+        return Censored(onset=float(read_array(state, "onset")), power=power, **common)
+    if state["kind"] == "hedged":
+        inputs, scale = runs.x.shape[1], state["local_scale"]
+        spots = tuple(read_blind_spot(each, inputs) for each in read_list(state, "blind_spots"))
+        scale = None if scale is None else read_local_scale(scale, inputs)
+        return Hedged(blind_spots=spots, local_scale=scale, **common)
+    if state["kind"] == "heteroscedastic":
+        log_variance = _read_part(state["log_variance"], runs)
+        return Heteroscedastic(log_variance=log_variance, stated=bool(state["stated"]), **common)
+    return Bounded(**common)
+
+
+def _read_runs(state: State) -> Runs:
+    count, inputs = np.shape(state["x"])
+    require(len(np.unique(state["ids"])) == count, "ids")
+    names = state["input_names"] and tuple(str(name) for name in state["input_names"])
+    require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
+    given = zip(read_list(state, "bounds"), NO_BOUNDS, strict=True)
+    lower, upper = (absent if each is None else float(each) for each, absent in given)
+    require(lower < upper, "bounds")
+    return Runs(
+        x=read_array(state, "x", count, inputs),
+        y=read_array(state, "y", count),
+        y_std=None if state["y_std"] is None else read_array(state, "y_std", count),
+        ids=np.array(state["ids"], dtype=np.intp).reshape(count),
+        input_names=names,
+        bounds=(lower, upper),
+    )

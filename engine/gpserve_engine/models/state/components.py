@@ -1,0 +1,88 @@
+"""The state of one Gaussian process: its hyperparameters and weights, but not its factor."""
+
+from dataclasses import asdict
+from typing import get_args
+
+import numpy as np
+
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.kernels import KERNELS
+from gpserve_engine.gp.posterior import Basis, Posterior, Trend
+from gpserve_engine.gp.transforms import Identity, Log, Transform
+from gpserve_engine.models.state.reading import State, read_array, read_list, require
+
+
+def write_component(component: Component) -> State:
+    hyper, posterior = component.hyperparameters, component.posterior
+    return {
+        "weight": component.weight,
+        "inflation": component.inflation,
+        "noise_inflation": component.noise_inflation,
+        "neg_log_likelihood": component.neg_log_likelihood,
+        "kernel": hyper.kernel.name,
+        "trend": hyper.trend,
+        "input_transforms": [asdict(each) for each in hyper.input_transforms],
+        "output_transform": asdict(hyper.output_transform),
+        "length_scales": hyper.length_scales,
+        "initial_length_scales": component.initial_length_scales,
+        "variance": hyper.variance,
+        "noise": hyper.noise,
+        "nugget": hyper.nugget,
+        "centre": component.centre,
+        "trend_columns": posterior.basis.columns.tolist(),
+        "diagonal": posterior.diagonal,
+        "weights": posterior.weights,
+        "coefficients": posterior.coefficients,
+    }
+
+
+def read_component(state: State, runs: Runs) -> Component:
+    count, inputs = runs.x.shape
+    require(state["kernel"] in KERNELS, "kernel")
+    require(state["trend"] in get_args(Trend), "trend")
+    require(len(state["input_transforms"]) == inputs, "input_transforms")
+    hyper = Hyperparameters(
+        kernel=KERNELS[state["kernel"]],
+        trend=state["trend"],
+        input_transforms=tuple(_read_transform(each) for each in state["input_transforms"]),
+        output_transform=_read_transform(state["output_transform"]),
+        length_scales=read_array(state, "length_scales", inputs, above=0),
+        variance=float(read_array(state, "variance", above=0)),
+        noise=float(read_array(state, "noise", above=-1e-300, below=1e151)),
+        nugget=float(read_array(state, "nugget", above=-1e-300)),
+    )
+    basis = Basis(hyper.trend != "zero", np.arange(inputs)[read_list(state, "trend_columns")])
+    require(hyper.trend == "linear" or not len(basis.columns), "trend_columns")
+    require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
+    centre = read_array(state, "centre", inputs)
+    with np.errstate(over="raise", invalid="raise"):
+        points = (hyper.inputs.forward(runs.x) - centre) / hyper.length_scales
+    posterior = Posterior(
+        kernel=hyper.kernel,
+        basis=basis,
+        points=points,
+        diagonal=read_array(state, "diagonal", count, above=-1e-300),
+        weights=read_array(state, "weights", count),
+        coefficients=read_array(state, "coefficients", len(basis)),
+    )
+    return Component(
+        hyper,
+        centre,
+        posterior,
+        neg_log_likelihood=float(read_array(state, "neg_log_likelihood")),
+        initial_length_scales=read_array(state, "initial_length_scales", inputs, above=0),
+        weight=float(read_array(state, "weight", above=0)),
+        inflation=state["inflation"] and float(read_array(state, "inflation", above=0, below=1e50)),
+        noise_inflation=float(read_array(state, "noise_inflation", above=0, below=1e50)),
+    )
+
+
+def _read_transform(state: State) -> Transform:
+    if state == {}:
+        return Identity()
+    near = float(read_array(state, "near", above=0))
+    require(state["sign"] in (1, -1), "sign")
+    origin, far = float(read_array(state, "origin")), float(read_array(state, "far", above=near))
+    effect = float(read_array({"effect": 1.0} | state, "effect", above=1e-9))
+    return Log(origin, float(state["sign"]), near, far, bool(state["declared"]), effect)

@@ -1,0 +1,35 @@
+"""A default fit of each kind of model, all to three inputs."""
+
+from functools import cache
+
+import numpy as np
+
+from gpserve_engine.models.state import to_state
+from harness.studies import fitted, points, smooth
+
+X = points(70)
+NOISE = np.random.default_rng(0).normal(size=70)
+STAR = np.vstack([np.where(np.arange(3) == j, X[:8, :1], 0.5) for j in range(3)])
+LEVELS = np.column_stack([X[:, :2], np.arange(70) % 3 / 2])
+
+# By what must be found in the model's state.
+KINDS = {
+    "largest": lambda: fitted(X, lambda a, b, c: np.maximum(2 * a + np.sin(5 * c), 1 + 2 * b**2)),
+    "smallest": lambda: fitted(X, lambda a, b, c: np.minimum(np.exp(a + c), 1 + 3 * b + a * c)),
+    "jump": lambda: fitted(X, lambda a, b, c: np.where(a + b > 1, 3 + c**2, np.sin(a + c))),
+    "censored": lambda: fitted(X, lambda a, b, c: np.maximum(np.sin(3 * a) + b * c - 0.8, 0) ** 2),
+    "bounded": lambda: fitted(X[:15], lambda a, b, c: np.sin(3 * a * b) ** 2, bounds=(0, 1)),
+    "heteroscedastic": lambda: fitted(X, smooth(*X.T) + X[:, 0] * NOISE, noise="varying"),
+    "relations": lambda: fitted(STAR, smooth),
+    "gaps": lambda: fitted(LEVELS, smooth),
+    "peaks": lambda: fitted(X, smooth(*X.T) + 8 * (np.arange(70) == 5)),
+    "outskirts": lambda: fitted(1 + X, lambda a, b, c: a * b**2 / c),
+    "squares": lambda: fitted(X, lambda a, b, c: np.tanh(12 * (a - 0.3 - 0.4 * b)) + c),
+}
+
+
+@cache
+def example(kind):
+    model = KINDS[kind]()
+    assert f"'{kind}'" in repr(to_state(model))
+    return model

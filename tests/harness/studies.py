@@ -1,0 +1,51 @@
+"""Runs, fits and scores for the tests of untidy studies."""
+
+import numpy as np
+
+from gpserve_engine.data.distributions import Inputs, uniform
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.diagnostics.cross_validation import cross_validate
+from gpserve_engine.diagnostics.verdict import judge
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.options import FitOptions
+
+
+def points(count, inputs=3, seed=0):
+    return np.random.default_rng([seed, count]).random((count, inputs))
+
+
+def cube(inputs):
+    return Inputs([uniform(0, 1)] * inputs)
+
+
+def smooth(a, b, c):
+    return 20 + 4 * np.sin(3 * a) + 6 * b**2 + 3 * a * c
+
+
+def fitted(x, y, y_std=None, bounds=(-np.inf, np.inf), **options):
+    """`y` is values, or a function of the columns of x."""
+    y, names = y(*x.T) if callable(y) else y, tuple("abcdefghij"[: x.shape[1]])
+    return fit_model(Runs(x, y, y_std, input_names=names, bounds=bounds), FitOptions(**options))
+
+
+def error(model, function, x):
+    """The root mean square error, over the output's std."""
+    y = function(*x.T)
+    return np.sqrt(np.mean((model.mean(x) - y) ** 2)) / y.std()
+
+
+def coverage(model, y, x, level=0.95):
+    y, predicted = y(*x.T) if callable(y) else y, model.predict(x, level)
+    return np.mean((predicted.lower <= y) & (y <= predicted.upper))
+
+
+def verdict(model):
+    return judge(model, cross_validate(model, FitOptions()).held_out, independent=False)
+
+
+def warned(model):
+    return {each.code: each.message for each in model.warnings}
+
+
+def holds(estimate, truth):
+    return np.all((estimate.lower <= truth) & (truth <= estimate.upper))
