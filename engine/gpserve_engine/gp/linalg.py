@@ -2,42 +2,62 @@
 
 SciPy's Python wrappers hold the interpreter lock, which would stop a whole server for as long as
 a large factor takes. ctypes releases it, and SciPy publishes the routines' addresses for Cython.
+Where those are not what is assumed here, the wrappers give the same results.
 """
 
 import ctypes
+import re
+import sys
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 
 import numpy as np
+from scipy import LowLevelCallable
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
 from gpserve_engine.arrays import Floats
 
 BRIEF_OPERATIONS = 2_000_000  # below this, the call is over sooner than ctypes could set it up
 
+# SciPy is built with integers of 32 bits or of 64. On a little-endian machine, a pointer to a small
+# one of 64 bits serves for both.
+_Integer = ctypes.c_int64
+_C_TYPES = {"c": "char", "i": r"\w*int(?:32|64)?(?:_t)?", "d": r"(?:double|\w+_d)"}
 
-def _routine(module: ModuleType, name: str) -> Callable[..., None]:
-    capsule = module.__pyx_capi__[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+
+@cache
+def _routine(module: ModuleType, name: str, arguments: str) -> Callable[..., None] | None:
+    """The routine, if it takes pointers to these `_C_TYPES`."""
+    try:
+        found = LowLevelCallable.from_cython(module, name)
+    except ValueError:
+        return None
+    expected = ", ".join(rf"{_C_TYPES[each]} \*" for each in arguments)
+    if sys.byteorder != "little" or not re.fullmatch(rf"void \({expected}\)", found.signature):
+        return None
     address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    signature = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    address = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
-    return ctypes.CFUNCTYPE(None)(address)
+    get_pointer = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return ctypes.CFUNCTYPE(None)(get_pointer(found.function, found.signature.encode()))
 
 
-_DPOTRF = _routine(cython_lapack, "dpotrf")
-_DTRSM = _routine(cython_blas, "dtrsm")
+def _require_square(matrix: Floats, size: int) -> None:
+    """Nothing else guards the memory."""
+    if matrix.shape != (size, size):
+        raise ValueError(f"The matrix has the shape {matrix.shape}, and not {(size, size)}.")
 
 
 def cholesky(matrix: Floats) -> Floats | None:
     """The lower factor, or None if there is none. Overwrites a matrix in Fortran order."""
     lower: Floats
-    if matrix.size * len(matrix) < 10 * BRIEF_OPERATIONS:
+    is_brief = matrix.size * len(matrix) < 10 * BRIEF_OPERATIONS
+    if is_brief or not (dpotrf := _routine(cython_lapack, "dpotrf", "cidii")):
         lower, status = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         return None if status else lower
+    _require_square(matrix, len(matrix))
     lower = np.asfortranarray(matrix, dtype=np.float64)
-    size, failed = ctypes.byref(ctypes.c_int(len(lower))), ctypes.c_int()
-    _DPOTRF(b"L", size, lower.ctypes, size, ctypes.byref(failed))
+    size, failed = ctypes.byref(_Integer(len(lower))), _Integer()
+    dpotrf(b"L", size, lower.ctypes, size, ctypes.byref(failed))
     for column in range(1, len(lower)):
         lower[:column, column] = 0
     return None if failed.value else lower
@@ -49,12 +69,13 @@ def solve_rows(lower: Floats, rows: Floats) -> Floats:
     For small n, OpenBLAS is a third quicker at this than at the transpose, L^-1 B'.
     """
     solved: Floats
-    if lower.size * len(rows) < BRIEF_OPERATIONS:
+    is_brief = lower.size * len(rows) < BRIEF_OPERATIONS
+    if is_brief or not (dtrsm := _routine(cython_blas, "dtrsm", "cccciiddidi")):
         solved = blas.dtrsm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
         return solved
-    assert lower.shape == (rows.shape[1], rows.shape[1])  # nothing else guards the memory
+    _require_square(lower, rows.shape[1])
     lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, rows))
-    m, n = (ctypes.byref(ctypes.c_int(size)) for size in solved.shape)
+    m, n = (ctypes.byref(_Integer(size)) for size in solved.shape)
     one = ctypes.byref(ctypes.c_double(1.0))
-    _DTRSM(b"R", b"L", b"T", b"N", m, n, one, lower.ctypes, n, solved.ctypes, m)
+    dtrsm(b"R", b"L", b"T", b"N", m, n, one, lower.ctypes, n, solved.ctypes, m)
     return solved
