@@ -40,6 +40,13 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def pgbouncer():
+    """The path of the connection pooler."""
+    path = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    return path or pytest.skip("PgBouncer is not installed")
+
+
+@pytest.fixture(scope="session")
 def postgres():
     if Postgres.find() is None:
         pytest.skip("PostgreSQL is not installed")

@@ -6,9 +6,17 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+
+from harness.processes import eventually
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Postgres:
@@ -24,8 +32,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._run("initdb", "--username=gpserve", "--auth=trust", "--encoding=UTF8", "--no-sync")
         self.start()
 
@@ -37,11 +44,28 @@ class Postgres:
         """As in a crash: no checkpoint, and no goodbye to the clients."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self, options=""):
         server, name = f"postgresql://gpserve@127.0.0.1:{self.port}", f"test_{uuid.uuid4().hex}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
+
+    @contextmanager
+    def pooled(self, pgbouncer, database):
+        """The URL of `database` behind a PgBouncer that gives each transaction another session."""
+        port, name = free_port(), database.rpartition("/")[2]
+        settings, log = self._folder / f"{port}.ini", self._folder / f"{port}.log"
+        settings.write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user=gpserve\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"logfile = {log}\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        with subprocess.Popen([pgbouncer, "--quiet", settings], user=self._user) as pooler:
+            try:
+                eventually(lambda: log.exists() and "process up" in log.read_text())
+                yield f"postgresql://gpserve@127.0.0.1:{port}/{name}"
+            finally:
+                pooler.kill()
 
     def close(self):
         self.stop()

@@ -13,6 +13,8 @@ from contextlib import suppress
 import httpx
 import psutil
 
+MODULE = (sys.executable, "-m", "gpserve")
+
 
 def eventually(probe, seconds=90):
     """The first true value of `probe()`. The time is a bound against hanging, not a target."""
@@ -40,14 +42,15 @@ def environment(**settings):
 class Process:
     """One node, with its children in a process group of their own. Call `ready` before use."""
 
-    def __init__(self, verb, database, *, program=(sys.executable, "-m", "gpserve"), **settings):
+    def __init__(self, verb, database, *, program=MODULE, cwd=None, env=(), **settings):
         self.verb, self.database = verb, database
         self.settings = {"database": database, "port": 0, "job_niceness": 0} | settings
         self.url = self.api = None
         self._lines = []
         self.popen = subprocess.Popen(
             [*program, verb],
-            env=environment(**self.settings),
+            cwd=cwd,
+            env=environment(**self.settings) | dict(env),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

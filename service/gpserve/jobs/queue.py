@@ -11,11 +11,13 @@ from gpserve.settings import Settings
 from gpserve.storage import jobs
 from gpserve.storage.database import Database
 from gpserve.storage.jobs import Job
+from gpserve.storage.migrate import migrating_alone, schema_of
 
 APPLICATION = "gpserve"
 # A constant, because DBOS gives a job only to workers of the version that enqueued it.
 APPLICATION_VERSION = "1"
 WORKFLOW = "run_job"
+_LONGEST_NAME = 63  # in PostgreSQL
 
 # A figure should wait neither for an hour's fit nor for a study, which is many refits.
 QueueName = Literal["fits", "analyses", "studies"]
@@ -32,10 +34,11 @@ def slots(settings: Settings) -> dict[QueueName, int]:
 
 class Queue:
     def __init__(self, database: Database, settings: Settings) -> None:
-        DBOS.migrate(database.url.render_as_string(hide_password=False))
+        self.schema = _migrate_dbos(database)
         self._settings = settings
         self.client = DBOSClient(
             system_database_engine=database.engine,
+            dbos_system_schema=self.schema,
             serializer=DBOSPortableJSONSerializer(),
             application_name=APPLICATION,
             retry_connection_errors=False,
@@ -61,3 +64,20 @@ class Queue:
             "app_version": APPLICATION_VERSION,
         }
         self.client.enqueue_in_transaction(connection, options, job.table_name, job.id)
+
+
+def _migrate_dbos(database: Database) -> str:
+    """Bring DBOS's tables up to date, and return their schema.
+
+    Services in different schemas of one database must not take each other's deliveries.
+    """
+    url = database.url.render_as_string(hide_password=False)
+    if database.is_sqlite:
+        DBOS.migrate(url)
+        return "dbos"
+    with database.read() as connection:
+        own = schema_of(connection)
+    schema = "dbos" if own == "public" else f"dbos_{own}"[:_LONGEST_NAME]
+    with migrating_alone(database):  # DBOS's own lock is a session's, which a pooler does not keep
+        DBOS.migrate(url, schema=schema)
+    return schema

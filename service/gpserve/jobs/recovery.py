@@ -26,6 +26,7 @@ from gpserve.storage.workers import Identity
 
 log = logging.getLogger(__name__)
 
+_UNDER_WAY = ["ENQUEUED", "PENDING"]
 _FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _BEATS_PER_LEASE = 5
 
@@ -53,6 +54,7 @@ class Sweeper:
                 self.beat()
                 self._take_over_from_the_dead()
                 self._clear_finished_workflows()
+                self._deliver_the_stranded()
                 self._drop_old_analyses()
             except UnavailableError:
                 pass  # already logged, and the next round tries again
@@ -98,18 +100,29 @@ class Sweeper:
         return not leased and time.monotonic() > self._distrust_leases_until
 
     def _clear_finished_workflows(self) -> None:
-        finished = self.queue.client.list_workflows(status=_FINISHED, load_output=False, limit=500)
-        if not finished:
+        finished = self.queue.client.list_workflows(
+            status=_FINISHED, load_input=False, load_output=False, limit=500
+        )
+        if finished:
+            self.queue.client.delete_workflows([workflow.workflow_id for workflow in finished])
+
+    def _deliver_the_stranded(self) -> None:
+        """Queue each job that has not ended and has no delivery, whatever became of that."""
+        # A job and its delivery are committed together, so in this order a new one has both.
+        with self.database.read() as connection:
+            stranded = jobs.active(connection)
+        if not stranded:
             return
-        with self.database.write() as connection:
-            for workflow in finished:
-                assert workflow.input is not None
-                job = Job(*workflow.input["args"])
-                if jobs.is_active(connection, job):  # its worker could not store an ending
+        for workflow in self.queue.client.list_workflows(status=_UNDER_WAY, load_output=False):
+            assert workflow.input is not None
+            stranded.pop(Job(*workflow.input["args"]), None)
+        for job, (queue, attempts) in stranded.items():
+            with self.database.write() as connection:
+                if jobs.is_active(connection, job):
                     # The id is derived, so that sweepers who race deliver it once between them.
-                    successor = str(uuid.uuid5(uuid.NAMESPACE_OID, workflow.workflow_id))
-                    self.queue.enqueue(connection, str(workflow.queue_name), job, successor)
-        self.queue.client.delete_workflows([workflow.workflow_id for workflow in finished])
+                    name = f"{job.table_name}/{job.id}"
+                    self.queue.enqueue(connection, queue, job, f"{name}/{attempts}")
+                    log.info("Queued a job that had no delivery", extra={"job": name})
 
     def _drop_old_analyses(self) -> None:
         bounds = self.settings.kept_analyses, self.settings.kept_analysis_bytes

@@ -83,8 +83,7 @@ def open_node(settings: Settings) -> Iterator[Node]:
             queue = Queue(database, settings)
         except (UnavailableError, sa.exc.DatabaseError) as error:
             cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
-            where = database.url.set(query={}).render_as_string(hide_password=True)
-            raise StartupError(f"Cannot open the database {where}: {cause}") from error
+            raise StartupError(f"Cannot open the database {database}: {cause}") from error
         node = Node(settings, database, queue, Catalog(database, settings.model_cache_bytes))
         if settings.worker:
             stack.enter_context(working(database, queue, settings, node.waiters.notify))

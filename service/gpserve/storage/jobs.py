@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from gpserve.errors import ServiceError
 from gpserve.storage.database import now
-from gpserve.storage.tables import ACTIVE, metadata
+from gpserve.storage.tables import ACTIVE, analyses, fits, metadata
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,16 @@ def _update(
     connection: sa.Connection, job: Job, where: sa.ColumnElement[bool], **values: Any
 ) -> bool:
     return connection.execute(sa.update(job.table).where(where).values(values)).rowcount == 1
+
+
+def active(connection: sa.Connection) -> dict[Job, tuple[str, int]]:
+    """Each job that has not ended, oldest first, with its queue and its attempts so far."""
+    found = {}
+    for table, queue in ((fits, sa.literal("fits")), (analyses, analyses.c.queue)):
+        statement = sa.select(table.c.id, queue, table.c.attempts).where(table.c.state.in_(ACTIVE))
+        for job_id, name, attempts in connection.execute(statement.order_by(table.c.id)):
+            found[Job(table.name, job_id)] = name, attempts
+    return found
 
 
 def count_active(connection: sa.Connection, table_name: str) -> dict[str, int]:

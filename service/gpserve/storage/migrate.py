@@ -2,6 +2,8 @@
 
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,10 +13,9 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from gpserve.errors import StartupError
-from gpserve.storage.database import Database
+from gpserve.storage.database import VERSION_TABLE, Database
 
-VERSION_TABLE = "gpserve_version"
-_POSTGRES_LOCK = int.from_bytes(b"gpserve")
+_TRY_LOCK = f"SELECT pg_try_advisory_xact_lock({int.from_bytes(b'gpserve')})"
 
 
 def migrate(database: Database) -> None:
@@ -25,9 +26,7 @@ def migrate(database: Database) -> None:
     scripts = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", scripts.replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    with database.write() as connection:
-        if not database.is_sqlite:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+    with migrating_alone(database) as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         if (found := context.get_current_revision()) not in {None, *known}:
             raise StartupError(
@@ -36,6 +35,26 @@ def migrate(database: Database) -> None:
             )
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+
+
+@contextmanager
+def migrating_alone(database: Database) -> Iterator[sa.Connection]:
+    """A transaction of a kind that only one node has at a time."""
+    while True:
+        with database.write() as connection:
+            if database.is_sqlite or connection.exec_driver_sql(_TRY_LOCK).scalar():
+                yield connection
+                return
+        time.sleep(0.1)  # waiting within a statement would block DBOS's CREATE INDEX CONCURRENTLY
+
+
+def schema_of(connection: sa.Connection) -> str:
+    """The PostgreSQL schema in which the search path finds the tables."""
+    statement = (
+        "SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
+        f"WHERE pg_class.oid = '{VERSION_TABLE}'::regclass"
+    )
+    return str(connection.exec_driver_sql(statement).scalar_one())
 
 
 def _use_write_ahead_log(database: Database) -> None:
