@@ -62,19 +62,16 @@ class Runner:
                 return
             if crash is None:
                 return
-            log.warning("A job's process %s", crash, extra=_about(claim))
+            log.warning("A job's process %s", crash.cause, extra=_about(claim))
             if crashes == MAX_CRASHES:
-                message = (
-                    f"Its process crashed {crashes} times; the last time it {crash}. "
-                    "The usual cause is too little memory on the worker."
-                )
+                message = f"Its process crashed {crashes} times; the last time it {crash.cause}."
                 self._fail(claim, UnavailableError(message))
 
     def _attempt(self, claim: Claim) -> Crash | None:
         if claim.attempt > MAX_ATTEMPTS:
             message = (
                 f"It was started {MAX_ATTEMPTS} times, and its worker or its process died each "
-                "time. The usual cause is too little memory on the worker."
+                "time. The workers' logs say how; a worker that logs nothing may lack memory."
             )
             self._fail(claim, UnavailableError(message))
             return None
@@ -83,9 +80,9 @@ class Runner:
             return None
         try:
             outcome = self._supervise(claim, plan)
-        except (OSError, EOFError):  # no memory to fork, or the process to fork from has died
+        except OSError as error:
             self.stopping.wait(_CHECK_SECONDS)
-            return Crash(None)
+            return Crash(f"could not be started ({error})")
         if isinstance(outcome, Crash):
             return outcome
         if isinstance(outcome, ServiceError):

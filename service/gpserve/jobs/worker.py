@@ -53,7 +53,7 @@ def working(
     # The runner counts attempts and may run twice, so DBOS need neither limit nor checkpoint it.
     DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)(run_job)
 
-    child.warm_up()
+    child.starter.warm_up()
     sweeper = Sweeper(database, queue, settings, new_identity())
     sweeper.beat()
     for name, count in slots(settings).items():
@@ -68,6 +68,7 @@ def working(
             "executor_id": sweeper.identity.id,
             "system_database_url": database.url.render_as_string(),
             "system_database_engine": engine,
+            "dbos_system_schema": queue.schema,
             "serializer": DBOSPortableJSONSerializer(),
             "use_listen_notify": False,
             "run_migrations": False,
