@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ByteSize,
     Field,
@@ -14,54 +15,39 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from gpserve.errors import StartupError, TooLargeError
 
 VERSION = version("gpserve")
 MIB = 2**20
+PREFIX_PATTERN = r"^(/[A-Za-z0-9_~@%.-]+)*/?$"
 
 
 def _split_on_commas(value: object) -> object:
     return value.lower().replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _unless_a_link(value: object) -> object:
+    """Kubernetes sets GPSERVE_PORT=tcp://ADDRESS in every pod beside a Service named gpserve."""
+    if isinstance(value, str) and "://" in value:
+        raise PydanticUseDefault
+    return value
+
+
+_Prefix = Annotated[str, Field(pattern=PREFIX_PATTERN), AfterValidator(lambda p: p.rstrip("/"))]
 _Names = Annotated[frozenset[str], NoDecode, BeforeValidator(_split_on_commas)]
 _Bytes = Annotated[ByteSize, Field(gt=0)]
 
 
-class Settings(BaseSettings):
-    """The configuration of one process. docs/deployment.md explains each setting."""
+class Limits(BaseSettings):
+    """The bounds on sizes, which are all that matters of the settings where no service runs."""
 
     model_config = SettingsConfigDict(
         env_prefix="GPSERVE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    database: str = Field("sqlite:///gpserve.db", repr=False)
-    demo: bool = False
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_format: Literal["auto", "json", "text"] = "auto"
-
-    # Access
-    token: SecretStr | None = None
-    read_token: SecretStr | None = None
-    allowed_hosts: _Names = frozenset()
-    allowed_origins: _Names = frozenset()
-
-    # Workers
-    worker: bool = True
-    fit_slots: PositiveInt = 2
-    analysis_slots: PositiveInt = 2
-    study_slots: PositiveInt = 1
-    fit_threads: PositiveInt = os.cpu_count() or 1
-    job_niceness: int = Field(10, ge=0, le=19)
-    fit_time_limit: PositiveFloat = 3600
-    analysis_time_limit: PositiveFloat = 900
-    worker_lease: float = Field(10, ge=1)
-
-    # Limits
     max_body_bytes: _Bytes = ByteSize(64 * MIB)
     max_inputs: PositiveInt = 100
     max_outputs: PositiveInt = 500
@@ -84,16 +70,6 @@ class Settings(BaseSettings):
     kept_analyses: PositiveInt = 5_000
     kept_analysis_bytes: _Bytes = ByteSize(512 * MIB)
 
-    @model_validator(mode="after")
-    def _tokens_differ(self) -> Self:
-        if self.token is not None and self.token == self.read_token:
-            raise ValueError("GPSERVE_READ_TOKEN equals GPSERVE_TOKEN, so readers could write")
-        return self
-
-    @property
-    def has_token(self) -> bool:
-        return self.token is not None or self.read_token is not None
-
     def enforce(self, limit: str, amount: int, what: str, remedy: str) -> None:
         """Refuse an `amount` above the setting named `limit`.
 
@@ -105,6 +81,46 @@ class Settings(BaseSettings):
                 f"{amount:,} {what} exceed the limit of {allowed:,}. "
                 f"{remedy}, or raise GPSERVE_{limit.upper()} on the service."
             )
+
+
+class Settings(Limits):
+    """The configuration of one process. docs/deployment.md explains each setting."""
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, BeforeValidator(_unless_a_link)] = Field(8000, ge=0, le=65535)
+    root_path: _Prefix = ""
+    client_timeout: float = Field(30, ge=0.1, le=3600)
+    database: str = Field("sqlite:///gpserve.db", repr=False)
+    demo: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
+
+    # Access
+    token: SecretStr | None = None
+    read_token: SecretStr | None = None
+    allowed_hosts: _Names = frozenset()
+    allowed_origins: _Names = frozenset()
+
+    # Workers
+    worker: bool = True
+    fit_slots: PositiveInt = 2
+    analysis_slots: PositiveInt = 2
+    study_slots: PositiveInt = 1
+    fit_threads: PositiveInt = os.cpu_count() or 1
+    job_niceness: int = Field(10, ge=0, le=19)
+    fit_time_limit: PositiveFloat = 3600
+    analysis_time_limit: PositiveFloat = 900
+    worker_lease: float = Field(10, ge=1)
+
+    @model_validator(mode="after")
+    def _tokens_differ(self) -> Self:
+        if self.token is not None and self.token == self.read_token:
+            raise ValueError("GPSERVE_READ_TOKEN equals GPSERVE_TOKEN, so readers could write")
+        return self
+
+    @property
+    def has_token(self) -> bool:
+        return self.token is not None or self.read_token is not None
 
 
 def load(**overrides: Any) -> Settings:

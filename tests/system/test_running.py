@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import add, create, eventually, predict
-from harness.processes import environment
+from harness.processes import MODULE, environment
 
 
-def gpserve(*arguments, cwd, **settings):
-    command = [sys.executable, "-m", "gpserve", *map(str, arguments)]
+def gpserve(*arguments, cwd, program=MODULE, **settings):
+    command = [*program, *map(str, arguments)]
     env = environment(**settings)
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=120)
 
@@ -47,10 +47,31 @@ def test_a_database_that_cannot_be_opened_is_named_without_its_password(tmp_path
     assert "s3cret" not in message
 
 
+def test_a_sqlite_that_could_not_write_is_refused_with_the_remedy(tmp_path):
+    old = "import sqlite3; sqlite3.sqlite_version_info = (3, 34, 1); import gpserve.__main__"
+
+    done = gpserve("serve", cwd=tmp_path, program=(sys.executable, "-c", old), port=0)
+
+    assert "needs 3.35 or later. Use a Python that" in refusal(done)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_new_database_that_is_not_utf8_is_refused_with_the_remedy(postgres, tmp_path, encoding):
+    database = postgres.new_database(f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+
+    message = refusal(gpserve("worker", cwd=tmp_path, database=database))
+
+    assert f"encoding {encoding}" in message
+    assert "CREATE DATABASE" in message
+
+
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
         ({"max_points": "many"}, "GPSERVE_MAX_POINTS"),
+        ({"port": "http"}, "GPSERVE_PORT"),
+        ({"root_path": "https://example.org/gp"}, "GPSERVE_ROOT_PATH"),
         ({"token": "s3cret", "read_token": "s3cret"}, "GPSERVE_READ_TOKEN"),
     ],
 )

@@ -23,7 +23,7 @@ from gpserve.schemas.fits import FitRequest, OutputFit
 from gpserve.schemas.rows import as_matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
-from gpserve.settings import Settings
+from gpserve.settings import Limits
 from gpserve.storage import model_format, model_format_1, npz
 
 FORMAT = "gpserve-archive"
@@ -97,7 +97,7 @@ class Archive:
             )
         return number or self.manifest.default_fit or max(self.models)
 
-    def fitted(self, number: int, settings: Settings) -> FittedSurrogate:
+    def fitted(self, number: int, settings: Limits) -> FittedSurrogate:
         """The models of one fit, if they suit the definition and could be served."""
 
         def admit(nbytes: int) -> None:
@@ -137,7 +137,7 @@ def write_archive(archive: Archive) -> bytes:
     return out.getvalue()
 
 
-def read_archive(content: bytes, settings: Settings) -> Archive:
+def read_archive(content: bytes, settings: Limits) -> Archive:
     """Everything is checked but the models, which `Archive.fitted` checks one at a time."""
     if not content.startswith(zipped.SIGNATURE):
         raise InvalidError("This is not a gpserve archive, which is a zip file.")
@@ -164,7 +164,7 @@ def _model(members: Mapping[str, bytes], number: int, version: int) -> bytes:
     return members[name]
 
 
-def _refuse_bulk(members: Mapping[str, bytes], settings: Settings) -> None:
+def _refuse_bulk(members: Mapping[str, bytes], settings: Limits) -> None:
     def refuse_if(nbytes: int, count: int, what: str) -> None:
         if nbytes > settings.max_archive_bytes:
             raise TooLargeError(

@@ -11,7 +11,7 @@ from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats.archive import read_archive
 from gpserve.schemas.surrogates import Definition
-from gpserve.settings import Settings
+from gpserve.settings import Limits
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class LoadedSurrogate:
 
 def load(path: str | PathLike[str], *, fit: int | None = None) -> LoadedSurrogate:
     """Open an archive at `fit`; by default at the pinned one, else the newest that succeeded."""
-    settings, file = Settings(), Path(path)
+    settings, file = Limits(), Path(path)
     settings.enforce("max_archive_bytes", file.stat().st_size, "bytes", "Export a single fit")
     archive = read_archive(file.read_bytes(), settings)
     number = archive.served(fit)
