@@ -8,7 +8,7 @@ class ServiceError(Exception):
 
     status: ClassVar[int] = 500
     title: ClassVar[str] = "Internal error"
-    retry_after: ClassVar[int | None] = None  # seconds
+    retry_after: int | None = None  # seconds
 
 
 class UnauthorizedError(ServiceError):
@@ -65,3 +65,10 @@ class StartupError(Exception):
 def error_for(status: int) -> type[ServiceError]:
     """The class of error that has this status."""
     return next((e for e in ServiceError.__subclasses__() if e.status == status), ServiceError)
+
+
+def job_failure(status: int, detail: str) -> ServiceError:
+    """The error that a job ended with. The same work would end so again, so it invites no retry."""
+    error = error_for(status)(detail)
+    error.retry_after = None
+    return error

@@ -16,7 +16,7 @@ from gpserve.errors import InvalidError, ServiceError, UnavailableError, error_f
 
 WAIT_SECONDS = 30  # how long the service is asked to hold a request whose work goes on
 
-_WORTH_RETRYING = (429, 502, 503, 504)
+_WORTH_RETRYING = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE = 10.0
 _LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
 
@@ -41,7 +41,7 @@ class Connection:
         one request may take, and `retries` how often one is repeated.
         """
         env = os.environ.get
-        address = _parse(url or env("GPSERVE_URL") or f"127.0.0.1:{env('GPSERVE_PORT') or 8000}")
+        address = _parse(url or env("GPSERVE_URL") or _local_address())
         token = token or address.password or env("GPSERVE_TOKEN") or env("GPSERVE_READ_TOKEN")
         if token and not token.strip().isprintable():  # httpx would quote it in its error
             raise InvalidError("The token holds a line break or another control character.")
@@ -107,7 +107,9 @@ class Connection:
         while response.status_code == httpx.codes.ACCEPTED:
             # Only the path is taken, so that the token goes nowhere else.
             location = httpx.URL(response.headers["Location"]).copy_set_param("wait", WAIT_SECONDS)
-            response = self.request("GET", "/" + location.raw_path.decode().lstrip("/"))
+            # Under a path prefix, it may begin with that, and so does the address.
+            _, root, rest = location.raw_path.decode().rpartition("/v1/surrogates/")
+            response = self.request("GET", "/" + (root + rest).lstrip("/"))
         return response
 
     def _send(self, request: httpx.Request) -> httpx.Response:
@@ -130,7 +132,7 @@ class Connection:
                 gone = attempt > 0 and request.method == "DELETE" and response.status_code == 404
                 if response.is_success or gone:
                     break
-                if is_last or response.status_code not in _WORTH_RETRYING:
+                if is_last or not _is_worth_retrying(response):
                     raise _error_in(response)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, min(int(asked), 60))
@@ -140,6 +142,12 @@ class Connection:
 
 def given(values: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (values or {}).items() if value is not None}
+
+
+def _local_address() -> str:
+    port = os.environ.get("GPSERVE_PORT", "")
+    # Kubernetes sets it to tcp://ADDRESS beside a Service named gpserve, which is not our setting.
+    return f"127.0.0.1:{port if port and '://' not in port else 8000}"
 
 
 def _parse(url: str) -> httpx.URL:
@@ -156,8 +164,18 @@ def _plain(value: Any) -> Any:
     return value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value.tolist()
 
 
+def _is_ours(response: httpx.Response) -> bool:
+    return bool(response.headers.get("Content-Type") == "application/problem+json")
+
+
+def _is_worth_retrying(response: httpx.Response) -> bool:
+    if response.status_code == httpx.codes.SERVICE_UNAVAILABLE and _is_ours(response):
+        return "Retry-After" in response.headers  # a job that failed has none
+    return response.status_code in _WORTH_RETRYING
+
+
 def _error_in(response: httpx.Response) -> ServiceError:
-    if response.headers.get("Content-Type") == "application/problem+json":
+    if _is_ours(response):
         return error_for(response.status_code)(response.json()["detail"])
     return NoServiceError(
         f"{response.url.copy_with(query=None)} answered {response.status_code} "

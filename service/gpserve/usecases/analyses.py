@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal
 import sqlalchemy as sa
 from anyio import to_thread
 
-from gpserve.errors import error_for
+from gpserve.errors import job_failure
 from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.settings import VERSION
@@ -123,5 +123,5 @@ async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> File
     if row.state in ACTIVE:
         raise Pending(name, row.id, row.request["fit"], row.state, row.progress, row.stage)
     if row.state == "failed":
-        raise error_for(row.error_status)(row.error)
+        raise job_failure(row.error_status, row.error)
     return File(row.content, row.media_type)

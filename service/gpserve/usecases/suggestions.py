@@ -22,7 +22,7 @@ from gpserve.errors import (
     QueueFullError,
     ServiceError,
     TooLargeError,
-    error_for,
+    job_failure,
 )
 from gpserve.runtime.node import Node
 from gpserve.schemas.rows import quoted
@@ -51,7 +51,10 @@ from gpserve_engine.design.matching import match
 def ask(
     node: Node, name: str, request: NewSuggestions, fit: int | None = None, key: str | None = None
 ) -> int:
-    """Join the queue. Returns the id of the request, which for a key seen before is the old one."""
+    """Join the queue. Returns the id of the request, which for a key seen before is the old one.
+
+    But if the service failed that one, it reserved nothing, and the key stands for a new request.
+    """
     settle(node, name)
     with node.write(name) as (connection, surrogate):
 
@@ -60,8 +63,13 @@ def ask(
             _admit(node, connection, surrogate, request.count)
             return suggestions.add_request(connection, surrogate, parameters)
 
-        content = request.model_dump(), fit
-        return receipts.once(connection, surrogate, "suggest", key, content, add)
+        content, operation = (request.model_dump(), fit), "suggest"
+        while True:
+            request_id = receipts.once(connection, surrogate, operation, key, content, add)
+            found = suggestions.get_request(connection, surrogate, request_id)
+            if found.state != "failed" or found.answer["status"] < 500:
+                return request_id
+            operation = f"suggest after {request_id}"
 
 
 def _resolve(
@@ -115,7 +123,7 @@ async def answer(node: Node, name: str, request_id: int, wait: float) -> Suggest
     while True:
         own, oldest = await to_thread.run_sync(_look, node, name, request_id)
         if own.state == "failed":
-            raise error_for(own.answer["status"])(own.answer["detail"])
+            raise job_failure(own.answer["status"], own.answer["detail"])
         if oldest is None:
             return Suggestions.model_validate(own.answer)
         analysis_id = await to_thread.run_sync(_start, node, name, oldest)
