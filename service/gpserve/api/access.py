@@ -61,8 +61,6 @@ class Guard:
 
     def check(self, scope: Scope, headers: Headers) -> None:
         """Raise unless the request may go on. Notes in `request.state.may_write` who it is."""
-        if scope["path"] == "/health":
-            return
         host = headers.get(b"host", b"localhost").decode("latin-1").lower()
         self._refuse_other_sites(headers, host)
         if self._settings.has_token:

@@ -26,7 +26,8 @@ def as_response(result: File) -> Response:
 async def handle_pending(request: Request, pending: Exception) -> Response:
     assert isinstance(pending, Pending)
     location = pending.location or _where_to_poll(request, pending)
-    body = Accepted.model_validate({**vars(pending), "location": location})
+    in_body = request.scope["root_path"] + location  # the gateway does the same for the header
+    body = Accepted.model_validate({**vars(pending), "location": in_body})
     return json_response(body.model_dump(), 202, {"Location": location, "Retry-After": "1"})
 
 
@@ -35,7 +36,8 @@ def _where_to_poll(request: Request, pending: Pending) -> str:
         return f"/v1/surrogates/{pending.surrogate}/analyses/{pending.id}"
     # The same request again, but held to its fit, so that a refit does not start it afresh.
     url = request.url if pending.fit is None else request.url.include_query_params(fit=pending.fit)
-    return f"{url.path}?{url.query}" if url.query else url.path
+    path = url.path.removeprefix(request.scope["root_path"])
+    return f"{path}?{url.query}" if url.query else path
 
 
 @router.get(

@@ -11,6 +11,7 @@ from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.surrogates import NAME_PATTERN, Surrogate
 from gpserve.usecases import archives
 
+IMPORT_PATH = "/v1/archives"
 router = new_router(tag="Export")
 
 _ZIP = {"application/zip": {"schema": BINARY}}
@@ -25,7 +26,8 @@ async def export_archive(
     node: CurrentNode,
     name: Name,
     fit: Annotated[
-        int | None, Query(ge=1, le=MAX_INTEGER, description="Leave out all fits but this one.")
+        int | None,
+        Query(ge=1, le=MAX_INTEGER, description="Only this fit, and any that it reuses."),
     ] = None,
 ) -> Response:
     """The whole surrogate in one file: its definition, its evaluations and its fits.
@@ -37,7 +39,7 @@ async def export_archive(
 
 
 @router.post(
-    "/v1/archives",
+    IMPORT_PATH,
     status_code=201,
     openapi_extra={
         "requestBody": {"required": True, "content": _ZIP | {"multipart/form-data": FORM}},

@@ -17,12 +17,13 @@ _POLICY = "default-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame
 
 @router.get("")
 def show_docs(request: Request) -> Response:
+    root = request.scope["root_path"]
     response = get_swagger_ui_html(
-        openapi_url=request.app.openapi_url,
+        openapi_url=root + request.app.openapi_url,
         title="API · gpserve",
-        swagger_js_url="/docs/swagger-ui-bundle.js",
-        swagger_css_url="/docs/swagger-ui.css",
-        swagger_favicon_url="/static/icon.svg",
+        swagger_js_url=f"{root}/docs/swagger-ui-bundle.js",
+        swagger_css_url=f"{root}/docs/swagger-ui.css",
+        swagger_favicon_url=f"{root}/static/icon.svg",
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     response.headers["Content-Security-Policy"] = _POLICY

@@ -1,4 +1,4 @@
-"""What every request passes through: its id, access, limits, the log and the metrics.
+"""What every request passes through: its id, its prefix, access, limits, the log and the metrics.
 
 This is one plain ASGI layer in front of FastAPI, because a prediction takes less time than a
 stack of middleware would.
@@ -16,9 +16,12 @@ from starlette.types import Message, Receive, Scope, Send
 from gpserve import logs
 from gpserve.api import predictions, problems
 from gpserve.api.access import Guard, Headers
+from gpserve.api.connections import Caller, caller_of
 from gpserve.api.intake import Buffers, Intake, replay
 from gpserve.api.metrics import Metrics
+from gpserve.api.prefix import public_location, take_prefix
 from gpserve.errors import UnavailableError
+from gpserve.runtime import waiting
 from gpserve.runtime.node import Node
 
 log = logging.getLogger("gpserve.requests")
@@ -54,10 +57,10 @@ class Gateway:
                 message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
-        intake = Intake(self._node, self._buffers)
-        self._in_progress += 1
+        caller = caller_of(scope)
+        caller.requests += 1
         try:
-            await self._answer(scope, headers, intake, receive, send_with_id)
+            await self._answer(scope, headers, caller, receive, send_with_id)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -65,23 +68,48 @@ class Gateway:
             if status is None:
                 await response(scope, receive, send_with_id)
         finally:
-            self._in_progress -= 1
-            intake.release()
+            caller.answered()
             seconds = time.perf_counter() - started
             self._record(scope, status or _CLIENT_GONE, seconds, traced=given_id is not None)
 
     async def _answer(
-        self, scope: Scope, headers: Headers, intake: Intake, receive: Receive, send: Send
+        self, scope: Scope, headers: Headers, caller: Caller, receive: Receive, send: Send
     ) -> None:
+        node = self._node
+        prefix = take_prefix(scope, headers, node.settings.root_path)
+        if scope["path"] == "/health":  # needs no token and no slot, so it is given no body
+            await self._route(scope, prefix, caller, replay(b"", receive), send)
+            return
         self._guard.check(scope, headers)
-        if self._in_progress > self._node.settings.max_requests:
+        if self._in_progress >= node.settings.max_requests:
             raise UnavailableError(
                 "Too many requests are in progress. Try again, "
                 "or raise GPSERVE_MAX_REQUESTS on the service."
             )
-        body = await intake.read(headers, receive)
-        if not await predictions.answer_directly(self._node, scope, headers, body, send):
-            await self._api(scope, replay(body, receive), send)
+        intake = Intake(node, self._buffers, caller, scope["path"])
+        self._in_progress += 1
+        try:
+            body = await intake.read(headers, receive)
+            if not await predictions.answer_directly(node, scope, headers, body, send):
+                await self._route(scope, prefix, caller, replay(body, receive), send)
+        finally:
+            self._in_progress -= 1
+            intake.release()
+
+    async def _route(
+        self, scope: Scope, prefix: str, caller: Caller, receive: Receive, send: Send
+    ) -> None:
+        async def send_with_prefix(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [
+                    (name, public_location(value, prefix) if name == b"location" else value)
+                    for name, value in message["headers"]
+                ]
+            await send(message)
+
+        scope["root_path"], scope["path"] = prefix, prefix + scope["path"]
+        waiting.abandoned.set(lambda: caller.is_gone)
+        await self._api(scope, receive, send_with_prefix)
 
     def _record(self, scope: Scope, status: int, seconds: float, *, traced: bool) -> None:
         route = getattr(scope.get("route"), "path", "other")

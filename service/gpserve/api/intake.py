@@ -10,12 +10,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
+from gpserve.api import archives
 from gpserve.api.access import Headers
 from gpserve.api.bodies import SMALL_BYTES
+from gpserve.api.connections import Caller
 from gpserve.errors import InvalidError, UnavailableError, UnsupportedError
 from gpserve.runtime.node import Node
-
-_SILENCE_SECONDS = 60
 
 
 @dataclass
@@ -28,8 +28,9 @@ class Buffers:
 class Intake:
     """One request's body. It counts towards the shared buffers until `release`."""
 
-    def __init__(self, node: Node, buffers: Buffers) -> None:
-        self._node, self._buffers = node, buffers
+    def __init__(self, node: Node, buffers: Buffers, caller: Caller, path: str) -> None:
+        self._node, self._buffers, self._caller = node, buffers, caller
+        self._limit = "max_archive_bytes" if path == archives.IMPORT_PATH else "max_body_bytes"
         self._held = 0
 
     async def read(self, headers: Headers, receive: Receive) -> bytes:
@@ -37,17 +38,15 @@ class Intake:
         if encoding not in (b"identity", b"gzip"):
             raise UnsupportedError("The only Content-Encoding that this service reads is gzip.")
         self._check(int(headers.get(b"content-length", 0)))
-        chunks: list[bytes] = []
-        size, more = 0, True
-        while more:
-            message = await (_more_of(receive) if chunks else receive())
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            self._hold(size)
-            more = message.get("more_body", False)
-        body = b"".join(chunks)
+        try:
+            self._caller.heard(0)  # its headers may have come long ago, behind another request's
+            async with asyncio.timeout(None) as self._caller.reading:
+                body = await self._receive(receive)
+        except TimeoutError:
+            detail = "The body stopped, or came too slowly. Nothing was done; send it again."
+            raise HTTPException(408, detail, {"Connection": "close"}) from None
+        finally:
+            self._caller.reading = None
         if encoding == b"gzip":
             body = await self._node.compute(lambda: self._inflate(body))
             self._hold(len(body))
@@ -56,8 +55,21 @@ class Intake:
     def release(self) -> None:
         self._buffers.held -= self._held
 
+    async def _receive(self, receive: Receive) -> bytes:
+        chunks: list[bytes] = []
+        size, more = 0, True
+        while more:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
+            self._hold(size)
+            more = message.get("more_body", False)
+        return b"".join(chunks)
+
     def _check(self, size: int) -> None:
-        self._node.settings.enforce("max_body_bytes", size, "bytes of body", "Split the request")
+        self._node.settings.enforce(self._limit, size, "bytes of body", "Send less at a time")
 
     def _hold(self, size: int) -> None:
         self._check(size)
@@ -75,17 +87,9 @@ class Intake:
     def _inflate(self, body: bytes) -> bytes:
         try:
             with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
-                return file.read(self._node.settings.max_body_bytes + 1)
+                return file.read(getattr(self._node.settings, self._limit) + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InvalidError(f"The body is not valid gzip: {error}.") from error
-
-
-async def _more_of(receive: Receive) -> Message:
-    """A body that stops halfway must not hold its memory for ever."""
-    try:
-        return await asyncio.wait_for(receive(), _SILENCE_SECONDS)
-    except TimeoutError:
-        raise HTTPException(408, f"No more of the body came for {_SILENCE_SECONDS} s.") from None
 
 
 def replay(body: bytes, receive: Receive) -> Receive:

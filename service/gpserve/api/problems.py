@@ -7,9 +7,11 @@ from typing import Any
 
 import orjson
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import compile_path
 
 from gpserve.errors import InvalidError, ServiceError, UnauthorizedError
 from gpserve_engine.errors import EngineError
@@ -23,13 +25,28 @@ EXPECTED = (ServiceError, EngineError, RequestValidationError, HTTPException)
 async def handle(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code == HTTPStatus.NOT_FOUND:
         error = HTTPException(404, f"There is nothing at {request.url.path}. See /docs.")
+    elif isinstance(error, HTTPException) and error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+        allowed = ", ".join(_methods_at(request))
+        detail = f"This address takes {allowed}, and not {request.method}."
+        error = HTTPException(405, detail, {"Allow": allowed})
     return response_for(error)
+
+
+def _methods_at(request: Request) -> list[str]:
+    """Those of every route at this path. The router names only the first route's."""
+    path = request.scope["path"].removeprefix(request.scope["root_path"])
+    methods = {
+        method
+        for route in iter_route_contexts(request.app.routes)
+        if compile_path(str(route.path))[0].match(path)
+        for method in route.methods or ()
+    }
+    return sorted(methods | {"HEAD"} if "GET" in methods else methods)
 
 
 def response_for(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        title = HTTPStatus(error.status_code).phrase
-        return _problem(error.status_code, title, error.detail, error.headers)
+        return _problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         error = InvalidError(explain(error.errors(), skip=1))
     elif isinstance(error, EngineError):
@@ -42,10 +59,11 @@ def response_for(error: Exception) -> Response:
     headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
     if isinstance(error, UnauthorizedError):
         headers["WWW-Authenticate"] = 'Basic realm="gpserve", charset="UTF-8"'  # a browser asks
-    return _problem(error.status, error.title, str(error), headers)
+    return _problem(error.status, str(error), headers)
 
 
-def _problem(status: int, title: str, detail: str, headers: Mapping[str, str] | None) -> Response:
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None) -> Response:
+    title = HTTPStatus(status).phrase  # as the type about:blank requires
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 

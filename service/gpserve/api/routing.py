@@ -1,12 +1,13 @@
 """What routes are made of: the router, and the parameters that many share."""
 
 from collections.abc import Callable, Coroutine
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response, params
-from fastapi.dependencies.utils import get_flat_params
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
+from pydantic import AfterValidator
 
 from gpserve.api.bodies import SMALL_BYTES, parse_json
 from gpserve.errors import InvalidError
@@ -28,16 +29,33 @@ def new_router(prefix: str = "", *, tag: str | None = None, **options: Any) -> A
 class _Route(APIRoute):
     def get_route_handler(self) -> _Handler:
         handle = super().get_route_handler()
-        if self.body_field is not None and not isinstance(self.body_field.field_info, params.Form):
-            handle = partial(_with_json_body, handle)
-        if self.path.startswith("/v1/"):
-            fields = get_flat_params(self.dependant)
-            known = [each.alias for each in fields if isinstance(each.field_info, params.Query)]
-            handle = partial(_with_known_query, known, handle)
-        return handle
+
+        async def checked(request: Request) -> Response:
+            if self.path.startswith("/v1/"):
+                _refuse_unknown_query(self._query_names, request)
+            return await (_with_json_body(handle, request) if self._takes_json else handle(request))
+
+        return checked
+
+    @cached_property
+    def _operation(self) -> dict[str, Any]:
+        """FastAPI's public account of what this route takes; empty for one that is hidden."""
+        paths = get_openapi(title="-", version="-", routes=[self])["paths"]
+        return next((each for methods in paths.values() for each in methods.values()), {})
+
+    @cached_property
+    def _query_names(self) -> list[str]:
+        parameters = self._operation.get("parameters", [])
+        return [each["name"] for each in parameters if each["in"] == "query"]
+
+    @cached_property
+    def _takes_json(self) -> bool:
+        """Whether FastAPI reads the body. A route that reads its own describes it as an extra."""
+        content = self._operation.get("requestBody", {}).get("content", {})
+        return "application/json" in content and "requestBody" not in (self.openapi_extra or {})
 
 
-async def _with_known_query(known: list[str], handle: _Handler, request: Request) -> Response:
+def _refuse_unknown_query(known: list[str], request: Request) -> None:
     """Ignored, `?splt=test` would put test rows in the training split."""
     # A call that never waits does what any `wait` asks of it.
     if unknown := request.query_params.keys() - {*known, "wait"}:
@@ -45,7 +63,6 @@ async def _with_known_query(known: list[str], handle: _Handler, request: Request
             f"The query parameter {min(unknown)[:100]!r} is unknown. "
             f"This call takes {quoted(known) or 'none'}; /docs lists the fields of its body."
         )
-    return await handle(request)
 
 
 async def _with_json_body(handle: _Handler, request: Request) -> Response:
@@ -80,6 +97,15 @@ async def _node(request: Request) -> Node:
     return node
 
 
+def _not_empty(key: str | None) -> str | None:
+    """An unset shell variable gives an empty key, under which all requests would be one."""
+    if key is not None and not key.strip('" '):
+        raise ValueError(
+            "is empty. Give text that is unique to the request, or leave the header out"
+        )
+    return key
+
+
 CurrentNode = Annotated[Node, Depends(_node)]
 Name = Annotated[
     str, Path(description="The surrogate's name.", openapi_examples={"beam": {"value": "beam"}})
@@ -104,4 +130,5 @@ IdempotencyKey = Annotated[
         max_length=255,
         description="Any unique text. A request repeated with the same key takes effect once.",
     ),
+    AfterValidator(_not_empty),
 ]

@@ -4,13 +4,16 @@ import gc
 import logging
 import socket
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
 
 import uvicorn
 from threadpoolctl import threadpool_limits
 
 from gpserve.api.access import refuse_open_network
 from gpserve.api.app import create_app
+from gpserve.api.connections import KEEP_ALIVE_SECONDS, Connection
 from gpserve.errors import StartupError
 from gpserve.runtime.node import Node, open_node
 from gpserve.settings import Settings
@@ -18,14 +21,29 @@ from gpserve.usecases import demo
 
 log = logging.getLogger(__name__)
 
+_OPEN_FILES = 65_536
+
 
 def serve(settings: Settings) -> None:
     """Answer requests until SIGINT or SIGTERM."""
     refuse_open_network(settings)
     threadpool_limits(1)  # predictions share out the cores better than their linear algebra does
     sys.setswitchinterval(0.0002)  # the longest that a busy thread keeps the event loop waiting
+    _allow_many_connections()
     with closing(_bind(settings)) as listener, open_node(settings) as node:
         _Server(node).run([listener])
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be reached before that on requests."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -33,6 +51,9 @@ def _bind(settings: Settings) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     if sys.platform != "win32":
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if sys.platform == "linux":  # connections inherit it: it ends one whose answer is not read
+        milliseconds = int(1000 * settings.client_timeout)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     try:
         listener.bind((settings.host, settings.port))
     except OSError as error:
@@ -47,15 +68,17 @@ def _bind(settings: Settings) -> socket.socket:
 class _Server(uvicorn.Server):
     def __init__(self, node: Node) -> None:
         self._node = node
+        protocol: Any = partial(Connection, node.settings.client_timeout)
         config = uvicorn.Config(
             create_app(node),
+            http=protocol,
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=20,
         )
         super().__init__(config)

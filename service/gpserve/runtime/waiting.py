@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 from anyio import to_thread
@@ -15,6 +16,9 @@ T = TypeVar("T")
 # A job that another node runs is polled for: often at first, and then at this pace.
 _LONGEST_PAUSE_SECONDS = 0.25
 
+# Says whether whoever asked for the wait has left.
+abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
+
 
 class Waiters:
     def __init__(self) -> None:
@@ -24,7 +28,7 @@ class Waiters:
     async def until(
         self, job: Job, read: Callable[[], T], ended: Callable[[T], bool], seconds: float
     ) -> T:
-        """What `read` returns once the job has ended, or once the time is up."""
+        """What `read` returns once the job has ended, the time is up, or the caller has left."""
         started = time.monotonic()
         signal = asyncio.Event()
         self._waiting[signal] = job, asyncio.get_running_loop()
@@ -33,7 +37,7 @@ class Waiters:
                 signal.clear()
                 state = await to_thread.run_sync(read)
                 waited = time.monotonic() - started
-                if ended(state) or waited >= seconds or self._dismissed:
+                if ended(state) or waited >= seconds or self._dismissed or abandoned.get()():
                     return state
                 pause = min(0.05 + waited / 4, _LONGEST_PAUSE_SECONDS, seconds - waited)
                 with suppress(TimeoutError):
