@@ -11,6 +11,7 @@ from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import ACTIVE, evaluations, fits, models
 
 Record = dict[str, Any]
+Numbers = Sequence[int] | None  # of fits; None stands for all that have ended
 
 _BLOCK_ROWS = 2_000
 
@@ -24,29 +25,34 @@ def read_runs(
     return [dict(row) for row in connection.execute(owned).mappings()]
 
 
-def _ended(surrogate: StoredSurrogate, number: int | None) -> sa.ColumnElement[bool]:
+def _ended(surrogate: StoredSurrogate, numbers: Numbers) -> sa.ColumnElement[bool]:
     ended = (fits.c.surrogate_id == surrogate.id) & fits.c.state.not_in(ACTIVE)
-    return ended if number is None else ended & (fits.c.number == number)
+    return ended if numbers is None else ended & fits.c.number.in_(numbers)
 
 
 def read_fits(
-    connection: sa.Connection, surrogate: StoredSurrogate, number: int | None, fields: Iterable[str]
+    connection: sa.Connection, surrogate: StoredSurrogate, numbers: Numbers, fields: Iterable[str]
 ) -> list[Record]:
-    """The fits that have ended, or only fit `number`."""
-    statement = sa.select(*(fits.c[field] for field in fields)).where(_ended(surrogate, number))
+    statement = sa.select(*(fits.c[field] for field in fields)).where(_ended(surrogate, numbers))
     return [dict(row) for row in connection.execute(statement.order_by(fits.c.number)).mappings()]
 
 
-def model_bytes(connection: sa.Connection, surrogate: StoredSurrogate, number: int | None) -> int:
-    size = sa.select(sa.func.sum(sa.func.length(models.c.content))).select_from(models.join(fits))
-    return int(connection.scalar(size.where(_ended(surrogate, number))) or 0)
+def least_bytes(connection: sa.Connection, surrogate: StoredSurrogate, numbers: Numbers) -> int:
+    """The size of the rows' values and of the models, without reading them."""
+    values = (evaluations.c[field] for field in ("x", "y", "y_std", "label"))
+    sizes = (sa.func.sum(sa.func.length(sa.cast(column, sa.Text))) for column in values)
+    of_runs = sa.select(*sizes).where(evaluations.c.surrogate_id == surrogate.id)
+    of_models = sa.select(sa.func.sum(sa.func.length(models.c.content)))
+    of_models = of_models.select_from(models.join(fits)).where(_ended(surrogate, numbers))
+    found = (*connection.execute(of_runs).one(), connection.scalar(of_models))
+    return sum(int(size or 0) for size in found)
 
 
 def read_models(
-    connection: sa.Connection, surrogate: StoredSurrogate, number: int | None
+    connection: sa.Connection, surrogate: StoredSurrogate, numbers: Numbers
 ) -> dict[int, bytes]:
     statement = sa.select(fits.c.number, models.c.content).select_from(models.join(fits))
-    found = connection.execute(statement.where(_ended(surrogate, number)).order_by(fits.c.number))
+    found = connection.execute(statement.where(_ended(surrogate, numbers)).order_by(fits.c.number))
     return {row.number: row.content for row in found}
 
 

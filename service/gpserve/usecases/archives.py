@@ -2,7 +2,7 @@
 
 import hashlib
 
-from gpserve.errors import ConflictError
+from gpserve.errors import ConflictError, InvalidError, TooLargeError
 from gpserve.formats.archive import (
     Archive,
     ArchivedFit,
@@ -13,49 +13,70 @@ from gpserve.formats.archive import (
 )
 from gpserve.runtime.node import Node
 from gpserve.schemas.surrogates import Definition, Surrogate
-from gpserve.storage import archives, evaluations, fits, receipts, surrogates
+from gpserve.settings import Settings
+from gpserve.storage import archives, receipts, surrogates
+from gpserve.usecases.fit_context import origin_of
+from gpserve.usecases.fits import get_served
 from gpserve.usecases.surrogates import check_size
 
-_BYTES_PER_VALUE = 20  # a float in JSON
-_BYTES_PER_RUN = 130  # the rest of a run
+_FORM_BYTES = 2_048  # room for the form that an archive may be uploaded in
+_SINGLE_FIT = "Export a single fit, with ?fit=NUMBER"
 
 
 def export(node: Node, name: str, fit: int | None = None) -> bytes:
-    """The definition, every row, and all fits that have ended or only `fit`."""
+    """The definition, every row, and all fits that have ended or only `fit`.
+
+    It is read back as an import would read it, so no archive leaves that could not return.
+    """
+    content = write_archive(_gather(node, name, fit))
+    size = len(content) + _FORM_BYTES
+    node.settings.enforce("max_archive_bytes", size, "bytes of archive", _SINGLE_FIT)
+    try:
+        _admit(content, node.settings)
+    except (TooLargeError, InvalidError) as error:
+        raise type(error)(f"This archive could not be imported again. {error}") from error
+    return content
+
+
+def _gather(node: Node, name: str, fit: int | None) -> Archive:
+    numbers = None
+    if fit is not None:  # its analyses need the fit that chose its hyperparameters
+        numbers = [origin_of(node, name, get_served(node, name, fit)).number, fit]
     with node.read(name) as (connection, surrogate):
-        definition, pin = surrogate.definition, surrogate.default_fit
-        if fit is not None:
-            fits.served(connection, surrogate, fit)
-        per_run = _BYTES_PER_RUN + _BYTES_PER_VALUE * len([*definition.inputs, *definition.outputs])
-        size = per_run * evaluations.last_id(connection, surrogate)
-        size += archives.model_bytes(connection, surrogate, fit)
-        remedy = "Export a single fit, with ?fit=NUMBER"
-        node.settings.enforce("max_archive_bytes", size, "bytes in the unpacked archive", remedy)
+        size = archives.least_bytes(connection, surrogate, numbers)
+        node.settings.enforce("max_archive_bytes", size, "bytes of rows and models", _SINGLE_FIT)
         runs = archives.read_runs(connection, surrogate, ArchivedRun.model_fields)
-        ended = archives.read_fits(connection, surrogate, fit, ArchivedFit.model_fields)
-        models = archives.read_models(connection, surrogate, fit)
+        ended = archives.read_fits(connection, surrogate, numbers, ArchivedFit.model_fields)
+        models = archives.read_models(connection, surrogate, numbers)
+    if numbers and len(ended) == 2:  # any fits between the two only passed them on
+        ended[1]["options"] |= {"from_fit": numbers[0]}
+    pin = surrogate.default_fit
     manifest = Manifest(
-        definition=definition,
-        default_fit=pin if pin in models else None,
+        definition=surrogate.definition,
+        default_fit=pin if fit in (None, pin) else None,
         revision=surrogate.revision,
     )
-    return write_archive(
-        Archive(
-            manifest,
-            list(map(ArchivedRun.model_validate, runs)),
-            list(map(ArchivedFit.model_validate, ended)),
-            models,
-        )
+    return Archive(
+        manifest,
+        list(map(ArchivedRun.model_validate, runs)),
+        list(map(ArchivedFit.model_validate, ended)),
+        models,
     )
+
+
+def _admit(content: bytes, settings: Settings) -> Archive:
+    """The archive, if all of it is sound and within the limits."""
+    archive = read_archive(content, settings)
+    check_size(archive.manifest.definition, settings)
+    for number in archive.models:
+        archive.fitted(number, settings)
+    return archive
 
 
 def restore(node: Node, content: bytes, name: str | None, key: str | None = None) -> Surrogate:
     """Make a new surrogate from an archive: all of it, or nothing."""
-    archive = read_archive(content, node.settings)
+    archive = _admit(content, node.settings)
     manifest = archive.manifest
-    check_size(manifest.definition, node.settings)
-    for number in archive.models:
-        archive.fitted(number, node.settings)
     fields = manifest.definition.model_dump()
     definition = Definition.model_validate(fields | {"name": name or fields["name"]})
     digest = hashlib.sha256(content).hexdigest()

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from anyio import to_thread
 
-from gpserve.errors import ConflictError, InvalidError
+from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitRequest
 from gpserve.schemas.rows import quoted
@@ -67,10 +68,17 @@ async def load(node: Node, name: str, number: int | None, wait: float) -> FitCon
     return await to_thread.run_sync(_read, node, name, number, time.monotonic() + wait)
 
 
+def origin_of(node: Node, name: str, fit: Fit) -> Fit:
+    """The fit that chose this one's hyperparameters, or the nearest to it that is still kept."""
+    with suppress(NotFoundError):
+        while 0 < (source := fit.options.get("from_fit") or 0) < fit.number:
+            fit = fits.get(node, name, source)
+    return fit
+
+
 def _read(node: Node, name: str, number: int | None, deadline: float) -> FitContext:
-    origin = fit = fits.get_served(node, name, number)
-    while source := origin.options.get("from_fit"):
-        origin = fits.get(node, name, source)
+    fit = fits.get_served(node, name, number)
+    origin = origin_of(node, name, fit)
     last_row = None
     if origin is not fit:
         last_row = int(evaluations.load(node, name, "train", fit=origin.number)[1].ids.max())

@@ -134,6 +134,57 @@ def test_an_archive_can_hold_one_fit_or_none(sqlite_api, original):
     assert restore(sqlite_api, bare)[0].json()["evaluations"] == {"train": 0, "test": 0}
 
 
+def test_a_fit_that_reuses_another_is_analysed_alike_after_its_export(sqlite_api):
+    api, path = sqlite_api, create(sqlite_api)
+    add(api, path, *beam_rows(count=10))
+    fit(api, path, kernel="matern32")
+    add(api, path, *beam_rows(1, 4))
+    for source in (1, 2):
+        fit(api, path, from_fit=source)
+    api.patch(path, json={"default_fit": 1})
+    content = api.get(f"{path}/export.zip?fit=3").content
+    orphan = members_of(content)  # as version 0.1.0 wrote it
+    del orphan["fits.json"][0], orphan["models/1.npz"]
+
+    (answer, copy), (_, old_copy) = restore(api, content), restore(api, zipped(orphan))
+
+    original = api.get(f"{path}/validation?fit=3&wait=120").raise_for_status().json()
+    assert answer.json()["served_fit"] == 3
+    assert [each["number"] for each in api.get(f"{copy}/fits").json()["items"]] == [3, 1]
+    assert api.get(f"{copy}/validation?wait=120").json()["outputs"] == original["outputs"]
+    assert api.get(f"{old_copy}/validation?wait=120").status_code == 200
+
+
+def test_whatever_is_exported_is_imported_under_the_same_settings(start, sqlite_database):
+    limits = {"max_body_bytes": 8_000, "max_archive_bytes": 60_000}
+    api = start("serve", sqlite_database, worker=False, **limits).ready().api
+    rng, sizes = np.random.default_rng(0), []
+
+    for extras in (
+        lambda: {"labels": [rng.bytes(100).hex() for _ in range(20)]},
+        lambda: {"y_std": rng.random((20, 1)).tolist()},
+    ):
+        path = create(api)
+        while (exported := api.get(f"{path}/export.zip")).is_success:
+            name = {"name": f"copy-{len(sizes)}"}
+            imported = api.post("/v1/archives", params=name, files={"file": exported.content})
+            assert imported.status_code == 201, imported.text
+            sizes.append(len(exported.content))
+            add(api, path, rng.random((20, 3)), rng.random(20), **extras())
+        assert "GPSERVE_MAX_ARCHIVE_BYTES" in problem(exported, 413)
+
+    assert max(sizes) > limits["max_body_bytes"]
+    assert "GPSERVE_MAX_ARCHIVE_BYTES" in problem(restore(api, bytes(60_001))[0], 413)
+
+
+def test_load_heeds_no_setting_that_only_a_service_has(archive, tmp_path, monkeypatch):
+    (file := tmp_path / "a.zip").write_bytes(archive)
+    monkeypatch.setenv("GPSERVE_PORT", "tcp://127.0.0.1:80")
+    monkeypatch.setenv("GPSERVE_LOG_LEVEL", "loud")
+
+    assert gpserve.load(file).fit == 1
+
+
 def test_load_predicts_as_the_service_does(sqlite_api, original, archive, tmp_path):
     (file := tmp_path / "a.zip").write_bytes(archive)
     options = {"level": 0.8, "include_noise": False, "include": ["gradient", "covariance"]}
