@@ -22,6 +22,7 @@ from gpserve.usecases import demo
 log = logging.getLogger(__name__)
 
 _OPEN_FILES = 65_536
+_TCP_USER_TIMEOUT = 18  # Linux's, for which some builds of Python have no name
 
 
 def serve(settings: Settings) -> None:
@@ -53,7 +54,7 @@ def _bind(settings: Settings) -> socket.socket:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if sys.platform == "linux":  # connections inherit it: it ends one whose answer is not read
         milliseconds = int(1000 * settings.client_timeout)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_USER_TIMEOUT, milliseconds)
     try:
         listener.bind((settings.host, settings.port))
     except OSError as error:

@@ -99,10 +99,13 @@ class _Server:
     def __init__(self, prepare: str) -> None:
         self._lock = threading.Lock()
         self._control, theirs = socket.socketpair()
-        program = f"from {__name__} import serve; serve({prepare!r}, {theirs.fileno()})"
+        program = (
+            f"import sys; sys.path += {sys.path!r}; "  # a launcher may have added our packages
+            f"from {__name__} import serve; serve({prepare!r}, {theirs.fileno()})"
+        )
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program],  # -P keeps the working folder off the path
+                [sys.executable, "-P", "-c", program],  # -P: import nothing from the working folder
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
