@@ -18,8 +18,8 @@ X, Y = beam_rows(count=10)
 
 def test_services_in_two_schemas_keep_their_jobs_apart(start, postgres_database):
     with psycopg.connect(postgres_database) as connection:
-        connection.execute("CREATE SCHEMA other")
-    in_other = f"{postgres_database}?options=-csearch_path%3Dother"
+        connection.execute("CREATE ROLE tenant LOGIN; CREATE SCHEMA other AUTHORIZATION tenant")
+    in_other = postgres_database.replace("gpserve@", "tenant@") + "?options=-csearch_path%3Dother"
     nodes = start("serve", postgres_database, worker=False), start("serve", in_other)
     idle, busy = (node.ready().api for node in nodes)
     for api in (idle, busy):

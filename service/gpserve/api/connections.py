@@ -32,7 +32,8 @@ class Caller:
 
     def answered(self) -> None:
         self.requests -= 1
-        self.deadline = time.monotonic() + KEEP_ALIVE_SECONDS + self.patience
+        idle = 0 if self.requests else KEEP_ALIVE_SECONDS
+        self.deadline = time.monotonic() + idle + self.patience
 
 
 def caller_of(scope: Scope) -> Caller:

@@ -29,6 +29,6 @@ def public_location(location: bytes, prefix: str) -> bytes:
     It names no scheme and no host, since only a proxy knows those. Routes give a path within the
     service; the redirect for a trailing slash gives a whole URL, which has the prefix already.
     """
-    if (url := urlsplit(location)).scheme:
-        return url._replace(scheme=b"", netloc=b"").geturl()
-    return prefix.encode() + location
+    if location.startswith(b"/"):
+        return prefix.encode() + location
+    return urlsplit(location)._replace(scheme=b"", netloc=b"").geturl()

@@ -54,7 +54,8 @@ def _bind(settings: Settings) -> socket.socket:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if sys.platform == "linux":  # connections inherit it: it ends one whose answer is not read
         milliseconds = int(1000 * settings.client_timeout)
-        listener.setsockopt(socket.IPPROTO_TCP, _TCP_USER_TIMEOUT, milliseconds)
+        with suppress(OSError):  # an emulated Linux may lack it
+            listener.setsockopt(socket.IPPROTO_TCP, _TCP_USER_TIMEOUT, milliseconds)
     try:
         listener.bind((settings.host, settings.port))
     except OSError as error:

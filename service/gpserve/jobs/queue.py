@@ -17,7 +17,6 @@ APPLICATION = "gpserve"
 # A constant, because DBOS gives a job only to workers of the version that enqueued it.
 APPLICATION_VERSION = "1"
 WORKFLOW = "run_job"
-_LONGEST_NAME = 63  # in PostgreSQL
 
 # A figure should wait neither for an hour's fit nor for a study, which is many refits.
 QueueName = Literal["fits", "analyses", "studies"]
@@ -69,7 +68,8 @@ class Queue:
 def _migrate_dbos(database: Database) -> str:
     """Bring DBOS's tables up to date, and return their schema.
 
-    Services in different schemas of one database must not take each other's deliveries.
+    Services in different schemas of one database must not take each other's deliveries. So each
+    keeps those tables beside its own, as on SQLite, but for the one in the schema that all share.
     """
     url = database.url.render_as_string(hide_password=False)
     if database.is_sqlite:
@@ -77,7 +77,7 @@ def _migrate_dbos(database: Database) -> str:
         return "dbos"
     with database.read() as connection:
         own = schema_of(connection)
-    schema = "dbos" if own == "public" else f"dbos_{own}"[:_LONGEST_NAME]
+    schema = "dbos" if own == "public" else own
     with migrating_alone(database):  # DBOS's own lock is a session's, which a pooler does not keep
         DBOS.migrate(url, schema=schema)
     return schema

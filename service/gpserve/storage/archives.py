@@ -14,6 +14,7 @@ Record = dict[str, Any]
 Numbers = Sequence[int] | None  # of fits; None stands for all that have ended
 
 _BLOCK_ROWS = 2_000
+_LEAST_BYTES_PER_RUN = 100  # in JSON, beside its values
 
 
 def read_runs(
@@ -38,10 +39,11 @@ def read_fits(
 
 
 def least_bytes(connection: sa.Connection, surrogate: StoredSurrogate, numbers: Numbers) -> int:
-    """The size of the rows' values and of the models, without reading them."""
+    """A lower bound on the size of the rows and the models, found without reading them."""
     values = (evaluations.c[field] for field in ("x", "y", "y_std", "label"))
     sizes = (sa.func.sum(sa.func.length(sa.cast(column, sa.Text))) for column in values)
-    of_runs = sa.select(*sizes).where(evaluations.c.surrogate_id == surrogate.id)
+    of_runs = sa.select(sa.func.count() * _LEAST_BYTES_PER_RUN, *sizes)
+    of_runs = of_runs.where(evaluations.c.surrogate_id == surrogate.id)
     of_models = sa.select(sa.func.sum(sa.func.length(models.c.content)))
     of_models = of_models.select_from(models.join(fits)).where(_ended(surrogate, numbers))
     found = (*connection.execute(of_runs).one(), connection.scalar(of_models))
