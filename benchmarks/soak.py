@@ -112,7 +112,10 @@ class Clients:
                 self.cut_off.append(path)
             with suppress(httpx.TransportError):
                 answer = self.http.request(method, path, headers=headers, **request)
-                return None if "Retry-After" in answer.headers else answer.raise_for_status()
+                if "Retry-After" not in answer.headers:
+                    if answer.is_error:
+                        raise RuntimeError(f"{method} {path}: {answer.text}")
+                    return answer
             return None
 
         return until(attempt, f"{method} {path}")
@@ -166,9 +169,12 @@ def audit(clients: Clients, database: str) -> dict[str, bool]:
         jobs = [
             job
             for table in (tables.fits, tables.analyses)
-            for job in connection.execute(sa.select(table.c.state, table.c.attempts))
+            for job in connection.execute(sa.select(table.c.state, table.c.attempts, table.c.error))
             if job.attempts or job.state != "succeeded"  # an imported fit was never a job
         ]
+    for job in jobs:
+        if job.state != "succeeded":
+            print(f"\nA job is {job.state} after {job.attempts} attempts: {job.error}")
     again = sum(job.attempts > 1 for job in jobs)
     return {
         f"{clients.acknowledged_rows:,} rows are each stored once, under the id given": (

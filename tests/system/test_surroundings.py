@@ -40,24 +40,36 @@ def test_fits_need_nothing_of_the_working_folder_or_of_tmpdir(start, sqlite_data
     assert fit(api, path, kernel="matern52")["number"] == 2
 
 
-def test_a_broken_installation_is_named_and_once_mended_works(start, sqlite_database, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import pathlib, sys\n"
-        "class Broken:\n"
-        "    def find_spec(name, *_):\n"
-        "        broken = pathlib.Path(__file__).with_name('broken').exists()\n"
-        "        if broken and name == 'gpserve.jobs.child' and sys.argv == ['-c']:\n"
-        "            raise ImportError('libgfortran.so.5: no such file')\n"
-        "sys.meta_path.insert(0, Broken)\n"
-    )
-    (tmp_path / "broken").touch()
+# Has the process that jobs are forked from wait, and then fail, for as long as these files exist.
+SITECUSTOMIZE = """
+import pathlib, sys, time
+
+class Hindrance:
+    def find_spec(name, *_):
+        if name == "gpserve.jobs.child" and sys.argv == ["-c"]:
+            while pathlib.Path(__file__).with_name("slow").exists():
+                time.sleep(0.02)
+            if pathlib.Path(__file__).with_name("broken").exists():
+                raise ImportError("libgfortran.so.5: no such file")
+
+sys.meta_path.insert(0, Hindrance)
+"""
+
+
+def test_a_slow_start_costs_no_attempt_and_a_broken_one_is_named(start, sqlite_database, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    (slow := tmp_path / "slow").touch()
+    (broken := tmp_path / "broken").touch()
     api = start("serve", sqlite_database, env={"PYTHONPATH": str(tmp_path)}).ready().api
     path = filled(api)
 
-    error = api.post(f"{path}/fits?wait=120", json={}).json()["error"]
-    (tmp_path / "broken").unlink()
+    early = api.post(f"{path}/fits?wait=0.5", json={}).json()
+    slow.unlink()
+    failed = api.get(f"{path}/fits/1?wait=120").json()
+    broken.unlink()
 
-    assert "could not be started (ImportError: libgfortran.so.5: no such file)" in error
+    assert early["state"] == "queued"
+    assert "could not be started (ImportError: libgfortran.so.5: no such file)" in failed["error"]
     assert fit(api, path, kernel="matern52")["number"] == 2
 
 

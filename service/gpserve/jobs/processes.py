@@ -24,7 +24,7 @@ from typing import NoReturn
 
 Main = Callable[[Connection], None]
 
-_FORK = 0  # a request to the fork server is this, or the id of a process to end
+_FORK, _PING = 0, -1  # a request to the fork server is one of these, or the id of a child to end
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Spawner:
         self._lock = threading.Lock()
 
     def warm_up(self) -> None:
-        """Do now whatever would keep the first process waiting."""
+        """Return once nothing is left to do before a process can start."""
 
     def start(self) -> Process:
         """A new process. An `OSError` says why there can be none."""
@@ -76,8 +76,8 @@ class Forker(Spawner):
     _server: "_Server | None" = None
 
     def warm_up(self) -> None:
-        with suppress(OSError):  # the first job will meet it again, and report it
-            self._running_server()
+        with suppress(OSError):  # `start` will meet it again, and report it
+            self._running_server().ask(_PING)
 
     def start(self) -> Process:
         server = self._running_server()
@@ -120,7 +120,7 @@ class _Server:
     def ask(self, request: int, *descriptors: int) -> int:
         with self._lock, self._control.makefile("rb") as answers:
             try:
-                socket.send_fds(self._control, [request.to_bytes(8)], descriptors)
+                socket.send_fds(self._control, [request.to_bytes(8, signed=True)], descriptors)
                 answer: int | str = pickle.load(answers)
             except (ConnectionError, EOFError):
                 answer = f"the process to fork from {ending(self.process.wait())}"
@@ -143,10 +143,13 @@ def serve(prepare: str, descriptor: int) -> None:
         load()
     answer: int | str
     with socket.socket(fileno=descriptor) as control, suppress(ConnectionError):
-        while (request := socket.recv_fds(control, 8, 1))[0]:
-            pid = int.from_bytes(request[0])
+        while (received := socket.recv_fds(control, 8, 1))[0]:
+            request = answer = int.from_bytes(received[0], signed=True)
             try:
-                answer = _fork(load, request[1][0], control) if pid == _FORK else _reap(pid)
+                if request == _FORK:
+                    answer = _fork(load, received[1][0], control)
+                elif request != _PING:
+                    answer = _reap(request)
             except Exception as error:
                 traceback.print_exc()
                 answer = f"{type(error).__name__}: {error}"

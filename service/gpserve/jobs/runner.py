@@ -46,6 +46,7 @@ class Runner:
     def run(self, job: Job) -> None:
         """Return when the job has ended, or is in other hands."""
         for crashes in range(1, MAX_CRASHES + 1):
+            child.starter.warm_up()  # first, or a worker that dies as it starts would cost attempts
             if self.stopping.is_set():
                 raise Stopping
             if (claim := self._write(lambda connection: jobs.claim(connection, job))) is None:

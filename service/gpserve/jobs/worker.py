@@ -53,7 +53,7 @@ def working(
     # The runner counts attempts and may run twice, so DBOS need neither limit nor checkpoint it.
     DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)(run_job)
 
-    child.starter.warm_up()
+    threading.Thread(target=child.starter.warm_up, name="warm-up", daemon=True).start()
     sweeper = Sweeper(database, queue, settings, new_identity())
     sweeper.beat()
     for name, count in slots(settings).items():
