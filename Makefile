@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 run: $(VENV)/installed
 	$(BIN)/gpserve serve --demo $(ARGS)
 
-## Run all tests. Those that need PostgreSQL or Chromium are skipped, and listed, without them.
+## Run all tests. Those that need PostgreSQL, PgBouncer or Chromium are skipped without them.
 test: $(VENV)/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 

@@ -175,7 +175,7 @@ def audit(clients: Clients, database: str) -> dict[str, bool]:
     for job in jobs:
         if job.state != "succeeded":
             print(f"\nA job is {job.state} after {job.attempts} attempts: {job.error}")
-    again = sum(job.attempts > 1 for job in jobs)
+    again, most = sum(job.attempts > 1 for job in jobs), max(job.attempts for job in jobs)
     return {
         f"{clients.acknowledged_rows:,} rows are each stored once, under the id given": (
             rows == clients.rows and len(rows) == clients.acknowledged_rows
@@ -191,7 +191,7 @@ def audit(clients: Clients, database: str) -> dict[str, bool]:
             sorted(names) == sorted(["written", "fitted", *clients.imports])
             and all(copy == original for copy in copies)
         ),
-        f"{len(jobs):,} jobs all succeeded, {again:,} of them after an interruption": all(
+        f"{len(jobs):,} jobs all succeeded, {again:,} in more starts than one, {most} at most": all(
             job.state == "succeeded" for job in jobs
         ),
     }
@@ -217,7 +217,9 @@ def kill_under_load(clients: Clients, service: Node, worker: Node, kills: int) -
                 victim = service if random.random() < 0.65 else worker
                 if random.random() < 0.9:  # the rest may strike a node that is still starting
                     until(lambda v=victim: v.is_at_work() or done.is_set(), "a node's start")
-                time.sleep(random.uniform(0, 0.6))
+                # A new worker's first job is the one that was interrupted. Were it always killed
+                # at once, that job would be given up, as one that kills its workers should be.
+                time.sleep(random.uniform(0, 0.6 if victim is service else 3))
                 victim.kill(children_too=random.random() < 0.5)
                 lean = victim is service and random.random() < 0.75
                 victim.start(*["--no-worker"] * lean)

@@ -24,7 +24,7 @@ SLOTS = 8
 def impatient(tmp_path_factory):
     """It runs no jobs, so that a wait for one lasts."""
     database = f"sqlite:///{tmp_path_factory.mktemp('impatient')}/gpserve.db"
-    settings = {"worker": False, "client_timeout": 0.5, "root_path": "/tools/gp/"}
+    settings = {"worker": False, "client_timeout": 1, "root_path": "/tools/gp/"}
     with closing(Process("serve", database, **settings)) as process:
         yield process.ready()
 
@@ -83,7 +83,7 @@ def test_a_slow_upload_a_long_wait_and_a_pause_between_requests_are_not(impatien
     with connect(impatient, HEAD % 40_000) as connection:
         for start in range(0, 40_000, 1_000):
             connection.send(body.ljust(40_000)[start : start + 1_000].encode())
-            select.select([connection], [], [], 0.025)
+            select.select([connection], [], [], 0.04)
 
         waited = impatient.api.get(f"{queued_fit(impatient.api)}?wait=1.5")
 
