@@ -46,6 +46,7 @@ class Runner:
     def run(self, job: Job) -> None:
         """Return when the job has ended, or is in other hands."""
         for crashes in range(1, MAX_CRASHES + 1):
+            child.starter.warm_up()  # first, or a worker that dies as it starts would cost attempts
             if self.stopping.is_set():
                 raise Stopping
             if (claim := self._write(lambda connection: jobs.claim(connection, job))) is None:
@@ -62,19 +63,16 @@ class Runner:
                 return
             if crash is None:
                 return
-            log.warning("A job's process %s", crash, extra=_about(claim))
+            log.warning("A job's process %s", crash.cause, extra=_about(claim))
             if crashes == MAX_CRASHES:
-                message = (
-                    f"Its process crashed {crashes} times; the last time it {crash}. "
-                    "The usual cause is too little memory on the worker."
-                )
+                message = f"Its process crashed {crashes} times; the last time it {crash.cause}."
                 self._fail(claim, UnavailableError(message))
 
     def _attempt(self, claim: Claim) -> Crash | None:
         if claim.attempt > MAX_ATTEMPTS:
             message = (
                 f"It was started {MAX_ATTEMPTS} times, and its worker or its process died each "
-                "time. The usual cause is too little memory on the worker."
+                "time. The workers' logs say how; a worker that logs nothing may lack memory."
             )
             self._fail(claim, UnavailableError(message))
             return None
@@ -83,9 +81,9 @@ class Runner:
             return None
         try:
             outcome = self._supervise(claim, plan)
-        except (OSError, EOFError):  # no memory to fork, or the process to fork from has died
+        except OSError as error:
             self.stopping.wait(_CHECK_SECONDS)
-            return Crash(None)
+            return Crash(f"could not be started ({error})")
         if isinstance(outcome, Crash):
             return outcome
         if isinstance(outcome, ServiceError):
