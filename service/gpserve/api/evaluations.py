@@ -49,21 +49,16 @@ async def add_evaluations(
     A table is CSV, TSV, blank-separated text or xlsx, raw or in a form, and its columns are matched
     by name. When this answers, the rows are on disk. They count from the next fit on.
     """
+    if files is not None:
+        return await node.compute(partial(evaluations.add_table, node, name, split, files, key))
     body = await request.body()
-    left_out: dict[str, object] = {}
 
     def read(definition: Definition) -> Batch:
-        if files is None:
-            sent = read_json(NewEvaluations, body, node.settings)
-            return evaluations.read_batch(sent, definition)
-        batch, unused = records.read_runs(files, definition, node.settings)
-        left_out.update(unused)
-        return batch
+        return evaluations.read_batch(read_json(NewEvaluations, body, node.settings), definition)
 
     add = partial(evaluations.add, node, name, split, read, key)
-    is_light = files is None and len(body) <= SMALL_BYTES  # a small workbook can unpack to a lot
-    added = await (run_in_threadpool(add) if is_light else node.compute(add))
-    return AddedRows.model_validate(added.model_dump() | left_out)
+    added = await (run_in_threadpool(add) if len(body) <= SMALL_BYTES else node.compute(add))
+    return AddedRows(**added.model_dump())
 
 
 @router.get("", response_model=EvaluationPage, responses={200: OR_CSV})
@@ -106,3 +101,9 @@ def read_evaluation(node: CurrentNode, name: Name, id: Id) -> Evaluation:
 def withdraw_evaluation(node: CurrentNode, name: Name, id: Id) -> None:
     """Keep a wrong row out of later fits. Earlier fits do not change, and it stays on record."""
     evaluations.withdraw(node, name, id)
+
+
+@router.post("/{id}/restore")
+def restore_evaluation(node: CurrentNode, name: Name, id: Id) -> Evaluation:
+    """Bring a withdrawn run back, under a new id. A run that is in use is answered as it is."""
+    return evaluations.restore(node, name, id)

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 
+from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.routing import (
     SURROGATE,
     CurrentNode,
@@ -15,8 +16,11 @@ from gpserve.api.routing import (
     Wait,
     new_router,
 )
+from gpserve.schemas.base import Number
+from gpserve.schemas.comparisons import MOST_FITS, Comparison
+from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
-from gpserve.usecases import fits
+from gpserve.usecases import comparisons, fits
 
 router = new_router(f"{SURROGATE}/fits", tag="Fits")
 
@@ -32,8 +36,8 @@ async def start_fit(
 ) -> Fit:
     """Fit a model of each output to the training rows as they are now, in the background.
 
-    Send `{}` to have everything chosen from the data. Poll `Location`, or pass `wait`. Unless a
-    fit is pinned, predictions use the new one as soon as it has succeeded.
+    Send `{}` to have everything chosen from the data. Poll `Location`, or pass `wait`. Predictions
+    use the new fit as soon as it has succeeded, unless one is pinned or they would lose an output.
     """
     number = await run_in_threadpool(fits.start, node, name, options, key)
     response.headers["Location"] = f"/v1/surrogates/{name}/fits/{number}"
@@ -51,10 +55,45 @@ def list_fits(
     return fits.page(node, name, offset=offset, limit=limit)
 
 
+@router.get("/comparison", responses=MAY_BE_PENDING)
+async def compare_fits(
+    node: CurrentNode,
+    name: Name,
+    numbers: Annotated[
+        list[Number] | None,
+        Query(
+            alias="fits",
+            max_length=MOST_FITS,
+            description="Repeat it for each fit. By default, the two newest that succeeded.",
+        ),
+    ] = None,
+    output: Annotated[str | None, Query(description="One output's name. By default, all.")] = None,
+    wait: Wait = 30,
+) -> Comparison:
+    """The errors of several fits on the same runs.
+
+    Those are the test runs, given 30, or else the training runs that all the fits saw, each left
+    out in turn.
+    """
+    return await comparisons.compare(node, name, numbers or (), output, wait)
+
+
 @router.get("/{number}")
 async def read_fit(node: CurrentNode, name: Name, number: Id, wait: Wait = 0) -> Fit:
     """A fit's state and progress and, once it has ended, what it chose for each output."""
     return await fits.wait_for(node, name, number, wait)
+
+
+@router.delete("/{number}", status_code=204)
+def delete_fit(node: CurrentNode, name: Name, number: Id) -> None:
+    """Delete a fit for good. Its number is not used again. The fit that is served gives 409."""
+    fits.delete(node, name, number)
+
+
+@router.get("/{number}/changes")
+def read_changes(node: CurrentNode, name: Name, number: Id) -> Changes:
+    """How many training runs were added, and how many withdrawn, since a fit was requested."""
+    return fits.changes_since(node, name, number)
 
 
 @router.post("/{number}/cancel")

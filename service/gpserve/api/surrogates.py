@@ -33,7 +33,7 @@ def read_surrogate(node: CurrentNode, name: Name) -> Surrogate:
 
 @router.patch("/{name}")
 def change_surrogate(node: CurrentNode, name: Name, changes: SurrogateChanges) -> Surrogate:
-    """Change units, distributions or the description; or pin a fit.
+    """Change names, units, distributions, bounds or the description; add outputs; or pin a fit.
 
     While a fit is pinned, later fits answer only when asked for with `?fit=`. So a refit can be
     reviewed before it goes live.

@@ -14,7 +14,8 @@ from gpserve.client.connection import WAIT_SECONDS, Connection
 from gpserve.errors import ConflictError, NotFoundError
 from gpserve.formats.tables.names import join_names
 from gpserve.formats.tables.records import as_dataset
-from gpserve.schemas.evaluations import Evaluation, EvaluationPage, Split
+from gpserve.schemas.comparisons import Comparison
+from gpserve.schemas.evaluations import Changes, Evaluation, EvaluationPage, Split
 from gpserve.schemas.fits import Fit, FitPage
 from gpserve.schemas.rows import Dataset
 from gpserve.schemas.surrogates import (
@@ -78,9 +79,18 @@ class Resources(Connection):
         return Definition(**{field: getattr(found, field) for field in Definition.model_fields})
 
     def update(self, name: str, **changes: Any) -> Surrogate:
-        """Change the `description`, or units and distributions in `inputs` and `outputs`."""
+        """Change the `description`, `inputs` or `outputs`, or give `add_outputs`, as PATCH does."""
         response = self.request("PATCH", path_of(name), json=changes)
         return Surrogate.model_validate_json(response.content)
+
+    def rename(self, name: str, variable: str, new_name: str) -> Surrogate:
+        """Rename an input or an output. Stored fits keep working."""
+        kind = "inputs" if variable in self.definition(name).input_names else "outputs"
+        return self.update(name, **{kind: [{"name": variable, "new_name": new_name}]})
+
+    def add_outputs(self, name: str, outputs: Sequence[Variable]) -> Surrogate:
+        """Declare more outputs. They are NaN in the runs so far."""
+        return self.update(name, add_outputs=_declared(outputs))
 
     def pin(self, name: str, fit: int | None) -> Surrogate:
         """Serve this fit whatever is fitted later. With None, serve the newest again."""
@@ -167,6 +177,11 @@ class Resources(Connection):
         """Keep a wrong row out of later fits."""
         self.request("DELETE", f"{path_of(name)}/evaluations/{row_id:d}")
 
+    def restore(self, name: str, row_id: int) -> Evaluation:
+        """Bring a withdrawn run back, under a new id."""
+        response = self.request("POST", f"{path_of(name)}/evaluations/{row_id:d}/restore")
+        return Evaluation.model_validate_json(response.content)
+
     # Fits
 
     def fit(
@@ -215,6 +230,23 @@ class Resources(Connection):
     def cancel(self, name: str, number: int) -> Fit:
         response = self.request("POST", f"{path_of(name)}/fits/{number:d}/cancel")
         return Fit.model_validate_json(response.content)
+
+    def delete_fit(self, name: str, number: int) -> None:
+        """Delete a fit that is not the one served."""
+        self.request("DELETE", f"{path_of(name)}/fits/{number:d}")
+
+    def changes(self, name: str, number: int) -> Changes:
+        """How many training runs were added and withdrawn since a fit."""
+        response = self.request("GET", f"{path_of(name)}/fits/{number:d}/changes")
+        return Changes.model_validate_json(response.content)
+
+    def compare(
+        self, name: str, fits: Sequence[int] = (), *, output: str | None = None
+    ) -> Comparison:
+        """The errors of several fits on the same runs; by default, of the two newest."""
+        params = {"fits": list(fits), "output": output}
+        response = self.result("GET", f"{path_of(name)}/fits/comparison", params=params)
+        return Comparison.model_validate_json(response.content)
 
 
 def path_of(name: str) -> str:

@@ -44,6 +44,7 @@ class _Lookup:
 @dataclass(frozen=True)
 class _Loaded:
     name: str
+    variables: tuple[str, ...]  # their names when it was read
     fitted: FittedSurrogate
     nbytes: int
     operations_per_point: float
@@ -74,18 +75,22 @@ class Catalog:
             self._lookups.pop(name, None)
 
     async def served(self, name: str, number: int | None = None) -> Served:
-        """Fit `number`, else the pinned fit, else the newest that succeeded."""
+        """Fit `number`, else the pinned fit, else the newest that went live."""
         lookup = self._lookups.get(name, {}).get(number)
         if lookup is None or time.monotonic() > lookup.stale_at:
             lookup = self._start_lookup(name, number)
         task = lookup.task
         surrogate, fit = task.result() if task.done() else await asyncio.shield(task)
-        if (loaded := self._loaded.get(fit.id)) is not None:
+        variables, loaded = surrogate.definition.names, self._loaded.get(fit.id)
+        if loaded is not None and loaded.variables == variables:
             self._loaded.move_to_end(fit.id)
         else:
             if fit.id not in self._loading:
                 self._loading[fit.id] = asyncio.create_task(self._load(name, fit.id))
             loaded = await asyncio.shield(self._loading[fit.id])
+            if loaded.variables != variables:  # they were renamed between the two queries
+                self.forget(name)
+                return await self.served(name, number)
         return Served(surrogate.definition, fit.number, loaded.fitted, loaded.operations_per_point)
 
     def _start_lookup(self, name: str, number: int | None) -> _Lookup:
@@ -113,19 +118,21 @@ class Catalog:
     async def _load(self, name: str, fit_id: int) -> _Loaded:
         threads = self._loading_threads
         try:
-            fitted = await to_thread.run_sync(self._read, fit_id, limiter=threads)
+            variables, fitted = await to_thread.run_sync(self._read, name, fit_id, limiter=threads)
             self._make_room(name, fitted.nbytes)  # now, before the factors take their memory
             await to_thread.run_sync(fitted.prepare, limiter=threads)
         finally:
             del self._loading[fit_id]
         self._make_room(name, fitted.nbytes)  # another load may have used the room meanwhile
-        self._loaded[fit_id] = _Loaded(name, fitted, fitted.nbytes, fitted.operations_per_point)
-        return self._loaded[fit_id]
+        loaded = _Loaded(name, variables, fitted, fitted.nbytes, fitted.operations_per_point)
+        self._loaded[fit_id] = loaded
+        return loaded
 
-    def _read(self, fit_id: int) -> FittedSurrogate:
+    def _read(self, name: str, fit_id: int) -> tuple[tuple[str, ...], FittedSurrogate]:
         with self._database.read() as connection:
+            variables = surrogates.get(connection, name).definition.names
             content = fits.load_model(connection, fit_id)
-        return model_format.decode(content)
+        return variables, model_format.decode(content)
 
     def _make_room(self, name: str, nbytes: int) -> None:
         """Drop the fits that have gone longest unused, until one more is within the bounds."""

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gpserve.schemas.base import Answer, Request, Rows, RowsWithGaps, examples
+from gpserve.schemas.wording import counted
 
 Split = Literal["train", "test"]
 Label = Annotated[str, Field(max_length=500)]
@@ -42,9 +43,23 @@ class Evaluation(Answer):
     y_std: list[float | None] | None
     label: str | None
     withdrawn: bool
+    restored_as: Annotated[int | None, Field(exclude_if=lambda copy: copy is None)] = None
+    """Only for a withdrawn row that was restored: the id that its run has now."""
     created_at: datetime
 
 
 class EvaluationPage(Answer):
     total: int
     items: list[Evaluation]
+
+
+class Changes(Answer):
+    """How the training runs of today differ from those that a fit saw."""
+
+    added: int
+    withdrawn: int
+
+    @property
+    def remark(self) -> str | None:
+        changes = [f"{counted(count, 'run')} {verb}" for verb, count in self if count]
+        return f"{' and '.join(changes)} since this fit" if changes else None

@@ -76,8 +76,12 @@ class Definition(Request):
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         # A table holds inputs and outputs side by side, so they share one set of names.
-        require_distinct([*self.input_names, *self.output_names])
+        require_distinct(self.names)
         return self
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.input_names + self.output_names
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -88,16 +92,30 @@ class Definition(Request):
         return tuple(variable.name for variable in self.outputs)
 
 
+class InputChange(Input):
+    new_name: VariableName | None = None
+    """Renames it, in the fits that are stored too."""
+
+
+class OutputChange(Output):
+    new_name: VariableName | None = None
+    """Renames it, in the fits that are stored too."""
+
+
 class SurrogateChanges(Request):
     """Only what is given changes, and null clears it. Inputs and outputs are matched by name."""
 
-    model_config = examples({"description": "Cantilever beam", "default_fit": 1})
+    model_config = examples(
+        {"inputs": [{"name": "xi1", "distribution": {"type": "normal", "mean": 0.0, "std": 1.0}}]}
+    )
 
     description: Description | None = None
-    inputs: list[Input] = Field([], fail_fast=True)
-    outputs: list[Output] = Field([], fail_fast=True)
+    inputs: list[InputChange] = Field([], fail_fast=True)
+    outputs: list[OutputChange] = Field([], fail_fast=True)
+    add_outputs: list[Output] = Field([], fail_fast=True)
+    """They follow the other outputs, and are null in the rows so far."""
     default_fit: Number | None = None
-    """Pins the fit that is served. With null, the newest fit that succeeded is served."""
+    """Pins the fit that is served. With null, refits go live again."""
 
 
 class EvaluationCounts(Answer):
@@ -114,7 +132,8 @@ class Surrogate(Answer):
     default_fit: int | None
     """The pinned fit, if there is one."""
     served_fit: int | None
-    """The fit that answers by default: the pinned one, else the newest that succeeded."""
+    """The fit that answers by default: the pinned one, else the newest that succeeded and
+    lost no output."""
     latest_fit: int | None
     """The newest fit, whatever its state."""
     created_at: datetime

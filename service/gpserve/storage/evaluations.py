@@ -24,7 +24,7 @@ class Selection:
     surrogate: StoredSurrogate
     split: Split
     revision: int | None = None
-    withdrawn: bool = False  # select the rows that were withdrawn instead
+    withdrawn: bool = False  # select instead the rows that were withdrawn, and not restored
 
     def condition(self) -> sa.ColumnElement[bool]:
         kept: sa.ColumnElement[bool] = table.c.withdrawn_in.is_(None)
@@ -32,6 +32,8 @@ class Selection:
         if self.revision is not None:
             selected &= table.c.added_in <= self.revision
             kept |= table.c.withdrawn_in > self.revision
+        elif self.withdrawn:
+            selected &= table.c.restored_as.is_(None)
         return selected & (~kept if self.withdrawn else kept)
 
 
@@ -67,7 +69,7 @@ def insert(
 def get(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> Evaluation:
     statement = sa.select(table).where(table.c.surrogate_id == surrogate.id, table.c.id == row_id)
     if (row := connection.execute(statement).first()) is None:
-        raise NotFoundError(f"Surrogate {surrogate.name!r} has no evaluation with the id {row_id}.")
+        raise NotFoundError(f"Surrogate {surrogate.name!r} has no run with the id {row_id}.")
     return _described(row)
 
 
@@ -75,15 +77,34 @@ def withdraw(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int)
     """Leave a row out of all revisions from a new one on."""
     revision = surrogate.revision + 1
     surrogates.update(connection, surrogate.id, revision=revision)
-    connection.execute(
-        sa.update(table)
-        .where(table.c.surrogate_id == surrogate.id, table.c.id == row_id)
-        .values(withdrawn_in=revision)
-    )
+    _update(connection, surrogate, row_id, withdrawn_in=revision)
 
 
-def count(connection: sa.Connection, rows: Selection) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(rows.condition())).scalar_one()
+def mark_restored(
+    connection: sa.Connection, surrogate: StoredSurrogate, row_id: int, copy_id: int
+) -> None:
+    _update(connection, surrogate, row_id, restored_as=copy_id)
+
+
+def _update(
+    connection: sa.Connection, surrogate: StoredSurrogate, row_id: int, **values: int
+) -> None:
+    statement = sa.update(table).filter_by(surrogate_id=surrogate.id, id=row_id)
+    connection.execute(statement.values(values))
+
+
+def count(connection: sa.Connection, rows: Selection, *, before: int | None = None) -> int:
+    """The number of rows, or of those whose id is less than `before`."""
+    statement = sa.select(sa.func.count()).where(rows.condition())
+    if before is not None:
+        statement = statement.where(table.c.id < before)
+    return connection.execute(statement).scalar_one()
+
+
+def count_difference(connection: sa.Connection, rows: Selection, others: Selection) -> int:
+    """How many of `rows` are not among `others`."""
+    statement = sa.select(sa.func.count()).where(rows.condition(), others.condition().is_not(True))
+    return connection.execute(statement).scalar_one()
 
 
 def last_change(connection: sa.Connection, surrogate: StoredSurrogate, split: Split) -> int:

@@ -93,6 +93,17 @@ def select(content: bytes, outputs: Collection[str]) -> bytes:
     return content
 
 
+def rename(content: bytes, new_names: Mapping[str, str]) -> bytes:
+    """The same stored model, with some inputs and outputs under new names."""
+    with npz.reporting_damage():
+        file = npz.Reader(content)
+        data = _parse(file)
+        data["inputs"] = [new_names.get(name, name) for name in data["inputs"]]
+        for output in data["outputs"]:
+            output["name"] = new_names.get(output["name"], output["name"])
+        return npz.write(file.with_arrays(data))
+
+
 def _parse(file: npz.Reader) -> dict[str, Any]:
     data: dict[str, Any] = orjson.loads(file.text)
     if data["version"] > VERSION:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from gpserve.errors import NotFoundError
 from gpserve.schemas.surrogates import NAME_PATTERN, Definition, EvaluationCounts, Surrogate
 from gpserve.storage.database import now, upsert
-from gpserve.storage.tables import evaluations, fits, surrogates
+from gpserve.storage.tables import DELETED, evaluations, fits, surrogates
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,7 @@ def get(connection: sa.Connection, name: str, *, lock: bool = False) -> StoredSu
     if re.fullmatch(NAME_PATTERN, name):
         row = connection.execute(_BY_NAME_LOCKED if lock else _BY_NAME, {"name": name}).first()
     if row is None:
-        raise NotFoundError(
-            f"There is no surrogate named {name[:100]!r}. GET /v1/surrogates lists them."
-        )
+        raise NotFoundError(f"There is no surrogate named {name[:100]!r}.")
     return _stored(row)
 
 
@@ -79,13 +77,21 @@ def _rows_in(split: str) -> sa.Label[int]:
     )
 
 
-_NEWEST_FIT = sa.select(sa.func.max(fits.c.number)).where(fits.c.surrogate_id == surrogates.c.id)
+# The fit of a surrogate that is served, unless one is pinned.
+LIVE_FIT = (
+    sa.select(fits.c.number)
+    .where(fits.c.state == "succeeded")
+    .order_by(fits.c.held_back, fits.c.number.desc())
+    .limit(1)
+)
+_LATEST_FIT = sa.select(sa.func.max(fits.c.number)).where(fits.c.state != DELETED)
+_OWNED = fits.c.surrogate_id == surrogates.c.id
 _OVERVIEW = sa.select(
     surrogates,
     _rows_in("train"),
     _rows_in("test"),
-    _NEWEST_FIT.label("latest_fit"),
-    _NEWEST_FIT.where(fits.c.state == "succeeded").label("newest_success"),
+    _LATEST_FIT.where(_OWNED).label("latest_fit"),
+    LIVE_FIT.where(_OWNED).label("live_fit"),
 )
 
 
@@ -103,7 +109,7 @@ def _described(row: sa.Row[Any]) -> Surrogate:
         **row.definition,
         evaluations=EvaluationCounts(train=row.train, test=row.test),
         default_fit=row.default_fit,
-        served_fit=row.default_fit or row.newest_success,
+        served_fit=row.default_fit or row.live_fit,
         latest_fit=row.latest_fit,
         created_at=row.created_at,
     )

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 
 ACTIVE = ("queued", "running")
+DELETED = "deleted"  # the state of a fit whose row is kept only for its number and its options
 
 _Json = sa.JSON(none_as_null=True)
 # SQLite counts a key up by itself only if its type is spelt INTEGER.
@@ -57,7 +58,7 @@ surrogates = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# A row is never changed or deleted. It belongs to every revision from `added_in` up to, but not
+# A run is never changed or deleted. It belongs to every revision from `added_in` up to, but not
 # including, `withdrawn_in`; so one number, a fit's `revision`, says which rows that fit saw.
 evaluations = sa.Table(
     "evaluations",
@@ -67,6 +68,7 @@ evaluations = sa.Table(
     sa.Column("split", sa.Text, nullable=False),
     sa.Column("added_in", sa.Integer, nullable=False),
     sa.Column("withdrawn_in", sa.Integer),
+    sa.Column("restored_as", sa.Integer),  # the id of the copy that took a withdrawn row's place
     sa.Column("x", _Json, nullable=False),
     sa.Column("y", _Json, nullable=False),
     sa.Column("y_std", _Json),
@@ -84,6 +86,8 @@ fits = sa.Table(
     sa.Column("row_count", sa.Integer, nullable=False),
     sa.Column("options", _Json, nullable=False),
     sa.Column("outputs", _Json),  # what the fit reports for each output
+    # Whether it lacked an output of the fit that it would have replaced.
+    sa.Column("held_back", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("surrogate_id", "number"),
     sqlite_autoincrement=True,
 )

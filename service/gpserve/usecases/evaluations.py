@@ -1,4 +1,4 @@
-"""Add, list and withdraw the runs of a simulator."""
+"""Add, list, withdraw and restore the runs of a simulator."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from gpserve.errors import ConflictError, InvalidError
+from gpserve.formats.tables import records, repeats
+from gpserve.formats.tables.reader import Files
 from gpserve.runtime.node import Node
 from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, NewEvaluations, Split
 from gpserve.schemas.rows import Batch, Dataset, as_matrix
 from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.tables import AddedRows
+from gpserve.schemas.wording import counted
 from gpserve.storage import evaluations, fits, receipts
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.surrogates import StoredSurrogate
@@ -36,30 +40,55 @@ def add(
     """Store the batch that `read` makes for this surrogate: all of it, or nothing."""
     with node.read(name) as (_, before):
         definition = before.definition
-    batch = read(definition)  # outside the transaction, so that no writer waits for it
-    _check(batch, definition)
-    node.settings.enforce("max_batch_rows", len(batch.x), "rows", "Send them in several requests")
+    return _add(node, before, split, read(definition), key)
 
-    with node.write(name) as (connection, surrogate):
-        if surrogate.id != before.id:
-            raise ConflictError(f"{name!r} was deleted and made again during this request.")
+
+def add_table(
+    node: Node, name: str, split: Split, files: Files, key: str | None = None
+) -> AddedRows:
+    """Store the runs in a table, and say what it left out and whether it repeats earlier runs."""
+    with node.read(name) as (connection, before):
+        stored = evaluations.load(connection, Selection(before, split))
+    batch, left_out = records.read_runs(files, before.definition, node.settings)
+    added = _add(node, before, split, batch, key)
+    left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
+    return AddedRows(**added.model_dump(), **left_out)
+
+
+def _add(node: Node, before: StoredSurrogate, split: Split, batch: Batch, key: str | None) -> Added:
+    """The batch was read outside the transaction, so that no writer had to wait for that."""
+    _check(batch, before.definition)
+    node.settings.enforce("max_batch_rows", len(batch.x), "rows", "Send them in several requests")
+    with node.write(before.name) as (connection, surrogate):
+        if (surrogate.id, surrogate.definition.names) != (before.id, before.definition.names):
+            raise ConflictError(
+                f"{before.name!r} was made again, or its variables changed, during this request."
+            )
 
         def store() -> dict[str, Any]:
-            stored = evaluations.last_id(connection, surrogate)
-            remedy = "Start another surrogate"
-            node.settings.enforce("max_stored_rows", stored + len(batch.x), "stored rows", remedy)
-            evaluations.insert(connection, surrogate, split, batch, first_id=stored + 1)
+            first_id = _insert(node, connection, surrogate, split, batch)
             total = evaluations.count(connection, Selection(surrogate, split))
-            return {"added": len(batch.x), "total": total, "first_id": stored + 1}
+            return {"added": len(batch.x), "total": total, "first_id": first_id}
 
         return Added(**receipts.once(connection, surrogate, "add", key, (split, batch), store))
+
+
+def _insert(
+    node: Node, connection: sa.Connection, surrogate: StoredSurrogate, split: Split, batch: Batch
+) -> int:
+    """Store a batch, and return the id of its first row."""
+    stored = evaluations.last_id(connection, surrogate)
+    remedy = "Start another surrogate"
+    node.settings.enforce("max_stored_rows", stored + len(batch.x), "stored rows", remedy)
+    evaluations.insert(connection, surrogate, split, batch, first_id=stored + 1)
+    return stored + 1
 
 
 def _check(batch: Batch, definition: Definition) -> None:
     for field, values in (("y", batch.y), ("y_std", batch.y_std), ("labels", batch.labels)):
         if values is not None and len(values) != len(batch.x):
             raise InvalidError(
-                f"x has {len(batch.x)} rows, but {field} has {len(values)}. "
+                f"x has {counted(len(batch.x), 'row')}, but {field} has {len(values)}. "
                 "Give one of each for every run."
             )
     if batch.y_std is not None and (batch.y_std < 0).any():
@@ -119,8 +148,36 @@ def get(node: Node, name: str, row_id: int) -> Evaluation:
         return evaluations.get(connection, surrogate, row_id)
 
 
+def locate(node: Node, name: str, row_id: int) -> tuple[Evaluation, int]:
+    """A run, under the id that it has now, and its offset in the list that holds it."""
+    with node.read(name) as (connection, surrogate):
+        row = _as_it_is_now(connection, surrogate, row_id)
+        rows = Selection(surrogate, row.split, withdrawn=row.withdrawn)
+        return row, evaluations.count(connection, rows, before=row.id)
+
+
+def _as_it_is_now(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> Evaluation:
+    row = evaluations.get(connection, surrogate, row_id)
+    while row.restored_as and row.restored_as > row.id:  # an archive could hold a cycle
+        row = evaluations.get(connection, surrogate, row.restored_as)
+    return row
+
+
 def withdraw(node: Node, name: str, row_id: int) -> None:
     """Keep a row out of later fits. Earlier fits do not change, and the row stays on record."""
     with node.write(name) as (connection, surrogate):
         if not evaluations.get(connection, surrogate, row_id).withdrawn:
             evaluations.withdraw(connection, surrogate, row_id)
+
+
+def restore(node: Node, name: str, row_id: int) -> Evaluation:
+    """Bring a withdrawn run back. It gets a new id, so that each fit still has its own rows."""
+    with node.write(name) as (connection, surrogate):
+        row = _as_it_is_now(connection, surrogate, row_id)
+        if not row.withdrawn:
+            return row
+        run = records.as_dataset(surrogate.definition, [row])
+        batch = Batch(run.x, run.y, None if row.y_std is None else run.y_std, run.labels)
+        copy_id = _insert(node, connection, surrogate, row.split, batch)
+        evaluations.mark_restored(connection, surrogate, row.id, copy_id)
+        return evaluations.get(connection, surrogate, copy_id)

@@ -1,6 +1,7 @@
-"""Request, read, wait for and cancel fits."""
+"""Request, read, wait for, cancel and delete fits."""
 
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from anyio import to_thread
@@ -8,15 +9,17 @@ from anyio import to_thread
 from gpserve.errors import ConflictError, InvalidError, ServiceError
 from gpserve.jobs import worker
 from gpserve.runtime.node import Node
+from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
 from gpserve.schemas.rows import Dataset, quoted
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve.storage import evaluations, fits, jobs, receipts
+from gpserve.storage import evaluations, fits, jobs, receipts, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.fits import options_of, runs_of
+from gpserve.usecases.surrogates import refuse_open_suggestions
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import check, most_bytes
 
@@ -100,9 +103,36 @@ def _find(node: Node, name: str, number: int) -> tuple[StoredFit, Fit]:
 
 
 def get_served(node: Node, name: str, number: int | None = None) -> Fit:
-    """Fit `number`, else the pinned fit, else the newest that succeeded."""
+    """Fit `number`, else the pinned fit, else the newest that went live."""
     with node.read(name) as (connection, surrogate):
         return fits.describe(connection, fits.served(connection, surrogate, number).id)
+
+
+class Origin(NamedTuple):
+    """The fit that chose another's hyperparameters. It may be that fit itself, or be deleted."""
+
+    number: int
+    request: FitRequest
+    last_row: int | None  # after a `from_fit`, the last row that had a say in them
+
+
+def origin(node: Node, name: str, number: int) -> Origin:
+    with node.read(name) as (connection, surrogate):
+        found, last_row = fits.origin(connection, surrogate, number), None
+        if found.number != number:
+            seen = evaluations.load(connection, Selection(surrogate, "train", found.revision))
+            last_row = int(seen.ids.max())
+    return Origin(found.number, FitRequest.model_validate(found.options), last_row)
+
+
+def changes_since(node: Node, name: str, number: int) -> Changes:
+    with node.read(name) as (connection, surrogate):
+        then = Selection(surrogate, "train", fits.get(connection, surrogate, number).revision)
+        now = Selection(surrogate, "train")
+        return Changes(
+            added=evaluations.count_difference(connection, now, then),
+            withdrawn=evaluations.count_difference(connection, then, now),
+        )
 
 
 async def wait_for(node: Node, name: str, number: int, seconds: float) -> Fit:
@@ -131,3 +161,23 @@ def cancel(node: Node, name: str, number: int) -> Fit:
         raise ConflictError(f"Fit {number} has already {fit.state}, so it cannot be cancelled.")
     node.waiters.notify(stored.job)
     return fit
+
+
+def delete(node: Node, name: str, number: int) -> None:
+    """Delete a fit that is not served, and stop it if it runs. Fits made from it keep working."""
+    with node.write(name) as (connection, surrogate):
+        stored = fits.get(connection, surrogate, number)
+        jobs.cancel(connection, stored.job)  # first, so that it cannot go live from here on
+        if number == surrogates.describe(connection, surrogate.id).served_fit:
+            raise ConflictError(
+                f"Fit {number} is the one that is served. Pin another first, or fit again."
+            )
+        for other in fits.rows(connection, surrogate, active=True):
+            if other.options.get("from_fit") == number:
+                raise ConflictError(
+                    f"Fit {other.number} is being made from fit {number}. "
+                    "Wait for it, or cancel it."
+                )
+        fits.delete(connection, surrogate, stored.id)
+        refuse_open_suggestions(connection, surrogate, f"Fit {number} was deleted", number)
+    node.waiters.notify(stored.job)

@@ -3,14 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+import sqlalchemy as sa
 from pydantic import ValidationError
 
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.rows import quoted
-from gpserve.schemas.surrogates import Definition, Input, Output, Surrogate, SurrogateChanges
+from gpserve.schemas.surrogates import (
+    Definition,
+    Input,
+    InputChange,
+    Output,
+    OutputChange,
+    Surrogate,
+    SurrogateChanges,
+)
 from gpserve.settings import Settings
-from gpserve.storage import fits, receipts, surrogates
+from gpserve.storage import fits, receipts, suggestions, surrogates, variables
+from gpserve.storage.surrogates import StoredSurrogate
 
 
 def check_size(definition: Definition, settings: Settings) -> None:
@@ -57,37 +67,68 @@ def get_all(node: Node) -> list[Surrogate]:
 
 def update(node: Node, name: str, changes: SurrogateChanges) -> Surrogate:
     with node.write(name) as (connection, surrogate):
-        old = surrogate.definition
-        definition = old.model_dump() | changes.model_dump(
-            include={"description"}, exclude_unset=True
-        )
-        definition["inputs"] = _amended(old.inputs, changes.inputs, "input")
-        definition["outputs"] = _amended(old.outputs, changes.outputs, "output")
+        old, new = surrogate.definition, _changed(surrogate.definition, changes)
+        if new.names != old.names:
+            check_size(new, node.settings)
+            _follow_variables(connection, surrogate, new)
         repinned = "default_fit" in changes.model_fields_set
         pin = changes.default_fit if repinned else surrogate.default_fit
         if pin is not None:
             fits.served(connection, surrogate, pin)  # refuses a fit that has no model
-        surrogates.update(connection, surrogate.id, definition=definition, default_fit=pin)
+        surrogates.update(connection, surrogate.id, definition=new.model_dump(), default_fit=pin)
         return surrogates.describe(connection, surrogate.id)
 
 
+def _changed(old: Definition, changes: SurrogateChanges) -> Definition:
+    fields = old.model_dump() | changes.model_dump(include={"description"}, exclude_unset=True)
+    fields["inputs"] = _amended(old.inputs, changes.inputs, "input")
+    fields["outputs"] = _amended(old.outputs, changes.outputs, "output") + changes.add_outputs
+    try:
+        return Definition.model_validate(fields)
+    except ValidationError as error:  # such as a name that is taken, or bounds that cross
+        raise InvalidError(f"With this change, {error.errors()[0]['ctx']['error']}.") from error
+
+
 def _amended(
-    variables: Sequence[Input | Output], changes: Sequence[Input | Output], kind: str
-) -> list[dict[str, Any]]:
+    variables: Sequence[Input | Output], changes: Sequence[InputChange | OutputChange], kind: str
+) -> list[Any]:
     by_name = {variable.name: variable.model_dump() for variable in variables}
     for change in changes:
         if change.name not in by_name:
             raise InvalidError(
                 f"There is no {kind} named {change.name!r}; the {kind}s are "
-                f"{quoted(list(by_name))}. They cannot be added to or renamed."
+                f"{quoted(list(by_name))}."
             )
-        given = change.model_dump()
-        by_name[change.name] |= {field: given.get(field) for field in change.model_fields_set}
-        try:
-            type(change).model_validate(by_name[change.name])
-        except ValidationError as error:  # such as one new bound, and the other that it passes
-            raise InvalidError(f"With this change, {error.errors()[0]['ctx']['error']}.") from error
+        given = {field: getattr(change, field) for field in change.model_fields_set - {"new_name"}}
+        by_name[change.name] |= given | {"name": change.new_name or change.name}
     return list(by_name.values())
+
+
+def _follow_variables(
+    connection: sa.Connection, surrogate: StoredSurrogate, new: Definition
+) -> None:
+    """Rewrite what is stored, after variables were renamed or outputs added."""
+    for fit in fits.rows(connection, surrogate, active=True):
+        raise ConflictError(
+            f"Fit {fit.number} is {fit.state}, so no variable can be renamed or added now. "
+            "Wait for it, or cancel it."
+        )
+    old = surrogate.definition.names
+    if new_names := {was: now for was, now in zip(old, new.names, strict=False) if was != now}:
+        variables.rename(connection, surrogate, new_names)
+        refuse_open_suggestions(connection, surrogate, "A variable was renamed")
+    if added := new.names[len(old) :]:
+        variables.add_outputs(connection, surrogate, added)
+
+
+def refuse_open_suggestions(
+    connection: sa.Connection, surrogate: StoredSurrogate, event: str, fit: int | None = None
+) -> None:
+    """End the open requests for points, or those that use `fit`. They would hold up later ones."""
+    error = {"status": ConflictError.status, "detail": f"{event} meanwhile. Ask again."}
+    for request in suggestions.open_requests(connection, surrogate):
+        if fit in (None, request.parameters["fit"]):
+            suggestions.end_request(connection, surrogate, request.id, "failed", error)
 
 
 def delete(node: Node, name: str) -> None:

@@ -82,6 +82,15 @@ def test_a_repeated_upload_is_stored_once(sqlite_api):
     assert len(stored(sqlite_api, path)) == 2
 
 
+def test_a_file_that_is_added_again_is_remarked_on(sqlite_api):
+    path = create(sqlite_api, ["load"], ["stress"])
+    sqlite_api.post(f"{path}/evaluations", content=RUNS)
+
+    [note] = sqlite_api.post(f"{path}/evaluations", content=RUNS + "C;3;7\n").json()["notes"]
+
+    assert "2 of these runs, from row 3 on" in note
+
+
 def test_evaluations_come_back_as_csv_that_can_be_sent_again(api):
     path, copy = (create(api, ["=1+1", "id"], ["σ, max"]) for _ in range(2))  # noqa: RUF001
     x = np.random.default_rng(0).normal(size=(1_001, 2))
