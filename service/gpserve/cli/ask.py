@@ -87,10 +87,31 @@ def validate(
 
     with connected(url) as client:
         found = client.validation(name, output=output, fit=fit)
+        printing.fit_warnings(client.get_fit(name, found.fit), output)
+        printing.changes(client.changes(name, found.fit), found.fit)
         (put_json if as_json else printing.validation)(found)
         if check:
             declared = [output] if output else client.surrogate(name).outputs
             require_good(found, unfitted=len(found.outputs) < len(declared))
+
+
+@app.command(rich_help_panel=_PANEL)
+def compare(
+    name: Name,
+    fits: Annotated[
+        list[int] | None, typer.Argument(help="The fits' numbers.", show_default="the two newest")
+    ] = None,
+    output: OneOutput = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Score fits side by side, on the same runs."""
+    from gpserve.cli import printing
+    from gpserve.cli.files import put_json
+
+    with connected(url) as client:
+        found = client.compare(name, fits or (), output=output)
+        (put_json if as_json else printing.comparison)(found)
 
 
 @app.command(rich_help_panel=_PANEL)

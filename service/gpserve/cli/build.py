@@ -18,6 +18,7 @@ from gpserve.cli.common import (
     Url,
     connected,
 )
+from gpserve.schemas.wording import counted
 
 if TYPE_CHECKING:
     from gpserve.client import Client
@@ -42,7 +43,8 @@ def fit(
     inputs: Annotated[
         list[str] | None,
         typer.Option(
-            help="The input columns.", show_default="the numeric ones before the first output"
+            help="The input columns.",
+            show_default="those before the outputs, less counters and results",
         ),
     ] = None,
     name: Annotated[
@@ -62,18 +64,20 @@ def fit(
 
     Run it again when the table has grown: only the new rows are added.
     """
-    from gpserve.cli import fitting, printing
+    from gpserve.cli import columns, fitting, printing
     from gpserve.cli.files import UNLIMITED, open_tables
     from gpserve.formats.tables.records import read_runs
 
     with connected(url) as client:
         name, parsed = name or fitting.name_after(files[0]), fitting.parse_options(options or ())
         tables = open_tables(files, names, decimal, sheet)
-        definition, runs, unused = fitting.read(tables, name, inputs or (), outputs or ())
+        known = fitting.find(client, name)
+        definition, runs, unused = columns.read(tables, name, inputs or (), outputs or (), known)
         tests = test and read_runs(open_tables([test], names, decimal, None), definition, UNLIMITED)
-        fitting.ensure(client, definition)
+        if not known:
+            client.create(name, definition.inputs, definition.outputs)
         added = fitting.add_new(client, name, runs, "train")
-        printing.note(f"{name}: {len(runs.x):,} runs, {added:,} of them new")
+        printing.note(f"{name}: {counted(len(runs.x), 'run')}, {added:,} of them new")
         printing.note(f"Inputs: {printing.names(definition.input_names)}")
         printing.note(f"Outputs: {printing.names(definition.output_names)}")
         printing.left_out(unused)
@@ -99,17 +103,20 @@ def add(
     """Add the runs in a table. They count from the next fit on."""
     from gpserve.cli import printing
     from gpserve.cli.files import UNLIMITED, open_tables, put_json
+    from gpserve.formats.tables import repeats
     from gpserve.formats.tables.records import read_runs
 
     with connected(url) as client:
         tables = open_tables(files, names, decimal, sheet)
         runs, unused = read_runs(tables, client.definition(name), UNLIMITED)
+        stored = client.evaluations(name, split)
         added = client.add(name, runs.x, runs.y, y_std=runs.y_std, labels=runs.labels, split=split)
+        unused["notes"] += repeats.remarks(runs, stored, added.first_id)
         if as_json:
             return put_json(added.model_dump() | unused)
         printing.left_out(unused)
         return printing.say(
-            f"Added {added.added:,} runs. {name} has {added.total:,} to {split} on."
+            f"Added {counted(added.added, 'run')}. {name} has {added.total:,} to {split} on."
         )
 
 
@@ -151,6 +158,11 @@ def _fit_and_report(
     surrogate, page = client.surrogate(name), client.page_url(name)
     if surrogate.default_fit:
         printing.note(f"Fit {surrogate.default_fit} is pinned, and so is still the one served.")
+    elif (surrogate.served_fit or 0) < ended.number:
+        printing.note(
+            f"Fit {ended.number} lacks an output, so fit {surrogate.served_fit} is still the one "
+            f"served. `gpserve pin {name} {ended.number}` serves it all the same."
+        )
     if as_json:
         report = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
         put_json(report | read)
@@ -182,10 +194,11 @@ def cancel(
 @app.command(rich_help_panel=_PANEL)
 def pin(
     name: Name,
-    fit: Annotated[int | None, typer.Argument(help="Leave it out to serve the newest.")] = None,
+    fit: Annotated[int | None, typer.Argument(help="Leave it out to let refits go live.")] = None,
     url: Url = None,
 ) -> None:
     """Serve one fit, whatever is fitted later."""
     with connected(url) as client:
-        client.pin(name, fit)
-    typer.echo(f"{name} serves {'its newest fit' if fit is None else f'fit {fit}'}.")
+        served = client.pin(name, fit).served_fit
+    until = "whatever is fitted later" if fit else "until a refit replaces it"
+    typer.echo(f"{name} serves fit {served}, {until}." if served else f"{name} has no fit yet.")

@@ -1,5 +1,6 @@
 """Tables from the user's files, and results to a file or to standard output."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -36,7 +37,7 @@ def open_tables(
 
 
 def put_csv(columns: Iterable[Column], target: Path | None) -> None:
-    _put(write_csv(columns).encode(), target)
+    _put(write_csv(columns, os.linesep).encode(), target)
 
 
 def put_json(content: object, target: Path | None = None) -> None:

@@ -1,28 +1,22 @@
-"""From a table to a fitted surrogate: which columns are what, and which rows are new."""
+"""From a table to a fitted surrogate: which rows are new, and the fit's progress."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic import ValidationError
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from gpserve.cli import printing
-from gpserve.cli.files import UNLIMITED
 from gpserve.client import Client
 from gpserve.errors import ConflictError, InvalidError, NotFoundError
-from gpserve.formats.tables import records
-from gpserve.formats.tables.names import loosely, split_names
-from gpserve.formats.tables.preview import preview
-from gpserve.formats.tables.reader import Files
-from gpserve.formats.tables.table import Table
+from gpserve.formats.tables.repeats import keys
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
-from gpserve.schemas.rows import Batch, Dataset, quoted
+from gpserve.schemas.rows import Batch
 from gpserve.schemas.surrogates import Definition
 
 
@@ -44,94 +38,25 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
     return parsed
 
 
-def read(
-    files: Files, name: str, inputs: Sequence[str], outputs: Sequence[str]
-) -> tuple[Definition, Batch, records.LeftOut]:
-    """The surrogate that a table stands for, and its runs."""
-    flags = [*inputs, *outputs]
-    table = files.read(UNLIMITED, [*flags, *(each for flag in flags for each in split_names(flag))])
-    if not outputs:
-        columns = quoted([each for each in table.names if each])
-        raise InvalidError(f"Say which columns are outputs, with --outputs. There are {columns}.")
-    chosen = _columns(table, outputs)
-    try:
-        definition = Definition.model_validate(
-            {
-                "name": name,
-                "inputs": [{"name": n} for n in _columns(table, inputs) or _inputs(table, chosen)],
-                "outputs": [{"name": each} for each in chosen],
-            }
-        )
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
-        raise InvalidError(f"{first['loc'][0] if first['loc'] else 'columns'}: {cause}.") from error
-    return definition, *records.runs_in(table, definition)
-
-
-def _columns(table: Table, flags: Sequence[str]) -> list[str]:
-    """The columns that flags such as `a,b` or `a..c` name. A name may itself hold commas."""
-    known = set(map(loosely, table.names))
-    chosen: list[int] = []
-    for flag in flags:
-        pieces = split_names(flag) if '"' in flag else flag.split(",")
-        while pieces:
-            sizes = range(len(pieces), 1, -1)
-            size = next((n for n in sizes if loosely(",".join(pieces[:n])) in known), 1)
-            name, pieces = ",".join(pieces[:size]).strip(), pieces[size:]
-            ends = [name] if loosely(name) in known else name.split("..", 1)
-            found = [table.find([end.strip()])[end.strip()] for end in ends if name]
-            chosen += range(min(found), max(found) + 1) if found else ()
-    return [table.names[j] for j in chosen if table.names[j]]
-
-
-def _inputs(table: Table, outputs: Sequence[str]) -> list[str]:
-    """The numeric columns before the first output.
-
-    Those after it are more likely other results, and a result taken for an input would make the
-    model look better than it is.
-    """
-    reserved = {*outputs, records.LABEL, *map(records.noise_column, outputs)}
-    usable = [
-        column.name
-        for column in preview(table, 0).columns
-        if column.numeric and not column.counter and column.name not in reserved
-    ]
-    first_output = min(map(table.names.index, outputs), default=0)
-    if not usable:
-        raise InvalidError("No column of numbers is left to be an input. Name some with --inputs.")
-    return [name for name in usable if table.names.index(name) < first_output] or usable
-
-
-def ensure(client: Client, definition: Definition) -> None:
-    """Create the surrogate, unless it is there with the same variables."""
-    try:
-        existing = client.definition(definition.name)
-    except NotFoundError:
-        client.create(definition.name, definition.inputs, definition.outputs)
-        return
-    if (existing.input_names, existing.output_names) != (
-        definition.input_names,
-        definition.output_names,
-    ):
-        raise ConflictError(
-            f"A surrogate named {existing.name!r} exists, with other inputs or outputs. "
-            f"Choose another with --name, or run `gpserve delete {existing.name}`."
-        )
+def find(client: Client, name: str) -> Definition | None:
+    with suppress(NotFoundError):
+        return client.definition(name)
+    return None
 
 
 def add_new(client: Client, name: str, batch: Batch, split: Split) -> int:
     """Store the rows that are not stored yet, so that the command can be run on a growing file."""
-    stored = Counter(_keys(client.evaluations(name, split)))
-    if lacking := (stored - Counter(_keys(batch))).total():
+    stored = Counter(keys(client.evaluations(name, split)))
+    if lacking := (stored - Counter(keys(batch))).total():
         # It may be another simulator's file of the same name, or have a corrected value.
+        runs = f"{lacking:,} {split} runs that are" if lacking > 1 else f"a {split} run that is"
         raise ConflictError(
-            f"{name!r} holds {lacking:,} {split} runs that are not in this file. To keep both, run "
+            f"{name!r} holds {runs} not in this file. To keep both, run "
             f"`gpserve add {name} FILE` and `gpserve refit {name}`. Or choose another --name."
         )
-    stored.update(_keys(client.evaluations(name, split, withdrawn=True)))
+    stored.update(keys(client.evaluations(name, split, withdrawn=True)))
     new = []
-    for row, key in enumerate(_keys(batch)):
+    for row, key in enumerate(keys(batch)):
         stored[key] -= 1
         if stored[key] < 0:
             new.append(row)
@@ -140,12 +65,6 @@ def add_new(client: Client, name: str, batch: Batch, split: Split) -> int:
         labels = None if batch.labels is None else [batch.labels[row] for row in new]
         client.add(name, batch.x[new], batch.y[new], y_std=y_std, labels=labels, split=split)
     return len(new)
-
-
-def _keys(runs: Batch | Dataset) -> list[bytes]:
-    noise = np.full_like(runs.y, np.nan) if runs.y_std is None else runs.y_std
-    rows = np.nan_to_num(np.hstack([runs.x, runs.y, noise]), nan=np.inf) + 0.0  # no NaN, no -0
-    return [row.tobytes() for row in rows]
 
 
 def fit_with_progress(client: Client, name: str, options: dict[str, Any]) -> Fit:

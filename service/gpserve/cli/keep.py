@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gpserve.cli.common import AsJson, Name, Split, Url, connected, fail
+from gpserve.schemas.wording import counted
 
 app = typer.Typer()
 _PANEL = "Keep surrogates"
@@ -38,6 +39,8 @@ def show(name: Name, as_json: AsJson = False, url: Url = None) -> None:
         else:
             served = client.get_fit(name, found.served_fit) if found.served_fit else None
             printing.surrogate(found, fits, served)
+            if served:
+                printing.changes(client.changes(name, served.number), served.number)
             printing.say(f"\n{page}")
 
 
@@ -105,6 +108,20 @@ def delete(
     with connected(url) as client:
         runs = client.surrogate(name).evaluations
         if not yes:
-            typer.confirm(f"Delete {name} and its {runs.train + runs.test:,} runs?", abort=True)
+            stored = counted(runs.train + runs.test, "run")
+            typer.confirm(f"Delete {name} and its {stored}?", abort=True)
         client.delete(name)
     typer.echo(f"Deleted {name}.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def delete_fit(
+    name: Name,
+    fits: Annotated[list[int], typer.Argument(metavar="FITS...", help="The fits' numbers.")],
+    url: Url = None,
+) -> None:
+    """Delete fits, other than the one that is served."""
+    with connected(url) as client:
+        for number in fits:
+            client.delete_fit(name, number)
+            typer.echo(f"Deleted fit {number} of {name}.")

@@ -10,11 +10,14 @@ from rich.table import Column, Table
 
 from gpserve.formats.tables.records import LeftOut
 from gpserve.schemas.base import Caveat
+from gpserve.schemas.comparisons import Comparison
+from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.statistics import Estimate, Sensitivity, Statistics
 from gpserve.schemas.surrogates import Input, Surrogate
-from gpserve.schemas.validation import Validation
+from gpserve.schemas.validation import Source, Validation
+from gpserve.schemas.wording import counted
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -78,7 +81,7 @@ def surrogates(items: Sequence[Surrogate]) -> None:
 
 def surrogate(found: Surrogate, fits: Sequence[Fit], served: Fit | None) -> None:
     runs = found.evaluations
-    say(f"{found.name}: {runs.train:,} training runs, {runs.test:,} test runs")
+    say(f"{found.name}: {counted(runs.train, 'training run')}, {counted(runs.test, 'test run')}")
     say(f"{found.description}\n" if found.description else "")
     table(
         ["variable", "role", "unit", "distribution"],
@@ -109,26 +112,29 @@ def _distribution(variable: Input) -> str | None:
     return f"{kind}({', '.join(f'{name}={value}' for name, value in parameters.items())})"
 
 
-def fit_warnings(fit: Fit) -> None:
-    for name, output in fit.outputs.items():
-        if output.error:
-            note(f"{name} was not fitted: {output.error}")
-        warnings(output.warnings, name)
+def fit_warnings(fit: Fit, only: str | None = None) -> None:
+    for name in [only] if only else fit.outputs:
+        if error := fit.outputs[name].error:
+            note(f"{name} was not fitted: {error}")
+        warnings(fit.outputs[name].warnings, name)
+
+
+def changes(found: Changes, fit: int) -> None:
+    if found.remark:
+        note(f"Fit {fit} is out of date: {found.remark}.")
 
 
 def validation(found: Validation) -> None:
     def row(name: str) -> list[object]:
         output = found.outputs[name]
         scores = output.test if output.test and output.based_on == "test" else output.leave_one_out
-        basis = "test runs" if scores is output.test else "runs, each left out"
-        share = scores.coverage_2sigma
         return [
             name,
             output.verdict.code.replace("_", " "),
             _g(scores.relative_l2, 2),
             None if scores.r2 is None else f"{scores.r2:.4f}",
-            None if share is None else f"{share:.0%}",
-            f"{scores.count:,} {basis}",
+            _percent(scores.coverage_2sigma),
+            _basis(output.based_on, scores.count),
         ]
 
     headers = ["output", "verdict", "relative error", "R2", "within 2 std", "checked on"]
@@ -136,6 +142,35 @@ def validation(found: Validation) -> None:
     say()
     for name, output in found.outputs.items():
         say(f"{name}: {output.verdict.message}")
+
+
+def comparison(found: Comparison) -> None:
+    for name, output in found.outputs.items():
+        say(f"{name}, on the same {_basis(output.based_on, output.count)}")
+        table(
+            ["fit", "relative error", "RMSE", "within 2 std", "verdict"],
+            (
+                [
+                    each.fit,
+                    _g(each.relative_l2, 2),
+                    _g(each.rmse),
+                    _percent(each.coverage_2sigma),
+                    each.verdict.code.replace("_", " "),
+                ]
+                for each in output.fits
+            ),
+        )
+        for each in output.fits:
+            warnings(each.warnings, f"{name}, fit {each.fit}")
+        say()
+
+
+def _basis(source: Source, count: int) -> str:
+    return counted(count, "test run") if source == "test" else f"{count:,} runs, each left out"
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.0%}"
 
 
 def learning_curves(found: LearningCurves) -> None:

@@ -2,8 +2,8 @@
 
 import typer
 
-from gpserve.cli import ask, build, keep, plan
+from gpserve.cli import ask, build, change, keep, plan
 
 app = typer.Typer()
-for group in (build, ask, plan, keep):
+for group in (build, ask, plan, change, keep):
     app.add_typer(group.app)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -137,6 +138,42 @@ def test_a_fit_that_cannot_start_leaves_nothing(gpserve, sqlite_api, runs, argum
     assert sqlite_api.get(f"/v1/surrogates/{runs.stem}").status_code == 404
 
 
+def test_a_row_of_units_is_kept_and_holds_later_files_to_it(gpserve, sqlite_api, runs):
+    def write(unit):
+        header, rows = dakota(X).split("\n", 1)
+        runs.write_text(f"{header}\n- - [{unit}] [mm] [kg] [MPa] -\n{rows}")
+
+    write("mm")
+    gpserve("fit", runs.name, "--outputs", "mass", *QUICK)
+    again = gpserve("add", runs.stem, runs.name)
+    write("m")
+
+    assert "Stored already, with the same values: 16 of these runs" in again.stderr
+    for verb in (["add", runs.stem, runs.name], ["fit", runs.name, "--outputs", "mass"]):
+        assert "in 'm', but it is declared in 'mm'" in gpserve(*verb, code=1).stderr
+
+
+def test_a_surrogate_is_looked_after(gpserve, runs):
+    name = runs.stem
+    columns = {"w": X[:, 0], "held": 5, "up": X[:, 0] ** 2, "down": 1.5 - X[:, 0]}
+    pd.DataFrame(columns).to_csv(runs)
+    gpserve("fit", runs.name, "--outputs", "up,down", *QUICK)
+    gpserve("withdraw", name, "2")
+    partly = gpserve("refit", name, *QUICK, "--option", "output_transform=log")
+    gpserve("rename", name, "up", "area")
+    gpserve("add-output", name, "mass", "--unit", "kg")
+
+    assert "fit 1 is still the one served" in partly.stderr
+    assert "as row 17" in gpserve("restore", name, "2").stdout
+    assert "area, on the same 15 runs" in gpserve("compare", name, "--output", "area").stdout
+    remarks = gpserve("validate", name).stderr
+    assert "1 run added and 1 run withdrawn since this fit" in remarks
+    assert "mass was not fitted" in remarks
+    assert "down: The runs never vary held" in remarks
+    assert "is served" in gpserve("delete-fit", name, "2", "1", code=1).stderr
+    assert len(json.loads(gpserve("show", name, "--json").stdout)["fits"]) == 1
+
+
 def test_check_fails_unless_the_verdict_is_good(gpserve, runs):
     noise = np.random.default_rng(0).normal(size=(3, 2))
     pd.DataFrame(noise, columns=["a", "y"]).to_csv(runs, index=False)
@@ -154,7 +191,8 @@ def test_predict_writes_csv_from_the_service_or_from_an_archive(gpserve, sqlite_
     gpserve("predict", "beam.zip", "-", "-o", "offline.csv", stdin=points)
 
     served = sqlite_api.post("/v1/surrogates/beam/predict?format=csv", content=points)
-    assert result.stdout_bytes == served.content == (tmp_path / "offline.csv").read_bytes()
+    as_here = served.content.replace(b"\r\n", os.linesep.encode())
+    assert result.stdout_bytes == as_here == (tmp_path / "offline.csv").read_bytes()
     assert "1 of 2 points lie outside" in result.stderr
 
 

@@ -1,7 +1,7 @@
 """Rows and cells, whichever kind of file they came from."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpserve.errors import TooLargeError
@@ -21,6 +21,7 @@ class Row(NamedTuple):
     cells: list[Cell]
     marker: str = ""  # what made the line a comment, such as "# "; it is not part of the cells
     sheet: str = ""
+    units: Sequence[str] = ()  # of a header's columns, if a legend gave them
 
 
 def as_text(cell: Cell) -> str:

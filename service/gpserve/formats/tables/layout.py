@@ -92,12 +92,18 @@ def arrange(
         lines=tuple(row.line for row in runs),
         notation=notation,
         notes=tuple(_note(skipped, kind) for kind, skipped in left_out.items() if skipped),
-        units=tuple(_unit(cell) for row in left_out["units"][:1] for cell in row.cells),
+        units=tuple(first.units or _units(left_out["units"])),
     )
 
 
-def _unit(cell: Cell) -> str:
-    return "" if re.fullmatch(r"[-=:\[\]()]*", str(cell)) else str(cell)
+def _units(rows: Sequence[Row]) -> list[str]:
+    """Those of the first row that is not a rule, without their brackets."""
+
+    def unit(cell: Cell) -> str:
+        text = re.sub(r"^\[([^\[\]]*)\]$|^\(([^()]*)\)$", r"\1\2", str(cell)).strip()
+        return "" if re.fullmatch(r"[-=:]*", text) else text
+
+    return next(filter(any, (list(map(unit, row.cells)) for row in rows)), [])
 
 
 def _typical_runs(rows: Sequence[Row]) -> list[Row]:
@@ -123,7 +129,8 @@ def _text_above(run: Row, rows: Sequence[Row], numeric: Set[int]) -> list[Row]:
 
     def names_columns(row: Row) -> bool:
         named = [j for j in numeric if j < len(row.cells) and row.cells[j] != ""]
-        return 2 * len(named) > len(numeric) and any(is_text(row.cells[j]) for j in named)
+        wanted = numeric - {0} if row.cells[0] == "" else numeric  # an index goes unnamed
+        return 2 * len(named) > len(wanted) and any(is_text(row.cells[j]) for j in named)
 
     block: list[Row] = []
     for row in reversed(above):

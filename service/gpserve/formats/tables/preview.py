@@ -1,43 +1,40 @@
 """Describe a table to somebody who has yet to say which columns are what."""
 
-import re
-
 import numpy as np
 
+from gpserve.formats.tables import roles
 from gpserve.formats.tables.numbers import CellError, is_gap, read_numbers
-from gpserve.formats.tables.table import Table
+from gpserve.formats.tables.table import NO_INPUT, Table
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.tables import TableColumn, TablePreview
 
-_COUNTER = re.compile(
-    r"(.*[ _.-])?(id|index|idx|no|nr|number|#)\.?"
-    r"|(run|eval|case|sample|row|design|trial|iter(ation)?|point|job)(id|no|nr)?|unnamed: 0",
-    re.IGNORECASE,
-)
-
 
 def preview(table: Table, row_count: int = 10) -> TablePreview:
-    named = [j for j, name in enumerate(table.names) if name]
-    values, problems = _read(table, [j for j in named if table.is_numeric(j)])
+    proposals = roles.propose(table)
+    values, problems = _read(table, list(filter(table.is_numeric, proposals)))
 
     def describe(j: int) -> TableColumn:
-        numbers = values.get(j)
+        if (numbers := values.get(j)) is None:
+            gaps = [row for row, cell in enumerate(table.columns[j]) if is_gap(cell)]
+            distinct = len(set(table.columns[j]))
+        else:
+            gaps = np.flatnonzero(np.isnan(numbers)).tolist()
+            distinct = len(np.unique(numbers[~np.isnan(numbers)]))
         return TableColumn(
             name=table.names[j],
-            numeric=j in values or j in problems,
-            missing=sum(map(is_gap, table.columns[j]))
-            if numbers is None
-            else int(np.isnan(numbers).sum()),
-            constant=len(set(table.columns[j])) == 1
-            if numbers is None
-            else len(np.unique(numbers[~np.isnan(numbers)])) == 1,
-            counter=numbers is not None and _counts_rows(table.names[j], numbers),
+            unit=table.unit(j) or None,
+            **proposals[j]._asdict(),
+            numeric=table.is_numeric(j),
+            missing=len(gaps),
+            constant=distinct == 1,
+            counter=proposals[j] == roles.COUNTER,
             problem=problems.get(j),
+            problem_as_input=str(table.error(j, gaps[0], NO_INPUT)) if gaps else None,
         )
 
-    rows = zip(*(table.text(j, row_count) for j in named), strict=True)
+    rows = zip(*(table.text(j, row_count) for j in proposals), strict=True)
     return TablePreview(
-        columns=list(map(describe, named)),
+        columns=list(map(describe, proposals)),
         total=len(table),
         rows=list(map(list, rows)),
         notes=list(table.notes),
@@ -56,11 +53,3 @@ def _read(table: Table, numeric: list[int]) -> tuple[dict[int, Matrix], dict[int
             except CellError as error:
                 problems[error.column] = str(table.error(error.column, error.row, str(error)))
     return values, problems
-
-
-def _counts_rows(name: str, values: Matrix) -> bool:
-    """Both the name and the values must say so: a load of 1, 2, 3 and a Mach number are inputs."""
-    distinct_integers = not (values % 1).any() and len(np.unique(values)) == len(values)
-    if not distinct_integers or not _COUNTER.fullmatch(name):
-        return False
-    return not name.lower().endswith("number") or bool((np.diff(values) == 1).all())

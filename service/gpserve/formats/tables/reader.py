@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from gpserve.errors import InvalidError, TooLargeError
 from gpserve.formats import zipped
-from gpserve.formats.tables import layout, text
+from gpserve.formats.tables import dialects, layout, legend, text
 from gpserve.formats.tables.cells import Row, within_limits
 from gpserve.formats.tables.names import loosely
 from gpserve.formats.tables.numbers import Mark, Notation, is_number
-from gpserve.formats.tables.table import Table, join
+from gpserve.formats.tables.pairing import pair
+from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import quoted
 from gpserve.settings import Settings
 
@@ -30,7 +31,7 @@ def read_table(
         raise InvalidError("The table is empty.")
     if content.startswith(zipped.SIGNATURE):
         return _read_workbook(content, settings, names, decimal, sheet)
-    return _read_text(text.read_lines(content), settings, names, decimal)
+    return _read_text(dialects.as_plain(text.read_lines(content)), settings, names, decimal)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class _Attempt:
     def of(
         cls, rows: Sequence[Row], expected: Set[str], notation: Notation, *, last: bool = False
     ) -> "_Attempt":
-        header = None
+        rows, header = legend.applied(rows, expected), None
         outcome: Table | InvalidError
         try:
             header = layout.find_header(layout.head(rows), expected, last=last)
@@ -133,7 +134,7 @@ def _read_workbook(
 
 @dataclass(frozen=True)
 class Files:
-    """One table, in one file or in several that are paired by row, and how to read it."""
+    """One table, in one file or in several that are paired by row or by id, and how to read it."""
 
     contents: Mapping[str, bytes]  # by file name
     names: Sequence[str] | None = None  # of all columns, in place of any header
@@ -158,5 +159,5 @@ class Files:
                     raise
                 raise InvalidError(f"{file}: {error}") from error
             tables[file] = table
-        table = join(tables) if len(tables) > 1 else table
+        table = pair(tables) if len(tables) > 1 else table
         return table.renamed(self.names) if self.names else table

@@ -1,5 +1,6 @@
 """The columns of a surrogate's runs, points and predictions."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -30,6 +31,12 @@ class LeftOut(TypedDict):
 def noise_column(output: str) -> str:
     # Not "stress_std", which a simulator's own results could well be called.
     return f"y_std[{output}]"
+
+
+def is_annotation(header: str, headers: Sequence[str]) -> bool:
+    """Whether a column is the runs' label, or the noise of another column."""
+    noisy = re.fullmatch(r"y_std\[(.*)\]", header)
+    return loosely(header) == LABEL or (noisy is not None and noisy[1] in headers)
 
 
 def read_runs(files: Files, definition: Definition, settings: Settings) -> tuple[Batch, LeftOut]:

@@ -14,6 +14,9 @@ from gpserve.formats.tables.cells import Cell, as_text
 from gpserve.formats.tables.names import match_columns
 from gpserve.formats.tables.numbers import CellError, Notation, is_number, is_text, read_numbers
 from gpserve.schemas.rows import Matrix
+from gpserve.schemas.wording import counted
+
+NO_INPUT = "is not a number. Only an output may be missing"
 
 _SUMMARIES: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
@@ -35,7 +38,9 @@ class Table:
     lines: tuple[int, ...]  # where each row stands in the file
     notation: Notation
     notes: tuple[str, ...] = ()  # what was left out
-    units: tuple[str, ...] = ()  # of each column, from a row below the header
+    units: tuple[str, ...] = ()  # of each column, from a row below the header or a legend
+    # Of a table that was paired from several: the file of each column, and its lines there.
+    sources: tuple[tuple[str, Sequence[int]], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -68,9 +73,20 @@ class Table:
         """The same table with these names, one for each column."""
         if len(names) != len(self.filled):
             raise InvalidError(
-                f"The table has {len(self.filled)} columns, but {len(names)} names were given."
+                f"The table has {counted(len(self.filled), 'column')}, "
+                f"and so needs as many names, not {len(names)}."
             )
-        return replace(join({"": self}), names=tuple(names), notes=self.notes)
+        return replace(self.without_blanks(), names=tuple(names))
+
+    def without_blanks(self) -> "Table":
+        """The same table without the columns that have neither a name nor a value."""
+        return replace(
+            self,
+            names=tuple(self.names[j] for j in self.filled),
+            columns=tuple(self.columns[j] for j in self.filled),
+            units=tuple(map(self.unit, self.filled)),
+            sources=self.sources and tuple(self.sources[j] for j in self.filled),
+        )
 
     def require_header(self) -> None:
         if not self.has_header:
@@ -109,16 +125,17 @@ class Table:
             raise self.error(error.column, error.row, str(error)) from error
         for j in complete:
             if (gaps := np.isnan(values[j])).any():
-                cause = "is not a number. Only an output may be missing"
-                raise self.error(j, int(gaps.argmax()), cause)
+                raise self.error(j, int(gaps.argmax()), NO_INPUT)
         matrix = np.column_stack([values[j] for j in wanted])
         self._refuse_summaries(matrix, wanted)
         return matrix
 
     def error(self, column: int, row: int, cause: str) -> InvalidError:
         cell = self.columns[column][row]
+        file, lines = self.sources[column] if self.sources else ("", self.lines)
+        place = f"{file}: Line {lines[row]}" if file else f"Line {lines[row]}"
         return InvalidError(
-            f"Line {self.lines[row]}, column {self.title(column)[:200]!r}: "
+            f"{place}, column {self.title(column)[:200]!r}: "
             f"{'an empty cell' if cell == '' else reprlib.repr(cell)} {cause}."
         )
 
@@ -149,23 +166,6 @@ class Table:
                     f"Line {self.lines[row]} is the {label} of the rows above it, not a run. "
                     "Delete it."
                 )
-
-
-def join(tables: Mapping[str, Table]) -> Table:
-    """Tables side by side, paired by row. The keys name them in a message."""
-    first = next(iter(tables.values()))
-    if any(len(table) != len(first) for table in tables.values()):
-        counts = ", ".join(f"{name} has {len(table):,}" for name, table in tables.items())
-        raise InvalidError(f"Files are paired by row, but their rows differ in number: {counts}.")
-    usual = {table.notation.usual for table in tables.values()}
-    return Table(
-        names=tuple(table.names[j] for table in tables.values() for j in table.filled),
-        columns=tuple(table.columns[j] for table in tables.values() for j in table.filled),
-        lines=first.lines,
-        notation=replace(first.notation, usual=usual.pop() if len(usual) == 1 else None),
-        notes=tuple(f"{name}: {note}" for name, table in tables.items() for note in table.notes),
-        units=tuple(table.unit(j) for table in tables.values() for j in table.filled),
-    )
 
 
 def _spelled(unit: str) -> str:

@@ -8,6 +8,7 @@ from bs4.dammit import UnicodeDammit
 
 from gpserve.errors import InvalidError, TooLargeError
 from gpserve.formats.tables.cells import MAX_LINES, Cell, Row
+from gpserve.formats.tables.numbers import is_number
 
 BLANKS = " "
 WIDE_BLANKS = "  "  # aligned columns, whose names may hold single blanks
@@ -16,6 +17,7 @@ MAX_LINE_LENGTH = 1_000_000
 
 # A spreadsheet's errors, such as #N/A, are cells and not comments.
 _COMMENT = re.compile(r"\s*(?:#+(?![A-Z/0]+[!?]|N/A|NV\b)|%+|!|//) *")
+_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _WIDE_GAP = re.compile(r"\s{2,}|\t")
 
 
@@ -44,8 +46,7 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
         if separator == WIDE_BLANKS:
             cells, used = list(_WIDE_GAP.split(line.strip())), 1
         elif '"' not in line:
-            parts = line.split(None if separator == BLANKS else separator)
-            cells, used = list(map(str.strip, parts)), 1
+            cells, used = list(map(str.strip, _split(line, separator))), 1
         elif marker or separator == BLANKS:  # here a quote never runs on into the next line
             alone = line.replace("\t", " ").strip() if separator == BLANKS else line
             cells, used = _quoted([alone], 0, separator, number)
@@ -54,6 +55,17 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
         if line:
             yield Row(number, cells, marker)
         index += used
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """A line with no quotes. In a header, brackets keep a name whole: `Sweep (deg, input)`."""
+    if separator == BLANKS:
+        return line.split()
+    parts = line.split(separator)
+    if ("(" in line or "[" in line) and not any(is_number(part.strip()) for part in parts):
+        hidden = _BRACKETS.sub(lambda inside: inside[0].replace(separator, "\0"), line)
+        return [part.replace("\0", separator) for part in hidden.split(separator)]
+    return parts
 
 
 def _quoted(

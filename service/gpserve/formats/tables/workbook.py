@@ -1,6 +1,7 @@
 """Rows from the sheets of an xlsx workbook."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -15,6 +16,10 @@ from gpserve.schemas.rows import quoted
 from gpserve.settings import Settings
 
 _BYTES_PER_ELEMENT = 16  # real sheets have more, and a parser spends far more on each element
+_FORMULA = re.compile(rb"</(\w+:)?f>")
+# Strict Open XML is the same under other namespaces, and openpyxl knows only the usual ones.
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(spreadsheetml|officeDocument)/")
+_TRANSITIONAL = rb"http://schemas.openxmlformats.org/\1/2006/"
 
 
 def read_sheets(content: bytes, only: str | None, settings: Settings) -> dict[str, list[Row]]:
@@ -27,8 +32,8 @@ def read_sheets(content: bytes, only: str | None, settings: Settings) -> dict[st
     package = io.BytesIO()
     with zipfile.ZipFile(package, "w") as unpacked:  # so that openpyxl has nothing to inflate
         for name, part in parts.items():
-            unpacked.writestr(zipfile.ZipInfo(name), part)
-    has_formulas = any(b"</f>" in part for part in xml)
+            unpacked.writestr(zipfile.ZipInfo(name), _STRICT.sub(_TRANSITIONAL, part))
+    has_formulas = any(map(_FORMULA.search, xml))
     try:
         results = _open(package, results=True)
         formulas = _open(package, results=False) if has_formulas else None

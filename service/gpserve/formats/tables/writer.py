@@ -15,11 +15,11 @@ Column = tuple[str, Sequence[Any] | NDArray[Any]]
 _BLOCK_ROWS = 2_000
 
 
-def write_csv(columns: Iterable[Column]) -> str:
+def write_csv(columns: Iterable[Column], line_end: str = "\r\n") -> str:
     """Columns of equal length, each with its name. None and NaN are written as empty cells."""
     names, values = zip(*columns, strict=True)
     out = io.StringIO()
-    writer = csv.writer(out)
+    writer = csv.writer(out, lineterminator=line_end)
     writer.writerow(map(escape, names))
     for start in range(0, len(values[0]), _BLOCK_ROWS):
         block = [_cells(each[start : start + _BLOCK_ROWS]) for each in values]
