@@ -61,6 +61,12 @@ def with_part(content, name, change):
     return out.getvalue()
 
 
+def chosen_file(name, header, rows):
+    """A CSV file, as a browser's file chooser takes it."""
+    lines = [",".join(map(str, row)) for row in rows]
+    return {"name": name, "mimeType": "text/csv", "buffer": "\n".join([header, *lines]).encode()}
+
+
 def labelled(*labels):
     return "".join(f"{a},{b}\n" for a, b in zip(labels, CLEAN.splitlines(), strict=True))
 

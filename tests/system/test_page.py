@@ -4,76 +4,25 @@ import re
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harness import predict, start_slow_fit
+from harness.tables import chosen_file
 
-# The browser talks to the test's own server and to nothing else.
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 MARKUP = "<img src=x onerror=alert(1)> \"$'"
-expect.set_options(timeout=120_000)  # a bound against hanging, not a target
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Open pages. The test fails if one logs an error or asks another host for anything."""
-    contexts, faults = [], []
-
-    def open_page(server, path, token=None, expected_errors=()):
-        credentials = token and {"username": "", "password": token}
-        contexts.append(browser.new_context(base_url=server.url, http_credentials=credentials))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(120_000)
-
-        def on_console(message):
-            if message.type == "error" and not any(e in message.text for e in expected_errors):
-                faults.append(message.text)
-
-        def on_request(request):
-            if not request.url.removeprefix("blob:").startswith((server.url, "data:")):
-                faults.append(f"asked for {request.url}")
-
-        page.on("console", on_console)
-        page.on("request", on_request)
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda d: d.accept() if d.type == "confirm" else faults.append(d.message))
-        page.goto(path)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def table(name, header, rows):
-    lines = [",".join(map(str, row)) for row in rows]
-    return {"name": name, "mimeType": "text/csv", "buffer": "\n".join([header, *lines]).encode()}
 
 
 def shown_mean(page):
-    return float(page.locator("#mean").inner_text().replace("\N{MINUS SIGN}", "-"))
+    return float(page.locator("#mean").inner_text())
 
 
 def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
     server = start("serve", sqlite_database, token="writer", read_token="reader").ready()
     a, b = np.random.default_rng(0).uniform(1, 2, size=(2, 24))
     quoted = MARKUP.replace('"', '""')
-    runs = table("my runs.csv", f'"{quoted}",b,stress,mass', np.c_[a, b, 10 * a**2 + b, a * b])
+    runs = chosen_file(
+        "my runs.csv", f'"{quoted}",b,stress,mass', np.c_[a, b, 10 * a**2 + b, a * b]
+    )
 
     page = visit(server, "/", token="writer")
     page.get_by_role("link", name="Upload a table").click()
@@ -114,7 +63,7 @@ def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
     page.get_by_role("button", name="Estimate").click()
     expect(page.locator("#forecast output")).to_contain_text("0.5 is met already")
 
-    page.locator("#more-runs input").set_input_files(runs)
+    page.locator("#more-runs [type=file]").set_input_files(runs)
     page.get_by_role("button", name="Add training runs").click()
     expect(page.locator("#upload-notes")).to_contain_text("Runs added: 24. Columns not used: mass.")
     page.get_by_role("button", name="Pin").click()
@@ -149,7 +98,7 @@ def test_a_running_fit_shows_its_progress_and_can_be_cancelled(sqlite_server, vi
 
 def test_an_upload_that_cannot_be_fitted_says_why_and_leaves_nothing(sqlite_server, visit):
     page = visit(sqlite_server, "/new", expected_errors=["422"])
-    page.locator("#table").set_input_files(table("two-rows.csv", "a,y", [[0.5, 2], [0.7, 3]]))
+    page.locator("#table").set_input_files(chosen_file("two-rows.csv", "a,y", [[0.5, 2], [0.7, 3]]))
     page.get_by_role("button", name="Create and fit").click()
     expect(page.get_by_role("alert")).to_contain_text("at least 3")
     assert sqlite_server.api.get("/v1/surrogates/two-rows").status_code == 404

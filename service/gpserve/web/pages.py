@@ -1,25 +1,65 @@
 """What each page shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import ceil, log10
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
+from urllib.parse import urlencode
 
 from anyio import to_thread
+from pydantic import BaseModel, Field
 
-from gpserve.errors import NotFoundError
+from gpserve.errors import ConflictError, NotFoundError
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
-from gpserve.schemas.evaluations import Split
-from gpserve.schemas.fits import Kernel
+from gpserve.schemas.base import MAX_INTEGER, Number
+from gpserve.schemas.comparisons import MOST_FITS
+from gpserve.schemas.distributions import Distribution
+from gpserve.schemas.evaluations import EvaluationPage, Split
+from gpserve.schemas.fits import FitPage, Kernel
+from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
 from gpserve.schemas.surrogates import Input
 from gpserve.tasks.figures.views import default_nominal, spans_decades
 from gpserve.usecases import evaluations, fits, surrogates
 from gpserve_engine.diagnostics.sections import ranked_inputs
 
 ROWS_A_PAGE = 10
-FITS_SHOWN = 20
+FITS_A_PAGE = 20
+
+Page = TypeVar("Page", EvaluationPage, FitPage)
+
+# What the forms offer, taken from the API's own schemas.
+_CHOICES = {
+    "kernels": get_args(Kernel),
+    "distributions": {
+        get_args(family.model_fields["type"].annotation)[0]: family
+        for family in get_args(get_args(Distribution)[0])
+    },
+    "most_compared": MOST_FITS,
+    "most_points": MOST_POINTS,
+    "most_points_from_a_fit": MOST_POINTS_FROM_A_FIT,
+}
+
+
+class View(BaseModel):
+    """What a surrogate's page shows: the query of its address."""
+
+    fit: Number | None = None
+    output: str | None = None
+    fits_offset: int = Field(0, ge=0, le=MAX_INTEGER)
+    split: Split = "train"
+    withdrawn: bool = False
+    offset: int = Field(0, ge=0, le=MAX_INTEGER)
+    row: Number | None = None  # turns to the split, and the page of it, that hold this run
+
+    def query(self, **changes: object) -> dict[str, Any]:
+        changed = self.model_copy(update={"row": None, **changes})
+        return changed.model_dump(exclude_defaults=True)
+
+    def link(self, **changes: object) -> str:
+        return f"?{urlencode(self.query(**changes))}"
 
 
 @dataclass(frozen=True)
@@ -33,14 +73,17 @@ class Slider:
 
 
 def index(node: Node) -> dict[str, Any]:
-    return {"surrogates": surrogates.get_all(node)}
+    found = surrogates.get_all(node)
+    served = {}
+    for each in found:
+        with suppress(NotFoundError, ConflictError):  # it has just been deleted, or has no fit
+            served[each.name] = fits.get_served(node, each.name)
+    return {"surrogates": found, "served": served}
 
 
-async def surrogate(
-    node: Node, name: str, number: int | None, output: str | None, split: Split, offset: int
-) -> dict[str, Any]:
-    context = await to_thread.run_sync(_stored, node, name, number, split, offset)
-    context |= {"output": None, "sliders": [], "kernels": get_args(Kernel)}
+async def surrogate(node: Node, name: str, view: View) -> dict[str, Any]:
+    context, output = await to_thread.run_sync(_stored, node, name, view), view.output
+    context |= {"output": None, "sliders": [], **_CHOICES}
     if context["fit"] is not None:
         served = await node.catalog.served(name, context["fit"].number)
         declared = {each.name: each for each in served.definition.outputs}
@@ -54,21 +97,48 @@ async def surrogate(
     return context
 
 
-def _stored(node: Node, name: str, number: int | None, split: Split, offset: int) -> dict[str, Any]:
+def _stored(node: Node, name: str, view: View) -> dict[str, Any]:
     found = surrogates.get(node, name)
-    number = number or found.served_fit
-    rows = evaluations.page(node, name, split, offset=offset, limit=ROWS_A_PAGE)
+    number = view.fit or found.served_fit
+    view, missing_row = _turned_to_row(node, name, view)
+    read_rows = partial(evaluations.page, node, name, view.split, withdrawn=view.withdrawn)
+    offset, rows = _page(read_rows, view.offset, ROWS_A_PAGE)
+    fits_offset, listed = _page(partial(fits.page, node, name), view.fits_offset, FITS_A_PAGE)
     columns = zip(*([*row.x, *row.y] for row in rows.items), strict=True)
     return {
+        "view": view.model_copy(update={"offset": offset, "fits_offset": fits_offset}),
         "surrogate": found,
-        "fit": None if number is None else fits.get_served(node, name, number),
-        "fits": fits.page(node, name, limit=FITS_SHOWN),
+        "fit": number and fits.get_served(node, name, number),
+        "changes": number and fits.changes_since(node, name, number),
+        "fits": listed,
+        "fits_a_page": FITS_A_PAGE,
         "rows": rows,
+        "rows_a_page": ROWS_A_PAGE,
+        "missing_row": missing_row,
+        "withdrawn": evaluations.page(node, name, view.split, limit=0, withdrawn=True).total,
         "digits": [_digits_to_tell_apart(column) for column in columns],
-        "split": split,
-        "offset": offset,
-        "page_size": ROWS_A_PAGE,
     }
+
+
+def _turned_to_row(node: Node, name: str, view: View) -> tuple[View, int | None]:
+    """The view that holds the row that is asked for; and its id, if there is no such row."""
+    if view.row is None:
+        return view, None
+    try:
+        row, place = evaluations.locate(node, name, view.row)
+    except NotFoundError:
+        return view, view.row
+    where = {"row": row.id, "split": row.split, "withdrawn": row.withdrawn}
+    return view.model_copy(update=where | {"offset": place - place % ROWS_A_PAGE}), None
+
+
+def _page(read: Callable[..., Page], offset: int, size: int) -> tuple[int, Page]:
+    """A page and its offset. If the list has shrunk to end before it, the last page."""
+    page = read(offset=offset, limit=size)
+    if page.items or not offset:
+        return offset, page
+    offset = max(page.total - 1, 0) // size * size
+    return offset, read(offset=offset, limit=size)
 
 
 def _digits_to_tell_apart(column: Sequence[float | None]) -> int:

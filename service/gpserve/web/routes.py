@@ -2,15 +2,16 @@
 
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gpserve.api.routing import CurrentNode, FitNumber, Offset, new_router
+from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import NotFoundError, ServiceError
 from gpserve.figures.ticks import number
-from gpserve.schemas.evaluations import Split
+from gpserve.schemas.wording import counted
 from gpserve.settings import VERSION
 from gpserve.web import pages
 
@@ -27,6 +28,12 @@ _HEADERS = {
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 
+
+def _number(value: float, digits: int = 3) -> str:
+    """With a hyphen for minus, so that it can be pasted anywhere."""
+    return number(value, digits).replace("\N{MINUS SIGN}", "-")
+
+
 _templates = Environment(
     loader=PackageLoader("gpserve.web"),
     autoescape=True,
@@ -34,12 +41,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"version": VERSION}
-_templates.filters |= {"number": number, "thousands": "{:,}".format}
+_templates.globals |= {"version": VERSION, "counted": counted}
+_templates.filters |= {"number": _number, "thousands": "{:,}".format}
 
 
 def _page(request: Request, template: str, context: dict[str, Any], status: int = 200) -> Response:
-    html = _templates.get_template(template).render(context, may_write=request.state.may_write)
+    root = quote(request.scope.get("root_path", "").rstrip("/"))
+    html = _templates.get_template(template).render(
+        context, root=root, may_write=request.state.may_write
+    )
     return HTMLResponse(html, status, _HEADERS)
 
 
@@ -55,18 +65,13 @@ def show_upload(request: Request) -> Response:
 
 @router.get("/surrogates/{name}")
 async def show_surrogate(
-    node: CurrentNode,
-    request: Request,
-    name: str,
-    fit: FitNumber = None,
-    output: Annotated[str | None, Query()] = None,
-    split: Split = "train",
-    offset: Offset = 0,
+    node: CurrentNode, request: Request, name: str, view: Annotated[pages.View, Query()]
 ) -> Response:
     try:
-        context = await pages.surrogate(node, name, fit, output, split, offset)
+        context = await pages.surrogate(node, name, view)
     except ServiceError as error:
-        return _page(request, "error.html", {"error": error}, error.status)
+        context = {"error": error, "name": view.query() and name}
+        return _page(request, "error.html", context, error.status)
     return _page(request, "surrogate.html", context)
 
 

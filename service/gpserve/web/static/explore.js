@@ -6,26 +6,39 @@ import { drawSlice } from "./slice.js";
 
 const STEPS = 1000; // of a slider
 const SLICE_POINTS = 41;
+const REST_SECONDS = 0.6; // that the point must stay, before the figures follow it
 
 const form = document.getElementById("sliders");
+const chart = document.getElementById("slice");
 const sliders = [...form.querySelectorAll(".slider")].map(sliderOf);
 let active = sliders[0];
 let slice = {}; // the prediction along the active input, and the points that it is for
 let isBusy = false;
 let isStale = false;
+let resting; // the timer of REST_SECONDS
+
+/** A range, with the means to go between its values and their shares of its length. */
+function axisOf(lower, upper, log) {
+  const [warp, unwarp] = log ? [Math.log, Math.exp] : [Number, Number];
+  const width = warp(upper) - warp(lower);
+  return {
+    ...{ lower, upper, log },
+    shareOf: (value) => (warp(value) - warp(lower)) / width,
+    valueAt: (share) => unwarp(warp(lower) + share * width),
+  };
+}
 
 function sliderOf(node) {
   const [lower, upper, start] = ["lower", "upper", "value"].map((key) => Number(node.dataset[key]));
-  const [warp, unwarp] = "log" in node.dataset ? [Math.log, Math.exp] : [Number, Number];
   const [tick, field, range] = node.querySelectorAll("input");
-  const width = warp(upper) - warp(lower);
+  const log = "log" in node.dataset;
+  if (!log) field.dataset.step = 10 ** Math.round(Math.log10((upper - lower) / 100));
   return {
-    ...{ node, tick, field, range, start, lower, upper },
+    ...{ node, tick, field, range, start },
+    ...axisOf(lower, upper, log),
     name: node.dataset.name,
     column: Number(node.dataset.column),
     value: start,
-    shareOf: (value) => (warp(value) - warp(lower)) / width,
-    valueAt: (share) => unwarp(warp(lower) + share * width),
   };
 }
 
@@ -43,29 +56,41 @@ function pointWith(changed, value) {
   return point;
 }
 
-async function predict(x) {
-  const answer = await api("predict", { query: { fit: page.fit }, json: { x } });
-  return { extrapolated: answer.extrapolated, ...answer.outputs[page.output] };
+const predict = (x) => api("predict", { query: { fit: page.fit }, json: { x } });
+
+/** A prediction's mean and its interval, with the digits that its std warrants. */
+function reading({ mean, std, lower, upper }) {
+  const digits = Math.max(digitsFor(mean[0], std[0] / 10), 3);
+  return [number(mean[0], digits), `${number(lower[0], digits)} to ${number(upper[0], digits)}`];
+}
+
+/** Show the answer for the point; with none, show that there is no value. */
+function showPoint(answer) {
+  const readingOf = (output) => (answer ? reading(answer.outputs[output]) : ["–", "–"]);
+  const [mean, std, interval] = ["mean", "std", "interval"].map((id) => document.getElementById(id));
+  [mean.textContent, interval.textContent] = readingOf(page.output);
+  std.textContent = answer ? `± ${number(answer.outputs[page.output].std[0], 2)} std` : "";
+  document.getElementById("extrapolated").hidden = !answer?.extrapolated[0];
+  for (const { cells, dataset } of document.querySelectorAll("#all-outputs [data-output]")) {
+    [cells[1].textContent, cells[2].textContent] = readingOf(dataset.output);
+  }
 }
 
 async function update() {
-  const along = active;
+  const [along, value] = [active, active.value];
   for (const slider of sliders) slider.node.classList.toggle("active", slider === along);
+  const unset = sliders.find((slider) => !Number.isFinite(slider.value));
+  if (unset) throw new Error(`Give ${unset.name} a value.`);
+
+  // The chart spans the runs, and the point too if it lies beyond them.
+  const [lower, upper] = [Math.min(along.lower, value), Math.max(along.upper, value)];
+  const axis = { ...axisOf(lower, upper, along.log && lower > 0), name: along.name, runs: along };
   const shares = Array.from({ length: SLICE_POINTS }, (_, k) => k / (SLICE_POINTS - 1));
-  const points = shares.map((share) => pointWith(along, along.valueAt(share)));
-  const share = along.shareOf(along.value);
+  const points = shares.map((share) => pointWith(along, axis.valueAt(share)));
   const here = await predict([pointWith()]);
-
-  const [mean, std] = [here.mean[0], here.std[0]];
-  const digits = Math.max(digitsFor(mean, std / 10), 3);
-  const [lower, upper] = [here.lower, here.upper].map(([bound]) => number(bound, digits));
-  document.getElementById("mean").textContent = number(mean, digits);
-  document.getElementById("std").textContent = `± ${number(std, 2)} std`;
-  document.getElementById("interval").textContent = `${lower} to ${upper}`;
-  document.getElementById("extrapolated").hidden = !here.extrapolated[0];
-
-  if (slice.key !== String(points)) slice = { key: String(points), ...(await predict(points)) };
-  drawSlice(document.getElementById("slice"), along, slice, share, mean);
+  showPoint(here);
+  if (slice.key !== String(points)) slice = { key: String(points), ...(await predict(points)).outputs[page.output] };
+  drawSlice(chart, axis, slice, value, here.outputs[page.output].mean[0]);
 }
 
 /** One request at a time: a drag that outruns the service skips the places in between. */
@@ -76,7 +101,12 @@ const refresh = guarded(document.querySelector(".reading .error"), async () => {
   try {
     while (isStale) {
       isStale = false;
-      await update();
+      await update().catch((error) => {
+        if (isStale) return; // the point has moved on
+        showPoint(null);
+        chart.replaceChildren();
+        throw error;
+      });
     }
   } finally {
     isBusy = false;
@@ -95,8 +125,10 @@ function reset() {
 }
 
 function tellFigures() {
-  const moved = sliders.filter((slider) => slider.value !== slider.start);
-  follow("nominal", moved.map((slider) => `${slider.name}:${slider.value}`));
+  const moved = sliders.filter((slider) => slider.value !== slider.start && Number.isFinite(slider.value));
+  const nominal = moved.map((slider) => `${slider.name}:${slider.value}`);
+  clearTimeout(resting);
+  resting = setTimeout(() => follow("nominal", nominal), 1000 * REST_SECONDS);
 }
 
 for (const slider of sliders) {
@@ -110,7 +142,6 @@ for (const slider of sliders) {
     slider.field.value = slider.value;
   };
   slider.field.oninput = () => {
-    if (!Number.isFinite(slider.field.valueAsNumber)) return;
     moveTo(slider.field.valueAsNumber);
     slider.range.value = STEPS * (slider.shareOf(slider.value) || 0);
   };
@@ -119,6 +150,7 @@ for (const slider of sliders) {
     follow("inputs", sliders.filter((each) => each.tick.checked).map((each) => each.name));
   };
 }
+addEventListener("resize", () => refresh());
 form.onsubmit = (event) => event.preventDefault();
 form.onreset = (event) => {
   event.preventDefault();

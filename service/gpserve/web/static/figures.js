@@ -22,8 +22,9 @@ export function redraw(name, changes = {}) {
 
 /** Set "inputs" or "nominal" in every figure that follows it. */
 export function follow(control, value) {
-  for (const [name, { node }] of figures) {
-    if (node.dataset.follows.split(" ").includes(control)) redraw(name, { [control]: value });
+  for (const [name, { node, query }] of figures) {
+    const isNew = String(query[control] ?? "") !== String(value);
+    if (isNew && node.dataset.follows.split(" ").includes(control)) redraw(name, { [control]: value });
   }
 }
 

@@ -1,6 +1,8 @@
 // Fits and data: live progress, and everything on the page that changes the surrogate.
 
-import { api, filesOf, guarded, page, rememberUpload } from "./common.js";
+import {
+  api, guarded, leave, offerReadingOptions, page, pause, readingOptions, reload, rememberUpload, upload,
+} from "./common.js";
 
 const POLL_SECONDS = 0.4;
 
@@ -8,8 +10,11 @@ const ACTIONS = {
   cancel: ({ fit }) => api(`fits/${fit}/cancel`, { method: "POST" }),
   pin: ({ fit }) => api("", { method: "PATCH", json: { default_fit: Number(fit) } }),
   unpin: () => api("", { method: "PATCH", json: { default_fit: null } }),
+  deleteFit: ({ fit }) =>
+    confirm(`Delete fit ${fit}? This cannot be undone.`) && api(`fits/${fit}`, { method: "DELETE" }),
   withdraw: ({ row }) =>
     confirm(`Keep row ${row} out of later fits?`) && api(`evaluations/${row}`, { method: "DELETE" }),
+  restore: ({ row }) => api(`evaluations/${row}/restore`, { method: "POST" }),
 };
 
 /** Run an action on an event of each node that matches, and show failures in its card. */
@@ -21,48 +26,69 @@ function on(selector, type, action) {
 }
 
 on("[data-action]", "click", async (button) => {
-  const outcome = await ACTIONS[button.dataset.action](button.closest("tr").dataset);
-  if (outcome !== false) location.reload();
+  const [{ action }, subject] = [button.dataset, button.closest("[data-fit], [data-row]").dataset];
+  if ((await ACTIONS[action](subject)) === false) return;
+  await reload(action === "deleteFit" && Number(subject.fit) === page.fit ? { fit: null } : {});
 });
 
 on("#new-fit", "submit", async (form) => {
   const options = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
   await api("fits", { json: options });
-  location.reload();
+  await reload({ fits_offset: null });
 });
 
 on("#more-runs", "submit", async (form) => {
-  const body = filesOf(form.querySelector("input"));
-  rememberUpload(await api("evaluations", { query: { split: form.dataset.split }, body }), page.name);
-  location.reload();
+  const chooser = form.querySelector("[type=file]");
+  const query = { split: form.dataset.split, ...readingOptions(form) };
+  const added = await api("evaluations", { query, body: upload(chooser.files) }).catch((error) => {
+    // A browser refuses to send a file that has changed, so a corrected one has to be chosen again.
+    if (!offerReadingOptions(form, error)) chooser.value = "";
+    throw error;
+  });
+  rememberUpload(added, page.name);
+  await reload();
 });
 
 on("#delete", "submit", async () => {
   if (!confirm(`Delete ${page.name}, with all its runs and fits? This cannot be undone.`)) return;
   await api("", { method: "DELETE" });
-  location.assign("/");
+  sessionStorage.removeItem(`upload ${page.name}`);
+  await leave("/");
 });
 
-// One poll at a time, oldest first, since fits start in that order.
-const running = [...document.querySelectorAll("[data-running]")].reverse();
-guarded(document.querySelector("#fits .error"), async () => {
-  while (running.length) {
-    for (const row of running) {
-      const fit = await api(`fits/${row.dataset.fit}`, { query: { wait: POLL_SECONDS } });
-      if (fit.ended_at) return location.reload();
-      row.querySelector(".badge").textContent = fit.state;
-      row.querySelector("progress").value = fit.progress;
-      row.querySelector(".stage").textContent = fit.stage ?? "";
-    }
+/** Show a fit's progress. True once there is no more to show. */
+async function hasEnded(row) {
+  try {
+    const fit = await api(`fits/${row.dataset.fit}`, { query: { wait: POLL_SECONDS } });
+    row.querySelector(".badge").textContent = fit.state;
+    row.querySelector("progress").value = fit.progress;
+    row.querySelector(".stage").textContent = fit.stage ?? "";
+    return fit.ended_at !== null;
+  } catch (error) {
+    row.querySelector(".stage").textContent = `${error.message} Trying again…`;
+    await pause();
+    return error.status === 404;
   }
-})();
+}
 
-document.getElementById("showing")?.addEventListener("change", (event) => event.target.form.submit());
+// One poll at a time, oldest first, since fits start in that order.
+async function followFits() {
+  const running = [...document.querySelectorAll("[data-running]")].reverse();
+  for (let turn = 0; running.length; turn++) {
+    if (!(await hasEnded(running[turn % running.length]))) continue;
+    while (document.querySelector("dialog[open]")) await pause(); // or the edit would be lost
+    await reload();
+  }
+}
+followFits();
 
 const notes = document.getElementById("upload-notes");
-notes.textContent = sessionStorage.getItem(`upload ${page.name}`);
-notes.hidden = !notes.textContent;
-sessionStorage.removeItem(`upload ${page.name}`);
+notes.querySelector("span").textContent = sessionStorage.getItem(`upload ${page.name}`);
+notes.hidden = !notes.querySelector("span").textContent;
+notes.querySelector("button").onclick = () => {
+  sessionStorage.removeItem(`upload ${page.name}`);
+  notes.hidden = true;
+};
 
 // The menu marks the section that crosses the upper part of the screen.
 const menu = new IntersectionObserver(

@@ -1,100 +1,98 @@
-// From a table to a surrogate that is being fitted.
+// From a table to a surrogate that is being fitted, or from an archive to one that is.
 
-import { api, element, filesOf, guarded, rememberUpload } from "./common.js";
-
-const ROLES = ["input", "output", "ignore"];
+import {
+  api, counted, element, guarded, leave, offerReadingOptions, readingOptions, rememberUpload, upload,
+} from "./common.js";
+import { marked, showColumns } from "./marking.js";
 
 const form = document.getElementById("upload");
-const [table, name, marking] = ["table", "name", "marking"].map((id) => document.getElementById(id));
+const [chooser, name, marking] = ["table", "name", "marking"].map((id) => document.getElementById(id));
 const alert = form.querySelector(".error");
-let columns = []; // of the preview: {name, row}
+const files = new Map(); // by name, so that a corrected file takes the place of its old self
+let turn = 0; // of the preview that is awaited
 
-function reading() {
-  const fields = [...document.querySelectorAll("#reading [name]")];
-  return Object.fromEntries(fields.map((field) => [field.name, field.value]));
-}
+const tables = () => ({ query: readingOptions(form), body: upload(files.values()) });
 
-/** A guess to start from: the last column is an output, and so is any that has gaps. */
-function guessRole(column, isLast) {
-  if (!column.numeric || column.counter || column.problem) return "ignore";
-  if (isLast || column.missing) return "output";
-  return column.constant ? "ignore" : "input";
-}
-
-function remarkOn({ problem, numeric, counter, missing, constant }) {
-  if (problem || !numeric) return problem ?? "Text";
-  if (missing) return `No value in ${missing} of the rows`;
-  return counter ? "Numbers the rows" : constant ? "Constant" : "";
-}
-
-function rowOf(column, index, values, guess) {
-  const roles = ROLES.map((role) => {
-    const radio = element("input", { type: "radio", name: `role ${index}`, value: role });
-    radio.checked = role === guess;
-    radio.onclick = (event) => {
-      for (const { row } of event.shiftKey ? columns.slice(index) : []) {
-        const below = row.querySelector(`[value=${role}]`);
-        if (below) below.checked = true;
-      }
-    };
-    return element("label", {}, radio, role[0].toUpperCase() + role.slice(1));
-  });
-  const unit = element("input", { maxlength: 64, "aria-label": `Unit of ${column.name}` });
-  const group = { class: "roles", role: "radiogroup", "aria-label": column.name };
-  const remark = element("p", { class: "muted" }, remarkOn(column));
-  return element(
-    "tr",
-    {},
-    element("td", { class: "prose" }, element("strong", {}, column.name), remark),
-    element("td", { class: "muted" }, values.map(brief).join(" · ")),
-    element("td", {}, column.numeric ? unit : ""),
-    element("td", {}, column.numeric ? element("span", group, ...roles) : ""),
-  );
-}
-
-function brief(text) {
-  return text.replace(/([.,]\d{5})\d+/, "$1…").slice(0, 24);
+function chip(file) {
+  const remove = element("button", { type: "button", class: "quiet", "aria-label": `Remove ${file}` }, "×");
+  remove.onclick = (event) => {
+    files.delete(file);
+    preview(event);
+  };
+  return element("li", { class: "badge" }, `${file} `, remove);
 }
 
 const preview = guarded(alert, async () => {
+  const own = ++turn;
   marking.hidden = true;
-  if (!table.files.length) return;
-  const files = [...table.files].map((file) => file.name);
-  document.getElementById("chosen").textContent = files.join(", ");
-  const found = await api("/v1/tables/preview", { query: reading(), body: filesOf(table) });
-  const last = found.columns.findLast((column) => column.numeric);
-  columns = found.columns.map((column, index) => {
-    const values = found.rows.slice(0, 3).map((row) => row[index]);
-    return { name: column.name, row: rowOf(column, index, values, guessRole(column, column === last)) };
+  document.getElementById("chosen").replaceChildren(...[...files.keys()].map(chip));
+  if (!files.size) return;
+  const found = await api("/v1/tables/preview", tables()).catch((error) => {
+    if (own !== turn) return;
+    offerReadingOptions(form, error);
+    throw error;
   });
-  document.getElementById("columns").replaceChildren(...columns.map(({ row }) => row));
-  document.getElementById("summary").textContent = [`${found.total} rows.`, ...found.notes].join(" ");
-  const stem = files[0].replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
-  name.value = stem.replace(/^[._-]+/, "").slice(0, 64);
+  if (own !== turn) return;
+  showColumns(found);
+  document.getElementById("summary").textContent = [`${counted(found.total, "row")}.`, ...found.notes].join(" ");
+  const stem = [...files.keys()][0].replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
+  name.defaultValue = stem.replace(/^[._-]+/, "").slice(0, 64); // shown unless the user typed another
   marking.hidden = false;
 });
-table.onchange = document.getElementById("reading").onchange = preview;
 
-function marked(role) {
-  return columns
-    .filter(({ row }) => row.querySelector(":checked")?.value === role)
-    .map((column) => ({ name: column.name, unit: column.row.querySelector("input").value || null }));
+chooser.onchange = guarded(alert, async (event) => {
+  const chosen = [...chooser.files];
+  chooser.value = ""; // or choosing the same file again would go unnoticed
+  // Copies, since a browser refuses to send a file that has been saved again meanwhile.
+  for (const file of chosen) files.set(file.name, new File([await file.arrayBuffer()], file.name));
+  await preview(event);
+});
+form.querySelector(".reading-options").onchange = preview;
+
+// Only the name's field submits on Enter. Elsewhere the user is still marking.
+form.onkeydown = (event) => {
+  if (event.key !== "Enter" || !event.target.matches("input:not(#name, [type=file])")) return;
+  event.preventDefault();
+  event.target.blur();
+};
+
+/** Delete what an attempt that failed has left under this path, even if it lost its connection. */
+async function clearUp(path) {
+  const attempt = JSON.parse(localStorage.getItem(`unfinished ${path}`));
+  if (!attempt) return;
+  // Its key gets an answer only if the surrogate is that attempt's own.
+  const own = await api("/v1/surrogates", attempt).catch((error) => {
+    if (![409, 413, 422].includes(error.status)) throw error;
+  });
+  const isUntouched = own && !own.latest_fit && [0, attempt.rows].includes(own.evaluations.train);
+  if (isUntouched && !own.evaluations.test) await api(path, { method: "DELETE" });
+  localStorage.removeItem(`unfinished ${path}`);
 }
 
 form.onsubmit = guarded(alert, async () => {
-  const definition = { name: name.value, inputs: marked("input"), outputs: marked("output") };
-  if (!definition.inputs.length || !definition.outputs.length) {
-    throw new Error("Mark at least one column as an input, and one as an output.");
-  }
-  const path = `/v1/surrogates/${definition.name}`;
-  await api("/v1/surrogates", { json: definition });
+  const { rows, ...variables } = marked();
+  const json = { name: name.value, ...variables };
+  const path = `/v1/surrogates/${json.name}`;
+  await clearUp(path);
+  const attempt = { json, key: crypto.getRandomValues(new Uint32Array(4)).join("-"), rows };
+  localStorage.setItem(`unfinished ${path}`, JSON.stringify(attempt));
   try {
-    const added = await api(`${path}/evaluations`, { query: reading(), body: filesOf(table) });
+    await api("/v1/surrogates", attempt);
+    const added = await api(`${path}/evaluations`, tables());
     await api(`${path}/fits`, { json: {} });
-    rememberUpload(added, definition.name);
+    rememberUpload(added, json.name);
   } catch (error) {
-    await api(path, { method: "DELETE" }); // it holds only this table; free its name for another try
+    offerReadingOptions(form, error);
+    await clearUp(path).catch(() => {}); // if this fails too, the next attempt does it
     throw error;
   }
-  location.assign(`/surrogates/${definition.name}`);
+  localStorage.removeItem(`unfinished ${path}`);
+  await leave(`/surrogates/${json.name}`);
+});
+
+const archive = document.getElementById("import");
+archive.onsubmit = guarded(archive.querySelector(".error"), async () => {
+  const query = { name: document.getElementById("import-name").value };
+  const made = await api("/v1/archives", { query, body: upload(archive.querySelector("[type=file]").files) });
+  await leave(`/surrogates/${made.name}`);
 });

@@ -42,8 +42,7 @@ function statistics(section) {
       metric("5% quantile", found.quantiles["0.05"], page.unit),
       metric("95% quantile", found.quantiles["0.95"], page.unit),
     ];
-    if (found.probability_above) {
-      const side = found.probability_above.value <= 0.5 ? "above" : "below";
+    for (const side of found.probability_above ? ["above", "below"] : []) {
       metrics.push(metric(`Probability ${side} ${answer.threshold}`, found[`probability_${side}`]));
     }
     section.querySelector(".metrics").replaceChildren(...metrics);
@@ -95,7 +94,7 @@ function suggestions(section) {
     if (form) {
       const button = element("button", { class: "quiet" }, "Release");
       button.addEventListener("click", changing(() => api(`suggestions/${id}`, { method: "DELETE" })));
-      cells.push(cell(button));
+      cells.push(element("td", { class: "actions" }, button));
     }
     return element("tr", {}, ...cells);
   }
@@ -111,11 +110,12 @@ function suggestions(section) {
   whenVisible(section, guarded(alert, load));
   if (!form) return;
   const { count, strategy, threshold } = form.elements;
-  const askForThreshold = () => {
+  const suitStrategy = () => {
+    count.max = strategy.selectedOptions[0].dataset.most;
     threshold.disabled = threshold.parentElement.hidden = strategy.value !== "threshold";
   };
-  strategy.addEventListener("change", askForThreshold);
-  askForThreshold(); // a browser restores the choice on a reload
+  strategy.addEventListener("change", suitStrategy);
+  suitStrategy(); // a browser restores the choice on a reload
   form.addEventListener(
     "submit",
     changing(async () => {
