@@ -11,6 +11,7 @@ from gpserve.schemas.base import Answer, Number, Request, examples, require_dist
 from gpserve.schemas.distributions import Distribution
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+LONGEST_UNIT = 64
 
 
 def _visible(name: str) -> str:
@@ -22,7 +23,7 @@ def _visible(name: str) -> str:
 
 
 VariableName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_visible)]
-Unit = Annotated[str, Field(max_length=64)]
+Unit = Annotated[str, Field(max_length=LONGEST_UNIT)]
 # Left out of an answer unless it is set, since older clients refuse a field that is new to them.
 Bound = Annotated[float | None, Field(exclude_if=lambda bound: bound is None)]
 Description = Annotated[str, Field(max_length=10_000)]

@@ -48,10 +48,14 @@ def add_table(
 ) -> AddedRows:
     """Store the runs in a table, and say what it left out and whether it repeats earlier runs."""
     with node.read(name) as (connection, before):
-        stored = evaluations.load(connection, Selection(before, split))
+        rows = Selection(before, split)
+        # Reading what is stored should cost no more than reading the largest table would.
+        is_small = evaluations.count(connection, rows) <= node.settings.max_batch_rows
+        stored = evaluations.load(connection, rows) if is_small else None
     batch, left_out = records.read_runs(files, before.definition, node.settings)
     added = _add(node, before, split, batch, key)
-    left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
+    if stored is not None:
+        left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
     return AddedRows(**added.model_dump(), **left_out)
 
 

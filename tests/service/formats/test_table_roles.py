@@ -35,6 +35,8 @@ CASES = {
     "a counter that is the only input": ({"teeth": ROW}, "i"),
     "a load of 1, 2, 3 that is not first": ({"a": A, "load": ROW}, "ii"),
     "dotted ids": ({"Design": [f"0.{k}" for k in ROW], "a": A}, "-i"),
+    "dotted ids, saved as numbers": ({"Design": [float(f"0.{k}") for k in ROW], "a": A}, "-i"),
+    "a sweep in hundredths": ({"gap": ROW / 100, "a": A}, "ii"),
     "a sweep in tenths": ({"gap": ROW / 10, "a": A}, "ii"),
     "a sweep in halves": ({"h": 0.5 ** (ROW % 5 + 1), "a": A}, "ii"),
     "a counter with rows deleted": ({"ix": ROW + (ROW > 9), "a": A}, "?i"),

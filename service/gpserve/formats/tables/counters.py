@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _WHOLE = re.compile(r"(\d{1,15})(?:[.,]0*)?")
-_DOTTED = re.compile(r"(\d{1,6})[.,](\d{1,6})")
+_DOTTED = re.compile(r"(\d{1,6})[.,]([1-9]\d{0,5})")
 _FEWEST_ROWS = 3
 
 
@@ -49,11 +50,13 @@ def _rises_by_one(cells: Sequence[Cell]) -> bool:
 
 
 def _is_dotted_id(cells: Sequence[Cell]) -> bool:
-    """Ids such as 0.9, 0.10, 0.11, whose second part counts, and which as numbers would fall."""
-    parts = [_DOTTED.fullmatch(as_text(cell)) for cell in cells]
-    found = [each for each in parts if each]
-    if len(found) < max(len(cells), _FEWEST_ROWS):
-        return False
-    steps = np.diff([int(each[2]) for each in found])
-    falls = np.diff([float(f"{each[1]}.{each[2]}") for each in found]) < 0
-    return bool(np.median(steps) == 1 and (falls & (steps > 0)).any())
+    """Ids such as 0.9, 0.10, 0.11, whose second part counts on where a number would fall."""
+    ids: list[tuple[int, int]] = []
+    for cell in cells:
+        if not (parts := _DOTTED.fullmatch(as_text(cell))):
+            return False
+        following = ids[-1][1] + 1 if ids else 1
+        has_lost_zeros = parts[2] == str(following).rstrip("0")  # a spreadsheet saves 0.10 as 0.1
+        ids.append((int(parts[1]), following if has_lost_zeros else int(parts[2])))
+    passes_ten = any(this == (last[0], 10) and last[1] == 9 for last, this in pairwise(ids))
+    return passes_ten and ids == sorted(set(ids))

@@ -11,6 +11,7 @@ from gpserve.formats.tables.cells import Cell, Row, as_text
 from gpserve.formats.tables.names import loosely
 from gpserve.formats.tables.numbers import Notation, is_number, is_text
 from gpserve.formats.tables.table import Table
+from gpserve.schemas.surrogates import LONGEST_UNIT
 
 HEAD_ROWS = 200  # the header is among the first so many rows, comments apart
 
@@ -97,11 +98,11 @@ def arrange(
 
 
 def _units(rows: Sequence[Row]) -> list[str]:
-    """Those of the first row that is not a rule, without their brackets."""
+    """Those of the first row that is not a rule, without brackets. A long text is no unit."""
 
     def unit(cell: Cell) -> str:
         text = re.sub(r"^\[([^\[\]]*)\]$|^\(([^()]*)\)$", r"\1\2", str(cell)).strip()
-        return "" if re.fullmatch(r"[-=:]*", text) else text
+        return "" if re.fullmatch(r"[-=:]*", text) or len(text) > LONGEST_UNIT else text
 
     return next(filter(any, (list(map(unit, row.cells)) for row in rows)), [])
 

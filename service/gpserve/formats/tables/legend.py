@@ -25,7 +25,7 @@ def applied(rows: Sequence[Row], expected: Set[str]) -> Sequence[Row]:
             legends[index] = entries
         elif legends:
             by_code = {entry["code"]: entry for each in legends.values() for entry in each}
-            if by_code.keys() <= set(row.cells):
+            if by_code.keys() & set(row.cells):
                 above = [each for k, each in enumerate(rows[:index]) if k not in legends]
                 return [*above, _described(row, by_code, expected), *rows[index + 1 :]]
     return rows
