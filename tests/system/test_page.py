@@ -119,3 +119,25 @@ def test_pages_are_rendered_on_the_server(api):
     missing = api.get("/surrogates/beam?output=<b>")
     assert (missing.status_code, "&lt;b&gt;" in missing.text) == (404, True)
     assert api.get("/static/routes.py").status_code == 404
+
+
+def test_every_address_stays_under_a_path_prefix(start, sqlite_database, visit):
+    server = start("serve", sqlite_database, root_path="/tools/gp").ready()
+    x = np.linspace(1, 2, 8)
+    page, asked = visit(server, "/tools/gp/"), []
+    page.on("request", lambda request: asked.append(request.url))
+
+    def links():
+        return page.locator("[href], [src]").evaluate_all("all => all.map(n => n.href ?? n.src)")
+
+    asked += links()
+    page.get_by_role("link", name="Upload a table").click()
+    page.locator("#table").set_input_files(chosen_file("r.csv", "x,y", np.c_[x, np.sin(x)]))
+    page.get_by_role("button", name="Create and fit").click()
+    expect(page.locator("#verdict-message")).to_contain_text("8 ")
+    expect(page.locator("#interval")).to_contain_text(" to ")
+    asked += links()
+
+    root = f"{server.url}/tools/gp/"
+    assert [url for url in asked if not url.startswith((root, "blob:"))] == []
+    assert f"{root}v1/surrogates/r/export.zip" in asked
