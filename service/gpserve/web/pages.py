@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import ceil, log10
-from typing import Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 from urllib.parse import urlencode
 
 from anyio import to_thread
@@ -18,7 +18,7 @@ from gpserve.schemas.base import MAX_INTEGER, Number
 from gpserve.schemas.comparisons import MOST_FITS
 from gpserve.schemas.distributions import Distribution
 from gpserve.schemas.evaluations import EvaluationPage, Split
-from gpserve.schemas.fits import FitPage, Kernel
+from gpserve.schemas.fits import FitPage, Options
 from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
 from gpserve.schemas.surrogates import Input
 from gpserve.tasks.figures.views import default_nominal, spans_decades
@@ -30,9 +30,20 @@ FITS_A_PAGE = 20
 
 Page = TypeVar("Page", EvaluationPage, FitPage)
 
+
+def _words(annotation: object) -> list[str]:
+    """The strings that a type allows: a Literal, or a union that holds one."""
+    literals = [each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal]
+    return [word for each in literals for word in get_args(each)]
+
+
 # What the forms offer, taken from the API's own schemas.
 _CHOICES = {
-    "kernels": get_args(Kernel),
+    "fit_options": {
+        name: _words(field.annotation)
+        for name, field in Options.model_fields.items()
+        if field.default == "auto"
+    },
     "distributions": {
         get_args(family.model_fields["type"].annotation)[0]: family
         for family in get_args(get_args(Distribution)[0])
