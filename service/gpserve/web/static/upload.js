@@ -47,6 +47,7 @@ chooser.onchange = guarded(alert, async (event) => {
   for (const file of chosen) files.set(file.name, new File([await file.arrayBuffer()], file.name));
   await preview(event);
 });
+if (chooser.files.length) chooser.onchange(); // chosen before this script had loaded
 form.querySelector(".reading-options").onchange = preview;
 
 // Only the name's field submits on Enter. Elsewhere the user is still marking.
