@@ -61,7 +61,9 @@ def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
 
     page.get_by_label("How many runs").fill("0.5")
     page.get_by_role("button", name="Estimate").click()
-    expect(page.locator("#forecast output")).to_contain_text("0.5 is met already")
+    curve = server.api.get(f"{path}/learning-curve?target=0.5&wait=120").json()["outputs"]["stress"]
+    assert curve["target"] == 0.5 > curve["error_now"]
+    expect(page.locator("#forecast output")).to_have_text(curve["message"])
 
     page.locator("#more-runs [type=file]").set_input_files(runs)
     page.get_by_role("button", name="Add training runs").click()
