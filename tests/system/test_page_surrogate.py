@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from harness import add, create, fit, predict, start_slow_fit
+from harness import add, create, eventually, fit, predict, start_slow_fit
 from harness.tables import chosen_file
 
 X = np.random.default_rng(0).uniform([1e-5, 1], [2e-5, 2], (31, 2))
@@ -72,14 +72,15 @@ def test_the_sliders_show_the_number_that_was_meant_or_none(sqlite_api, show, sh
     page.get_by_label("Value of load").fill("")
     page.keyboard.type("3,5")
 
-    expect(page.locator("#slice")).to_contain_text("3.5")  # the chart has grown to hold the point
+    def shows(name, mean, std, **_):
+        shown = page.locator(f"#all-outputs [data-output={name}] td").nth(1).inner_text()
+        return shown != "\N{EN DASH}" and float(shown) == pytest.approx(mean[0], abs=std[0] / 5)
+
+    expect(page.get_by_label("Value of load")).to_have_value("3.5")
+    served = predict(sqlite_api, shared, [[1.54e-5, 3.5]])["outputs"]
+    eventually(lambda: all(shows(name, **found) for name, found in served.items()))
     expect(page.locator("#slice .beyond")).to_be_visible()
     expect(page.locator("#slice circle")).to_be_visible()
-    served = predict(sqlite_api, shared, [[1.54e-5, 3.5]])["outputs"]
-    for name, found in served.items():
-        shown = page.locator(f"#all-outputs [data-output={name}] td").nth(1)
-        close = pytest.approx(found["mean"][0], abs=found["std"][0] / 5)
-        assert float(shown.inner_text()) == close
     assert "\N{MINUS SIGN}" not in page.locator("main").inner_text()
 
     page.clock.install()
