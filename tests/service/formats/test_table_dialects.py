@@ -21,6 +21,7 @@ WRITTEN = {
     "   4       5       6\n\n  Minimum    2    3\n   At Node   1    1\n\n  Total    7    9\n",
     "r": '"a" "b c" "y"\n"3" 1 2 3\n"7" 4 5 6\n',
     "r with semicolons": '"a";"b c";"y"\n"low";1;2;3\n"high";4;5;6\n',
+    "workbench, cut down": "P1 - a,P2 - b c,P3 - y,P4 - z\nP1,P2,P3\n1,2,3\n4,5,6\n",
     "workbench": "# ,P1 - a [mm],P2 - b c,P3 - y [MPa]\nName,P1,P2,P3\nDP 0,1,2,3\nDP 1,4,5,6\n",
 }
 

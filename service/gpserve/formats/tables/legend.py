@@ -19,9 +19,8 @@ def applied(rows: Sequence[Row], expected: Set[str]) -> Sequence[Row]:
     """The rows, with the header in the terms that are expected, or else in descriptive ones."""
     legends = {}
     for index, row in enumerate(rows[:_HEAD_ROWS]):
-        # A spreadsheet that saves the file again makes a cell of the comment's marker.
-        entries = [entry for cell in row.cells if (entry := _ENTRY.fullmatch(str(cell)))]
-        if entries and (row.marker or row.cells[0] == "#"):
+        # It need not be a comment: a spreadsheet that saves the file again may lose the marker.
+        if entries := [entry for cell in row.cells if (entry := _ENTRY.fullmatch(str(cell)))]:
             legends[index] = entries
         elif legends:
             by_code = {entry["code"]: entry for each in legends.values() for entry in each}
