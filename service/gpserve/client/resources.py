@@ -11,13 +11,13 @@ import numpy as np
 
 from gpserve.client.arrays import Rows, to_matrix
 from gpserve.client.connection import WAIT_SECONDS, Connection
-from gpserve.errors import ConflictError, NotFoundError
+from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.formats.tables.names import join_names
 from gpserve.formats.tables.records import as_dataset
 from gpserve.schemas.comparisons import Comparison
 from gpserve.schemas.evaluations import Changes, Evaluation, EvaluationPage, Split
 from gpserve.schemas.fits import Fit, FitPage
-from gpserve.schemas.rows import Dataset
+from gpserve.schemas.rows import Dataset, quoted
 from gpserve.schemas.surrogates import (
     NAME_PATTERN,
     Definition,
@@ -85,7 +85,10 @@ class Resources(Connection):
 
     def rename(self, name: str, variable: str, new_name: str) -> Surrogate:
         """Rename an input or an output. Stored fits keep working."""
-        kind = "inputs" if variable in self.definition(name).input_names else "outputs"
+        known = self.definition(name)
+        if variable not in known.names:
+            raise InvalidError(f"{name!r} has no {variable!r}. It has {quoted(known.names)}.")
+        kind = "inputs" if variable in known.input_names else "outputs"
         return self.update(name, **{kind: [{"name": variable, "new_name": new_name}]})
 
     def add_outputs(self, name: str, outputs: Sequence[Variable]) -> Surrogate:

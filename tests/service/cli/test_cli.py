@@ -161,6 +161,7 @@ def test_a_surrogate_is_looked_after(gpserve, runs):
     gpserve("withdraw", name, "2")
     partly = gpserve("refit", name, *QUICK, "--option", "output_transform=log")
     gpserve("rename", name, "up", "area")
+    assert "It has 'w', 'held', 'area'" in gpserve("rename", name, "W", "x", code=1).stderr
     gpserve("add-output", name, "mass", "--unit", "kg")
 
     assert "fit 1 is still the one served" in partly.stderr
