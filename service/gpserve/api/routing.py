@@ -116,7 +116,7 @@ FitNumber = Annotated[
     Query(
         ge=1,
         le=MAX_INTEGER,
-        description="The fit to use. By default the pinned one, else the newest that succeeded.",
+        description="The fit to use. By default the pinned one, else the newest that went live.",
     ),
 ]
 Wait = Annotated[

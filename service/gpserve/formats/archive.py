@@ -58,6 +58,7 @@ class ArchivedRun(Request):
     split: Split
     added_in: Revision
     withdrawn_in: Revision | None
+    restored_as: Number | None = None
     x: list[Any]
     y: list[Any]
     y_std: list[Any] | None
@@ -67,7 +68,8 @@ class ArchivedRun(Request):
 
 class ArchivedFit(Request):
     number: Annotated[int, Field(ge=1, le=MAX_INTEGER // 2)]
-    state: Literal["succeeded", "failed", "cancelled"]
+    state: Literal["succeeded", "failed", "cancelled", "deleted"]
+    held_back: bool = False
     revision: Revision
     row_count: Revision
     options: dict[str, Any]
@@ -88,14 +90,15 @@ class Archive:
     models: Mapping[int, bytes]  # of each fit that succeeded, by number, in `model_format`
 
     def served(self, number: int | None = None) -> int:
-        """Fit `number`, else the pinned fit, else the newest that succeeded."""
+        """Fit `number`, else the pinned fit, else the newest that went live."""
         if not self.models:
             raise NotFoundError("The archive holds no fit that succeeded.")
         if number is not None and number not in self.models:
             raise NotFoundError(
                 f"The archive has no model of fit {number}. It has those of {sorted(self.models)}."
             )
-        return number or self.manifest.default_fit or max(self.models)
+        live = self.models.keys() - {fit.number for fit in self.fits if fit.held_back}
+        return number or self.manifest.default_fit or max(live or self.models)
 
     def fitted(self, number: int, settings: Limits) -> FittedSurrogate:
         """The models of one fit, if they suit the definition and could be served."""

@@ -55,6 +55,7 @@ def _save_fit(connection: sa.Connection, claim: Claim, result: File) -> None:
         jobs.fail(connection, claim, InvalidError(result.error), **report)
     elif jobs.succeed(connection, claim, **report):
         fits.save_model(connection, claim.job.id, result.content)
+        fits.hold_back_if_poorer(connection, claim.job.id)
 
 
 def _plan_analysis(connection: sa.Connection, analysis_id: int) -> Plan:

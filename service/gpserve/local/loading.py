@@ -45,7 +45,7 @@ class LoadedSurrogate:
 
 
 def load(path: str | PathLike[str], *, fit: int | None = None) -> LoadedSurrogate:
-    """Open an archive at `fit`; by default at the pinned one, else the newest that succeeded."""
+    """Open an archive at `fit`; by default at the pinned one, else the newest that went live."""
     settings, file = Limits(), Path(path)
     settings.enforce("max_archive_bytes", file.stat().st_size, "bytes", "Export a single fit")
     archive = read_archive(file.read_bytes(), settings)

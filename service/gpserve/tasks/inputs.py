@@ -18,7 +18,7 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
     if not len(x) and (names := _undeclared(definition)):
         raise ConflictError(
             f"There is neither a distribution nor any training run for {quoted(names)}. "
-            f"Declare distributions with PATCH /v1/surrogates/{definition.name}."
+            "Declare their distributions."
         )
     marginals = [_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)]
     return Inputs(marginals, _mixtures(definition, x))

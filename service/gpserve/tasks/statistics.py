@@ -136,7 +136,7 @@ def _threshold_caveats(model: Emulator, threshold: float) -> Iterator[Caveat]:
     lower, upper = model.unbounded.bounds
     if not lower < threshold < upper:
         message = (
-            'The fit was given output_transform "log", which says that the output cannot reach 0 '
+            "The fit was given a log of the output, which says that the output cannot reach 0 "
             'or this threshold. If it can, fit again with "auto".'
         )
         yield Caveat(code="ruled_out_by_transform", message=message)
@@ -145,7 +145,7 @@ def _threshold_caveats(model: Emulator, threshold: float) -> Iterator[Caveat]:
     ):
         message = (
             "No run has passed the threshold, so its probability rests on extrapolation. "
-            'The suggestion strategy "threshold" finds the runs that would settle it.'
+            "Suggestions that refine this threshold find the runs that would settle it."
         )
         yield Caveat(code="threshold_not_reached", message=message)
 

@@ -67,8 +67,7 @@ def _region(
     inputs = inputs_of(work.definition, train.x)
     if not inputs.varying:
         raise ConflictError(
-            "No input varies, so there is only one point to run. "
-            f"Declare distributions with PATCH /v1/surrogates/{work.definition.name}."
+            "No input varies, so there is only one point to run. Declare the inputs' distributions."
         )
     if asked.request.keep_relations and len(train):
         relations = find_relations(Runs(train.x, np.zeros(len(train))))

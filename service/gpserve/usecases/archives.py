@@ -15,8 +15,7 @@ from gpserve.runtime.node import Node
 from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.settings import Settings
 from gpserve.storage import archives, receipts, surrogates
-from gpserve.usecases.fit_context import origin_of
-from gpserve.usecases.fits import get_served
+from gpserve.usecases.fits import get_served, origin
 from gpserve.usecases.surrogates import check_size
 
 _FORM_BYTES = 2_048  # room for the form that an archive may be uploaded in
@@ -41,7 +40,7 @@ def export(node: Node, name: str, fit: int | None = None) -> bytes:
 def _gather(node: Node, name: str, fit: int | None) -> Archive:
     numbers = None
     if fit is not None:  # its analyses need the fit that chose its hyperparameters
-        numbers = [origin_of(node, name, get_served(node, name, fit)).number, fit]
+        numbers = [origin(node, name, get_served(node, name, fit).number).number, fit]
     with node.read(name) as (connection, surrogate):
         size = archives.least_bytes(connection, surrogate, numbers)
         node.settings.enforce("max_archive_bytes", size, "bytes of rows and models", _SINGLE_FIT)

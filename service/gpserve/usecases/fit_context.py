@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from anyio import to_thread
 
-from gpserve.errors import ConflictError, InvalidError, NotFoundError
+from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitRequest
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Surrogate
 from gpserve.tasks import P, R
-from gpserve.usecases import analyses, evaluations, fits, surrogates
+from gpserve.usecases import analyses, fits, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
 
 
@@ -68,19 +67,7 @@ async def load(node: Node, name: str, number: int | None, wait: float) -> FitCon
     return await to_thread.run_sync(_read, node, name, number, time.monotonic() + wait)
 
 
-def origin_of(node: Node, name: str, fit: Fit) -> Fit:
-    """The fit that chose this one's hyperparameters, or the nearest to it that is still kept."""
-    with suppress(NotFoundError):
-        while 0 < (source := fit.options.get("from_fit") or 0) < fit.number:
-            fit = fits.get(node, name, source)
-    return fit
-
-
 def _read(node: Node, name: str, number: int | None, deadline: float) -> FitContext:
     fit = fits.get_served(node, name, number)
-    origin = origin_of(node, name, fit)
-    last_row = None
-    if origin is not fit:
-        last_row = int(evaluations.load(node, name, "train", fit=origin.number)[1].ids.max())
-    request = FitRequest.model_validate(origin.options)
+    _, request, last_row = fits.origin(node, name, fit.number)
     return FitContext(node, surrogates.get(node, name), fit, request, last_row, deadline)
