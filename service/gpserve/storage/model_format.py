@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve.storage import npz
 from gpserve_engine.errors import EngineError
-from gpserve_engine.models.state import from_state, to_state
+from gpserve_engine.models.state import from_state, pieces, to_state
 
 VERSION = 2
 
@@ -45,7 +46,9 @@ def encode(fitted: FittedSurrogate) -> bytes:
 
 def sharing_x(states: Mapping[str, State]) -> dict[str, object]:
     """The "ids", "x" and "outputs" of a stored model, from the whole state of each output."""
-    ids, first = np.unique(np.hstack([_flat(s["ids"]) for s in states.values()]), return_index=True)
+    ids, first = np.unique(
+        np.hstack([np.asarray(s["ids"], np.int64) for s in states.values()]), return_index=True
+    )
     x, outputs = np.vstack([state["x"] for state in states.values()])[first], []
     for name, state in states.items():
         own = np.array(state["ids"], np.int64)
@@ -58,17 +61,19 @@ def sharing_x(states: Mapping[str, State]) -> dict[str, object]:
 def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -> FittedSurrogate:
     """Read what `encode` wrote. Anything else is an `InvalidError`.
 
-    Each model gets its own copy of its rows. `admit` is first told their size, and may refuse.
+    Each piece of a model gets its own copy of its rows. `admit` is told their size first, to refuse.
     """
     with npz.reporting_damage():
         file = npz.Reader(content)
         document = _Document.model_validate(file.with_arrays(_parse(file)))
         inputs, x = tuple(document.inputs), np.asarray(document.x, float)
-        places = {i: place for place, i in enumerate(_flat(document.ids))}
-        if x.shape != (len(places), len(inputs)):
+        ids, states = _ids(document.ids), [output.state for output in document.outputs]
+        if x.shape != (len(ids), len(inputs)) or np.any(np.diff(ids) <= 0):
             raise ValueError("x has not one row for each id, and one column for each input")
-        rows = [[places[i] for i in _flat(output.state["ids"])] for output in document.outputs]
-        admit(x[0].nbytes * sum(map(len, rows)))
+        admit(x[0].nbytes * sum(len(_ids(each["ids"])) * pieces(each) for each in states))
+        rows = [np.searchsorted(ids, each["ids"]) for each in states]
+        if not all(np.array_equal(ids[own], s["ids"]) for own, s in zip(rows, states, strict=True)):
+            raise ValueError("an id has no row")
         models = {}
         for output, own in zip(document.outputs, rows, strict=True):
             state = output.state | {"x": x[own], "input_names": inputs}
@@ -114,8 +119,10 @@ def _parse(file: npz.Reader) -> dict[str, Any]:
     return data
 
 
-def _flat(ids: object) -> list[int]:
-    return np.asarray(ids, np.int64).ravel().tolist()
+def _ids(value: object) -> NDArray[np.int64]:
+    if not (isinstance(value, np.ndarray) and value.dtype == np.int64 and value.ndim == 1):
+        raise TypeError("ids are not a list of whole numbers")
+    return value
 
 
 def _without(state: State, *keys: str) -> State:

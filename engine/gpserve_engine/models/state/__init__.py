@@ -24,7 +24,7 @@ from gpserve_engine.models.state.components import read_component, write_compone
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
 from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
 
-MOST_PIECES = 16  # models and components in all; more than any fit gives
+MOST_PIECES = 17  # models and components in all; more than any fit gives
 
 _KINDS: dict[type[Emulator], str] = {
     Blend: "blend",
@@ -81,7 +81,7 @@ def to_state(model: Emulator) -> State:
 
 def from_state(state: State) -> Emulator:
     try:
-        require(_pieces(state) <= MOST_PIECES + 1, "number of components")
+        require(pieces(state) <= MOST_PIECES, "number of components")
         return _read(state)
     except EngineError:
         raise
@@ -96,9 +96,10 @@ def from_state(state: State) -> Emulator:
         raise EngineError(f"The stored model is damaged: {error!r}.") from error
 
 
-def _pieces(state: State) -> int:
+def pieces(state: State) -> int:
+    """How many models and components it holds, itself included."""
     inner = [*state.get("parts", ()), *filter(None, [state.get("log_variance")])]
-    return 1 + len(state.get("components", ())) + sum(map(_pieces, inner))
+    return 1 + len(state.get("components", ())) + sum(map(pieces, inner))
 
 
 def _write_part(part: Emulator, whole: Runs) -> State:

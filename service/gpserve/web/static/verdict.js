@@ -32,7 +32,11 @@ guarded(card.querySelector(".error"), async () => {
   title.textContent = TITLES[found.verdict.code];
   document.getElementById("verdict-message").textContent = found.verdict.message;
   const sources = Object.keys(SOURCES).filter((source) => found[source]);
-  const worst = found[found.based_on].worst_rows;
+  // From both splits, whichever the verdict rests on: a wrong run can be in either.
+  const miss = (row) => Math.abs(row.standardised_residual);
+  const worst = [...found.leave_one_out.worst_rows, ...(found.test?.worst_rows ?? [])]
+    .sort((a, b) => miss(b) - miss(a))
+    .slice(0, 5);
   document.getElementById("score-rows").append(...sources.map((s) => scoreRow(SOURCES[s], found[s])));
   document.getElementById("worst-rows").append(...worst.map(worstRow));
   document.getElementById("worst").hidden = !worst.length;
