@@ -61,7 +61,7 @@ def sharing_x(states: Mapping[str, State]) -> dict[str, object]:
 def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -> FittedSurrogate:
     """Read what `encode` wrote. Anything else is an `InvalidError`.
 
-    Each piece of a model gets its own copy of its rows. `admit` is told their size first, to refuse.
+    Each piece of a model gets its own copy of its rows. `admit` may refuse their size first.
     """
     with npz.reporting_damage():
         file = npz.Reader(content)
@@ -120,9 +120,10 @@ def _parse(file: npz.Reader) -> dict[str, Any]:
 
 
 def _ids(value: object) -> NDArray[np.int64]:
-    if not (isinstance(value, np.ndarray) and value.dtype == np.int64 and value.ndim == 1):
+    ids = np.asarray(value)
+    if ids.dtype != np.int64 or ids.ndim != 1:
         raise TypeError("ids are not a list of whole numbers")
-    return value
+    return ids
 
 
 def _without(state: State, *keys: str) -> State:

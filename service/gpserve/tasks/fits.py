@@ -104,8 +104,9 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
             log.exception("Could not fit an output", extra={"output": name})
             reason = f"An unexpected {type(error).__name__}. The worker's log has the details."
             reports[name] = failure(error=reason)
+    fitted = FittedSurrogate(work.definition.input_names, models)
     return FitResult(
-        content=model_format.encode(FittedSurrogate(work.definition.input_names, models)),
+        content=model_format.encode(fitted) if models else b"",
         media_type="application/zip",
         outputs=reports,
         seconds=time.perf_counter() - started,

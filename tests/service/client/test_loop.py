@@ -73,3 +73,9 @@ def test_a_crash_loses_no_run_and_leaves_nothing_pending(client, sqlite_api):
 def test_bad_options_are_refused_before_any_run(client, sqlite_api, options, words):
     with pytest.raises(InvalidError, match=words):
         client.learn(new_surrogate(sqlite_api, ["y", "z"]), pytest.fail, **options)
+
+
+def test_runs_that_are_all_zero_do_not_reach_a_target(client, sqlite_api):
+    learned = client.learn(new_surrogate(sqlite_api), lambda x: 0.0, budget=15, target_error=0.05)
+
+    assert (learned.error, learned.stopped) == (0, "budget")

@@ -82,7 +82,8 @@ def test_the_size_of_the_rows_can_be_refused(fitted, content):
     def refuse(nbytes):
         raise TooLargeError(str(nbytes))
 
-    size = sum(model.runs.x.nbytes for model in fitted.models.values())
+    # One copy for each model, and one for each of its components.
+    size = sum(each.runs.x.nbytes * (1 + len(each.components)) for each in fitted.models.values())
     with pytest.raises(TooLargeError, match=f"^{size}$"):
         model_format.decode(content, refuse)
 
