@@ -174,18 +174,19 @@ def _refuse_bulk(members: Mapping[str, bytes], settings: Limits) -> None:
 
     arrays = sum(content.count(zipped.DIRECTORY_ENTRY) for content in members.values())
     refuse_if(arrays * _BYTES_PER_ARRAY, arrays, "arrays")
-    texts = list(map(_json_in, members.values()))
+    texts = [_json_in(name, content) for name, content in members.items()]
     values, lists = (
         sum(text.count(mark) for text in texts for mark in marks) for marks in (b",", b"[{")
     )
     refuse_if(max(values * _BYTES_PER_VALUE, lists * _BYTES_PER_LIST), values, "values")
 
 
-def _json_in(member: bytes) -> bytes:
+def _json_in(name: str, content: bytes) -> bytes:
     """What would be parsed of a member: of a model its JSON, and of any other all."""
-    with suppress(InvalidError), npz.reporting_damage():
-        return npz.Reader(member).text
-    return member
+    if name.endswith(".npz"):  # the content cannot tell, since a zip may follow any text
+        with suppress(InvalidError), npz.reporting_damage():
+            return npz.Reader(content).text
+    return content
 
 
 def _check_version(members: Mapping[str, bytes]) -> None:

@@ -284,6 +284,15 @@ def test_bulk_within_a_model_is_refused_too(inside):
     assert peak_bytes(TooLargeError, "too many", content, Settings(max_archive_bytes=2**20)) < 2**22
 
 
+@pytest.mark.parametrize("name", ["evaluations.json", "models/1.json"])
+def test_bulk_does_not_pass_for_a_model_by_ending_in_one(name):
+    model = zipped({"model.json": b"0"}, zipfile.ZIP_STORED)
+    content = zipped({name: b"[" + b"0," * 300_000 + model})
+
+    with pytest.raises(TooLargeError, match="values, too many"):
+        read_archive(content, Settings(max_archive_bytes=2**20))
+
+
 def test_a_model_that_could_not_be_served_is_refused(archive):
     for limit in ({"max_fit_rows": 5}, {"model_cache_bytes": 100}):
         with pytest.raises(TooLargeError, match="fit 2"):
