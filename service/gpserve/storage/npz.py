@@ -21,10 +21,10 @@ from numpy.typing import NDArray
 from gpserve.errors import InvalidError
 
 _TEXT, _ARRAY = "model.json", "$array"
-_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}  # by kind
+_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8"}  # by kind
 # NumPy's own reader evaluates the header, and allocates whatever size that declares.
 _HEADER = re.compile(
-    rb"\x93NUMPY\x01\x00..\{'descr': '(<f8|<i8|\|b1)', 'fortran_order': False, "
+    rb"\x93NUMPY\x01\x00..\{'descr': '(<f8|<i8)', 'fortran_order': False, "
     rb"'shape': \(([\d, ]{0,200})\), \} *\n",
     re.DOTALL,
 )
@@ -94,7 +94,7 @@ class Reader:
 
 def _read_array(content: bytes) -> NDArray[Any]:
     if not (header := _HEADER.match(content)):
-        raise ValueError("not an array of float64, int64 or bool")
+        raise ValueError("not an array of float64 or int64")
     shape = [int(size) for size in header[2].split(b",") if size.strip()]
     if math.prod(filter(None, shape)) > max(len(content), _MOST_EMPTY_ROWS):
         raise ValueError("the shape is larger than the data")

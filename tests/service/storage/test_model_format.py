@@ -88,14 +88,14 @@ def test_the_size_of_the_rows_can_be_refused(fitted, content):
 
 
 def test_arrays_of_each_type_are_kept_at_any_depth():
-    arrays = [X.T, X[:0], np.array(1.5), np.arange(3, dtype=np.int32), X > 0.5]
+    arrays = [X.T, X[:0], np.array(1.5), np.arange(3, dtype=np.int32)]
     data = {"branches": [{"state": {"arrays": arrays, "name": "é", "gap": None}}]}
 
     again = read(npz.write(data))
 
     assert_equal(again, data)
     kept = again["branches"][0]["state"]["arrays"]
-    assert [each.dtype for each in kept] == [float, float, float, np.int64, bool]
+    assert [each.dtype for each in kept] == [float, float, float, np.int64]
 
 
 ONE_ROW = {"version": 2, "inputs": NAMES, "ids": IDS[:1], "x": X[:1]}
@@ -129,6 +129,7 @@ def holding(data, descr="<f8", shape=(1,), references=1, method=zipfile.ZIP_STOR
 UNTRUE = {
     "pickle": holding(pickle.dumps([0.0]), descr="|O"),
     "another type": holding(bytes(4), descr="<f4"),
+    "a value in each byte": holding(bytes(1), descr="|b1"),
     "more than is there": holding(bytes(8), shape=(10**12,)),
     "less than is there": holding(bytes(16)),
     "endless empty rows": holding(b"", shape=(10**12, 0)),
