@@ -173,6 +173,16 @@ def test_the_read_token_and_the_client_work_under_a_prefix(start, sqlite_databas
         problem(anyone.get("/gp/v1/surrogates"), 401)
 
 
+def test_a_prefix_may_hold_an_escaped_character(start, sqlite_database):
+    prefix = "/user/ada%40example.org"
+    api = start("serve", sqlite_database, worker=False, root_path=prefix).ready().api
+
+    location = queued_fit(api)
+
+    assert location.startswith(f"{prefix}/v1/")
+    assert api.get(location).json()["state"] == "queued"
+
+
 def test_a_prefix_cannot_lead_to_another_site(sqlite_api):
     answer = sqlite_api.get("/v1/surrogates/", headers={"X-Forwarded-Prefix": "//other.example"})
 

@@ -1,7 +1,7 @@
 """The path under which a proxy serves the service, as in https://example.org/PREFIX/v1."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from starlette.types import Scope
 
@@ -18,8 +18,9 @@ def take_prefix(scope: Scope, headers: Headers, configured: str) -> str:
             raise InvalidError("X-Forwarded-Prefix must be a path, such as /gpserve.")
         return prefix.removesuffix("/")
     prefix = scope.get("root_path") or configured
-    if prefix and f"{scope['path']}/".startswith(f"{prefix}/"):
-        scope["path"] = scope["path"].removeprefix(prefix) or "/"
+    decoded = unquote(prefix)  # as the path is
+    if prefix and f"{scope['path']}/".startswith(f"{decoded}/"):
+        scope["path"] = scope["path"].removeprefix(decoded) or "/"
     return prefix
 
 
