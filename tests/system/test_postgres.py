@@ -61,6 +61,16 @@ def test_the_limit_on_an_idle_transaction_stays_with_it(postgres, postgres_datab
             assert stranger.execute(show).fetchone() == ("0",)
 
 
+def test_a_statement_outside_a_transaction_draws_no_warning(postgres_database):
+    warnings = []
+    with closing(Database(postgres_database)) as database, database.engine.connect() as connection:
+        connection.connection.driver_connection.add_notice_handler(warnings.append)
+
+        connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("SELECT 1")
+
+    assert not warnings
+
+
 def test_of_several_hosts_the_first_that_can_write_is_used(postgres, postgres_database):
     hosts = f"127.0.0.1:{free_port()},127.0.0.1:{postgres.port}"
     url = postgres_database.replace(f"127.0.0.1:{postgres.port}", hosts)

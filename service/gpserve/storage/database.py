@@ -144,7 +144,9 @@ def _require_utf8(connection: psycopg.Connection[Any], _: object) -> None:
 
 def _limit_idleness(connection: sa.Connection) -> None:
     """A node that freezes in a transaction must not hold its locks against the others for ever."""
-    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    # DBOS ends a job in autocommit, where this would only put a warning in the server's log.
+    if not connection.connection.autocommit:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
 
 
 @sa.event.listens_for(PGDialect_psycopg, "do_connect")  # also the engine that DBOS migrates with
