@@ -9,6 +9,7 @@ halve the error. Default fits to larger designs, scored on 2,000 fresh runs, sho
 import numpy as np
 from verdicts import PROBLEMS, draw
 
+from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.diagnostics.forecast import forecast
 from gpserve_engine.diagnostics.learning_curve import learning_curve
 from gpserve_engine.diagnostics.validation import noise_level, rms
@@ -42,7 +43,9 @@ def main():
     for problem in PROBLEMS:
         runs = draw(problem, SIZES[0], seed=100)[0].usable()
         curve = learning_curve(runs, FitOptions())
-        said = forecast(curve, *runs.x.shape, noise_level(fit_model(runs)), None)
+        model = fit_model(runs)
+        validated = rms(cross_validate(model, FitOptions()).held_out.errors)
+        said = forecast(curve, *runs.x.shape, noise_level(model), None, validated)
         errors = true_errors(problem)
         gain, needed = errors[2] / errors[0], runs_to_halve(errors)
         if not said.more_runs_help:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
+from gpserve_engine.data.scales import Scales
 
 ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
 NO_BOUNDS = (-np.inf, np.inf)
@@ -57,6 +58,10 @@ class Runs:
     @cached_property
     def sites(self) -> Sites:
         return _distinct(self.x)
+
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales.of(self.x)
 
     @cached_property
     def swept(self) -> int | None:

@@ -1,5 +1,6 @@
 """Learn how the noise varies with the inputs: from `y_std`, or from the runs' own scatter."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -45,17 +46,19 @@ def if_it_varies(even: Fitted, options: FitOptions) -> Fitted | None:
     runs, (errors, stds) = even.model.runs, even.held_out
     if runs.known_noise.any() or not even.noise_share > LEAST_SHARE or not _seems_to_vary(even):
         return None
-    varying = from_scatter(even, options)
-    model = varying.model
-    assert isinstance(model, Heteroscedastic)
-    # Each run's noise is held out with it.
-    held, logs = model.parts[0].held_out(runs, 0.0), model.log_variance.held_out(runs, 0.0).mean
-    density = _log_density(runs.y - held.mean, np.hypot(held.std, np.exp(logs / 2)))
+    even_density = _log_density(errors, stds)
+    for model in _rounds(even, options):
+        # Each run's noise is held out with it.
+        held, logs = model.parts[0].held_out(runs, 0.0), model.log_variance.held_out(runs, 0.0).mean
+        density = _log_density(runs.y - held.mean, np.hypot(held.std, np.exp(logs / 2)))
+        if density < even_density:
+            return None
+    varying = Fitted(model)
     # A peak that passes for noise is more probable too. But it is lost, and few runs see it.
     is_as_accurate = varying.error < (1.2 if even.noise_share > 0.7 else 1.05) * even.error
     variances = (model.learned_std(runs.x) / runs.spread) ** 2
     is_widespread = variances.sum() ** 2 > FEWEST_NOISY * (variances @ variances)
-    is_more_probable = density > _log_density(errors, stds) + LEAST_GAIN
+    is_more_probable = density > even_density + LEAST_GAIN
     return varying if is_as_accurate and is_widespread and is_more_probable else None
 
 
@@ -73,6 +76,12 @@ def _seems_to_vary(even: Fitted) -> bool:
 
 
 def from_scatter(even: Fitted, options: FitOptions) -> Fitted:
+    """A model with varying noise, whatever the evidence for it."""
+    *_, last = _rounds(even, options)
+    return Fitted(last)
+
+
+def _rounds(even: Fitted, options: FitOptions) -> Iterator[Heteroscedastic]:
     """Fit the mean and the log of the noise's variance in turn, starting from held-out errors.
 
     A site's squared errors are chi-squared about its variance. The first round fits their log,
@@ -97,10 +106,10 @@ def from_scatter(even: Fitted, options: FitOptions) -> Fitted:
         logs = log_variance.mean(targets.x)
         weighted = site_means(runs, np.exp(logs[site] / 2))
         mean = fit_blend(weighted, options).model
+        model = Heteroscedastic(parts=(mean,), runs=runs, log_variance=log_variance, stated=False)
+        yield replace(model, explanation=mean.explanation)
         squares = (within + np.exp(logs) * _own_share(mean, weighted)) / counts + floor
         target, target_std = logs + np.minimum(squares / np.exp(logs), 12) - 1, np.sqrt(2 / counts)
-    model = Heteroscedastic(parts=(mean,), runs=runs, log_variance=log_variance, stated=False)
-    return Fitted(replace(model, explanation=mean.explanation))
 
 
 def _own_share(mean: Emulator, sites: Runs) -> Floats:

@@ -14,7 +14,6 @@ from scipy.stats import chi2
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.data.scales import Scales
 from gpserve_engine.fitting.sketch import Sketch, worst
 from gpserve_engine.models.blind_spots import Peaks
 
@@ -148,7 +147,7 @@ def _at_a_bound(y: Floats, misses: Floats, repeated: Flags) -> Flags:
 
 def _lie_together(runs: Runs, sketch: Sketch, suspects: Flags) -> Flags:
     """Suspects that miss the same way in the same place: they show a peak, or another regime."""
-    together, unit = np.zeros(len(runs), dtype=bool), Scales.of(runs.x).unit(runs.x)
+    together, unit = np.zeros(len(runs), dtype=bool), runs.scales.unit(runs.x)
     unit = unit[:, runs.varying]
     for side in (suspects & (sketch.errors > 0), suspects & (sketch.errors < 0)):
         if (count := side.sum()) < 2:

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.data.scales import Scales
 from gpserve_engine.fitting.blending import calibrated
 from gpserve_engine.fitting.candidates import FAINT_NOISE, Candidate, Stage
 from gpserve_engine.fitting.optimise import Effort
@@ -41,7 +40,7 @@ class Sketch:
         parameters = problem.start(MATERN52)
         # A log suits most positive inputs, but not one that is spread evenly down to nearly 0.
         is_mild = np.abs(problem.inputs.plain_log()) < MILD_LOG
-        logs = bool(np.all(is_mild | (Scales.of(runs.x).floors > 0)))
+        logs = bool(np.all(is_mild | (runs.scales.floors > 0)))
         form = Form(MATERN52, "constant", noisy=True, logs=logs, warped=True)
         parameters.array += problem.plain_logs * logs
         if start:

@@ -16,9 +16,8 @@ from gpserve_engine.fitting.sketch import log_densities, worst
 from gpserve_engine.gp.component import Component
 
 FEWEST_ROWS = 4  # on a branch
-PROMISING = 0.15  # in held-out log density, for each run
+PROMISING = (0.25, 0.45, 0.45)  # the gain in log density a run that the best splits must show
 ROUNDS = 3
-MOST_SPLITS = 3
 
 
 def promising_splits(component: Component, runs: Runs, scores: Floats) -> list[tuple[Flags, Flags]]:
@@ -43,8 +42,8 @@ def promising_splits(component: Component, runs: Runs, scores: Floats) -> list[t
         else:
             sure = ~(doubtful(side, doubts, 0.2) | doubtful(~side, doubts, 0.2))
             found[(side ^ side[0]).tobytes()] = densities.mean() - whole, side, sure
-    ranked = sorted(found.values(), key=lambda each: -each[0])[:MOST_SPLITS]
-    return [(side, sure) for gain, side, sure in ranked if gain > PROMISING]
+    ranked = zip(sorted(found.values(), key=lambda each: -each[0]), PROMISING, strict=False)
+    return [(side, sure) for (gain, side, sure), least in ranked if gain > least]
 
 
 def _held_out(matrix: Floats, z: Floats, fitted: Flags) -> tuple[Floats, Floats]:

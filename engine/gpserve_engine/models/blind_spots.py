@@ -15,7 +15,6 @@ from scipy.spatial.distance import cdist
 
 from gpserve_engine.arrays import Flags, Floats, Indices, blocks
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.data.scales import Scales
 from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.wording import listed
 
@@ -72,7 +71,7 @@ class Gaps(BlindSpot):
     @classmethod
     def of(cls, runs: Runs) -> "Gaps | None":
         x, chances, found = runs.x[runs.sites.first], len(runs.independent_x), []
-        for j, (column, unit) in enumerate(zip(x.T, Scales.of(x).unit(x).T, strict=True)):
+        for j, (column, unit) in enumerate(zip(x.T, runs.scales.unit(x).T, strict=True)):
             levels, first, counts = np.unique(column, return_index=True, return_counts=True)
             widths, below = np.diff(unit[first]), np.cumsum(counts)[:-1]
             # Scattered runs leave a wide gap only by rare chance, or in a thin tail.

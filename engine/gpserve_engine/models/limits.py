@@ -6,7 +6,6 @@ from scipy.special import ndtri
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.data.scales import Scales
 from gpserve_engine.models.blind_spots import Limit
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.wording import listed
@@ -18,7 +17,7 @@ NOTABLE_SHARE = 0.2  # of the points
 def box_points(runs: Runs) -> Floats:
     """Points that fill the box around the runs evenly, and keep to any mixture."""
     unit = np.random.default_rng(0).uniform(1e-9, 1, size=(256, runs.x.shape[1]))
-    x = np.where(runs.varying, Scales.of(runs.x).values(unit), runs.x[0])
+    x = np.where(runs.varying, runs.scales.values(unit), runs.x[0])
     for mixture in find_mixtures(runs.x):
         x[:, mixture.columns] = mixture.from_scores(ndtri(unit[:, mixture.columns]))
     return x

@@ -105,7 +105,7 @@ def find_relations(runs: Runs) -> list[Relations]:
     varying = [j for j in np.flatnonzero(runs.varying).tolist() if j != runs.swept]
     if len(varying) < 2 or len(x) < len(_BILINEAR):
         return []
-    even, height = Scales.of(x), HEIGHT * runs.spread
+    even, height = runs.scales, HEIGHT * runs.spread
     pairs = np.array(list(combinations(varying, 2)))
     terms = _monomials([0, 1], 3 if len(x) >= 24 else 2) if len(x) >= 12 else _BILINEAR
     in_pairs = _vanishing(x, even, np.where(terms == ONE, ONE, pairs[:, terms]), height)
