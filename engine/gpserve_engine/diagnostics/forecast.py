@@ -14,6 +14,7 @@ REACH = 20  # no forecast goes past this many times today's runs
 SLOWEST_RATE = 0.1  # any slower, and halving the error takes a thousand times the runs
 FASTEST_RATE = 3.0  # a steeper fall marks the point where the runs first suffice, and does not last
 DRIFT = 2.5  # the factor by which the rate may yet change as runs are added
+BREAKTHROUGH = 2.0  # and by which it may rise further, once the runs first resolve the output
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def forecast(
         return ceil(runs * exp(growth)) if growth <= log(REACH) else None
 
     drift = exp(min(np.hypot(log(DRIFT), np.sqrt(covariance[0, 0]) / rate), 2))
-    needed = RunsNeeded(runs_at(rate), runs_at(rate * drift), runs_at(rate / drift))
+    needed = RunsNeeded(runs_at(rate), runs_at(rate * drift * BREAKTHROUGH), runs_at(rate / drift))
     message += f" An error of {target:.2g} {_in_words(needed, REACH * runs)}."
     if target < noise:
         message += f" But the fit finds noise of {noise:.2g} in the runs, which would set a floor."
