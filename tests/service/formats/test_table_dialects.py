@@ -85,6 +85,37 @@ def test_files_are_paired_by_their_ids(inputs, outputs):
     assert "whose order differs" in files(inputs, outputs).read(LIMITS).notes[0]
 
 
+@pytest.mark.parametrize(
+    ("inputs", "outputs"),
+    [
+        ("id,a\n001,10\n002,20\n003,30\n", "id,y\n3,33\n1,11\n2,22\n"),
+        ("run,a\n1,10\n2,20\n3,30\n", "id,y\n3.0,33\n1.0,11\n2.0,22\n"),
+        ("a,run\n10,1\n20,2\n30,3\n", "y,run_id\n33,3\n11,1\n22,2\n"),
+    ],
+)
+def test_ids_pair_files_however_they_are_written_and_wherever_they_stand(inputs, outputs):
+    assert_array_equal(read(inputs, outputs, columns=["a", "y"]), [[10, 11], [20, 22], [30, 33]])
+
+
+@pytest.mark.parametrize(
+    ("header", "left", "right", "cause"),
+    [
+        ("id", "1 2 2 3", "3 2 2 1", "'2' occurs more than once"),
+        ("id", "1 2 3 4", "4 2 2 1", "'id' is '3' in line 4 of the first"),
+        ("case", "p q q s", "s r q p", "'q' occurs more than once"),
+        ("id", "1   4", "4   1", "an empty cell occurs more than once"),
+        ("index,case", "0,p 1,q 2,r", "0,r 1,q 2,p", "by 'index', and another by 'case'"),
+    ],
+)
+def test_files_whose_ids_cannot_pair_them_are_not_paired_by_row(header, left, right, cause):
+    inputs, outputs = (
+        f"{header},{name}\n" + "".join(f"{key},{k}.5\n" for k, key in enumerate(ids.split(" ")))
+        for name, ids in (("a", left), ("y", right))
+    )
+    with pytest.raises(InvalidError, match=cause):
+        read(inputs, outputs, columns=["a", "y"])
+
+
 def test_paired_files_must_hold_the_same_ids_and_a_bad_cell_is_found_in_its_own():
     with pytest.raises(InvalidError, match="'id' is '2' in line 3 of the first, but nowhere"):
         read("id,a\n1,10\n2,20\n", "id,y\n1,11\n5,55\n", columns=["a", "y"])

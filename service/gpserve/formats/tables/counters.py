@@ -33,6 +33,12 @@ def may_be_counter(cells: Sequence[Cell]) -> bool:
     return len(steps) >= 2 * _FEWEST_ROWS and bool(steps.all() and np.median(steps) == 1)
 
 
+def as_ids(cells: Sequence[Cell]) -> list[str]:
+    """Texts that are equal where the ids are: one program writes 007, and another 7 or 7.0."""
+    texts = map(as_text, cells)
+    return [str(int(whole[1])) if (whole := _WHOLE.fullmatch(text)) else text for text in texts]
+
+
 def _whole_numbers(cells: Sequence[Cell]) -> list[int]:
     """Those of a column that has no other numbers. A misprint or a gap is passed over."""
     numbers = []
