@@ -170,8 +170,8 @@ def _as_it_is_now(connection: sa.Connection, surrogate: StoredSurrogate, row_id:
 def withdraw(node: Node, name: str, row_id: int) -> None:
     """Keep a row out of later fits. Earlier fits do not change, and the row stays on record."""
     with node.write(name) as (connection, surrogate):
-        if not evaluations.get(connection, surrogate, row_id).withdrawn:
-            evaluations.withdraw(connection, surrogate, row_id)
+        if not (row := _as_it_is_now(connection, surrogate, row_id)).withdrawn:
+            evaluations.withdraw(connection, surrogate, row.id)
 
 
 def restore(node: Node, name: str, row_id: int) -> Evaluation:

@@ -135,6 +135,17 @@ def test_a_restored_run_counts_again_and_no_fit_changes(api, tmp_path):
     assert api.get(f"{path}/fits/2/changes").json() == {"added": 1, "withdrawn": 0}
 
 
+def test_a_restored_run_can_be_withdrawn_by_the_id_that_older_fits_give_it(sqlite_api):
+    api, path = sqlite_api, create(sqlite_api, ["a", "b"], ["y", "z"])
+    add(api, path, X, Y)
+    api.delete(f"{path}/evaluations/3")
+    api.post(f"{path}/evaluations/3/restore")
+
+    api.delete(f"{path}/evaluations/3")
+
+    assert api.get(f"{path}/evaluations/15").json()["withdrawn"]
+
+
 def test_fits_are_compared_on_the_runs_that_they_share_or_on_the_test_runs(sqlite_api):
     api, path = sqlite_api, fitted(sqlite_api)
     api.delete(f"{path}/evaluations/3")
