@@ -16,8 +16,10 @@ from gpserve.schemas.fits import Fit
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.statistics import Estimate, Sensitivity, Statistics
 from gpserve.schemas.surrogates import Input, Surrogate
-from gpserve.schemas.validation import Source, Validation
+from gpserve.schemas.validation import OutputValidation, Source, Validation
 from gpserve.schemas.wording import counted
+
+_WORST_ROWS = 5
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -142,6 +144,21 @@ def validation(found: Validation) -> None:
     say()
     for name, output in found.outputs.items():
         say(f"{name}: {output.verdict.message}")
+        if output.verdict.code == "over_confident":  # its message refers to them
+            _worst_rows(output)
+
+
+def _worst_rows(output: OutputValidation) -> None:
+    rows = [*output.leave_one_out.worst_rows, *(output.test.worst_rows if output.test else ())]
+    rows.sort(key=lambda row: -abs(row.standardised_residual or 0))
+    table(
+        ["worst rows", "label", "true", "predicted", "error in stds"],
+        (
+            [row.id, row.label, _g(row.y, 6), _g(row.mean, 6), _g(row.standardised_residual)]
+            for row in rows[:_WORST_ROWS]
+        ),
+    )
+    say()
 
 
 def comparison(found: Comparison) -> None:

@@ -59,6 +59,17 @@ def variables(report):
     return [[each["name"] for each in report["surrogate"][kind]] for kind in ("inputs", "outputs")]
 
 
+def test_a_verdict_that_refers_to_the_worst_rows_lists_them(gpserve, runs, tmp_path):
+    x = (X[:3] + X[3:6]) / 2
+    rows = np.c_[x, solve(x)[:, 1] * [1, 1.5, 1]]
+    np.savetxt(tmp_path / "more.dat", rows, header="w t stress", comments="")
+
+    shown = gpserve("fit", runs.name, "--outputs", "stress", "--test", "more.dat").stdout
+
+    assert "over confident" in shown
+    assert shown.partition("error in stds")[2].splitlines()[2].split()[0] == "18"
+
+
 def test_one_command_gives_a_validated_surrogate(sqlite_server, runs):
     command = [sys.executable, "-m", "gpserve", "fit", runs, "--outputs", "stress,mass"]
 
