@@ -60,6 +60,24 @@ def test_every_outputs_verdict_is_named_at_the_top_and_in_the_list(sqlite_api, s
     expect(tile.locator(".chip").last).to_have_text(re.compile(r"No skill\s+\d warning"))
 
 
+def test_a_crashed_run_is_named_once_and_a_wrong_test_run_is_the_worst_row(sqlite_api, show):
+    path, x = create(sqlite_api, ["a", "b"], ["y"]), np.random.default_rng(3).uniform(1, 2, (33, 2))
+    y = np.sin(3 * x[:, 0]) + x[:, 1] ** 2
+    y[6], y[31] = -999, 1.5 * y[31]
+    add(sqlite_api, path, x[:30], y[:30])
+    add(sqlite_api, path, x[30:], y[30:], split="test")
+    fit(sqlite_api, path)
+    page = show(path)
+
+    page.locator("#worst summary").click()
+
+    expect(page.locator(".verdict .warning")).to_contain_text(["Row 7 is flatly contradicted"])
+    assert page.locator(".verdict").inner_text().count("Row 7") == 1
+    expect(page.locator("#worst-rows a").first).to_have_text("32")
+    page.locator("#worst-rows a").first.click()
+    expect(page.locator("#data [data-row]")).to_contain_text(["31", "32", "33"])
+
+
 def test_the_sliders_show_the_number_that_was_meant_or_none(sqlite_api, show, shared):
     page = show(shared)
     gap, drawings = page.get_by_label("Value of gap"), []

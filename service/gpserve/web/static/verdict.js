@@ -30,7 +30,10 @@ guarded(card.querySelector(".error"), async () => {
   const found = (await api("validation", { query, slow: true, onProgress })).outputs[page.output];
   card.dataset.code = found.verdict.code;
   title.textContent = TITLES[found.verdict.code];
-  document.getElementById("verdict-message").textContent = found.verdict.message;
+  // The verdict quotes some of the warnings, which stand right below it.
+  const warnings = [...card.querySelectorAll(".warning")].map((warning) => warning.textContent);
+  const message = warnings.reduce((text, warning) => text.replace(warning, ""), found.verdict.message);
+  document.getElementById("verdict-message").textContent = message;
   const sources = Object.keys(SOURCES).filter((source) => found[source]);
   // From both splits, whichever the verdict rests on: a wrong run can be in either.
   const miss = (row) => Math.abs(row.standardised_residual);
