@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from gpserve_engine.arrays import Floats, Indices
 
-ROUNDING = 0.02  # of a fraction's std: by this much the total may scatter
+ROUNDING = 0.07  # of a fraction's std: by this much the total may scatter, as whole percents do
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def in_light_of(verdict: Code, found: Forecast) -> Forecast:
             f"The measured error is within the target of {found.target:.2g}, but the verdict is "
             f"{verdict}, so that figure cannot be relied on yet. Add runs."
         )
-    elif verdict == "too_few_runs" and found.more_runs_help is False:
+    elif verdict in ("too_few_runs", "no_skill") and found.more_runs_help is False:
         message = "The error is not falling yet, so there is no telling how many runs it takes."
         return replace(found, message=message, more_runs_help=None)
     else:

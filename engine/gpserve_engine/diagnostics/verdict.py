@@ -17,7 +17,7 @@ from gpserve_engine.diagnostics.validation import (
     rms,
 )
 from gpserve_engine.fitting.explanation import about_set_aside
-from gpserve_engine.models.blind_spots import few_levels
+from gpserve_engine.models.blind_spots import Gaps, few_levels
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
 from gpserve_engine.wording import percent
@@ -26,7 +26,7 @@ Code = Literal["good", "limited_design", "too_few_runs", "over_confident", "no_s
 SEVERITY: tuple[Code, ...] = get_args(Code)
 
 FEWEST_ROWS = 30  # if all of these are covered, the true coverage may still be only 89%
-FEWEST_GROUPS = 10  # of repeats, or of the steps of a sweep
+FEWEST_GROUPS = 20  # of repeats, or of the steps of a sweep
 ROWS_PER_INPUT = 3  # with fewer, the runs cannot show what they have missed
 SKILLED_R2 = 0.1
 ACCURATE_NRMSE = 0.3  # R^2 of 0.91
@@ -49,6 +49,9 @@ def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
         remarks.append(
             f"Runs that differ only in {runs.input_name(runs.swept)} were left out together."
         )
+    if gaps := _measured_gaps(model):
+        between = percent(rms(gaps.std(box_points(runs))) / runs.y.std())
+        remarks.append(f"Between the design's levels, expect an error of {between} of the spread.")
     if verdict.code == "good" and _warns_of_no_skill(model):
         remarks.append("The test runs outweigh the fit's warning, which rests on far fewer.")
     return Verdict(verdict.code, " ".join(filter(None, [verdict.message, *remarks])))
@@ -97,11 +100,13 @@ def _judge(model: Emulator, held: HeldOut, independent: bool) -> Verdict:
             f"{rows.capitalize()} cannot vouch for the model: that takes at least {needed}. "
             f"{_findings(metrics, rows)}".strip(),
         )
-    if not independent and (groups := model.runs.groups.max() + 1) < FEWEST_GROUPS:
+    # In one input, a few well-repeated points are all that there is to know.
+    groups = model.runs.groups.max() + 1
+    if not independent and groups < min(FEWEST_GROUPS, 10 * model.runs.varying.sum()):
         return Verdict(
             "too_few_runs",
             f"{_findings(metrics, rows)} But they hold only {groups} independent runs, and to "
-            f"vouch for the model takes at least {FEWEST_GROUPS}.",
+            "vouch for the model takes more.",
         )
     if not independent and (between := _error_between_clusters(model, held)):
         if names := _levelled_inputs(model.runs):
@@ -180,7 +185,13 @@ def _expected_error(model: Emulator) -> float:
     else:  # each input as it is spread in the runs, so that empty tails do not count
         x = np.random.default_rng(0).permuted(np.resize(runs.x, (512, len(runs.x.T))), axis=0)
     std = model.without_blind_spots.predict(x, include_noise=False).std
-    return rms(std) / (runs.y.std() or np.inf)
+    between = rms(gaps.std(box_points(runs))) if (gaps := _measured_gaps(model)) else 0.0
+    return float(np.hypot(rms(std), between)) / (runs.y.std() or np.inf)
+
+
+def _measured_gaps(model: Emulator) -> Gaps | None:
+    spots = model.support.blind_spots
+    return next((each for each in spots if isinstance(each, Gaps) and each.measured), None)
 
 
 def _levelled_inputs(runs: Runs) -> list[str]:

@@ -50,7 +50,12 @@ def assess(
         fitted.errors / np.maximum(1 - leverage, 0.2) / stds, fitted, likelihood
     )
     spent = float(leverage.sum())
-    inflation = calibration.inflation(standardised_error, log_occam, rows, likelihood.kernel)
+    # The steps of a sweep share one error, and so count as one run.
+    sweeps = [
+        each for each in likelihood.repeats if np.ptp(likelihood.inputs.rising[each], 0).any()
+    ]
+    groups = rows - sum(len(each) - 1 for each in sweeps)
+    inflation = calibration.inflation(standardised_error, log_occam, groups, likelihood.kernel)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width

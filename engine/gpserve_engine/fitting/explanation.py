@@ -62,7 +62,7 @@ def about_set_aside(model: Emulator) -> str:
     named = f"Rows {rows} are" if len(model.set_aside) > 1 else f"Row {rows} is"
     return (
         f"{named} flatly contradicted by the other runs, and set aside. Check for a crashed solve "
-        'or a wrong unit; to fit every row, use "outliers": "keep".'
+        "or a wrong unit. To fit every row, set the fit's option outliers to keep."
     )
 
 

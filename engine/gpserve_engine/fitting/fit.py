@@ -14,6 +14,7 @@ from gpserve_engine.fitting import explanation, noise, pile_up
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.checks import check
 from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.grids import best_between_levels
 from gpserve_engine.fitting.hedging import hedge, tail_weight
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.regimes import find_regimes, is_rough
@@ -85,6 +86,7 @@ def _refined(smooth: Fitted, options: FitOptions) -> Fitted:
         return noise.from_scatter(smooth, options)
     best = smooth
     if options.chooses_form:
+        smooth = best_between_levels(smooth, options)
         best = pile_up.censored(smooth, options) or smooth
         if best.error > smooth.error / 10 and (pieces := find_regimes(smooth, options.seed)):
             best = pieces if best is smooth or pieces.is_clearly_better_than(best) else best

@@ -26,17 +26,29 @@ def with_shown_bounds(runs: Runs) -> Runs:
     enough = max(FEWEST_PILED, 3 * counts[1:-1].max(initial=0))
     lower, upper = (
         float(values[end])
-        if counts[end] >= enough and not _is_nominal(runs, values[end])
+        if counts[end] >= enough and _fills_a_region(runs, values[end])
         else bound
         for end, bound in zip((0, -1), runs.bounds, strict=True)
     )
     return replace(runs, bounds=(lower, upper))
 
 
-def _is_nominal(runs: Runs, value: float) -> bool:
-    """With one input varied at a time, each input with no effect repeats the nominal value."""
-    piled = runs.x[runs.y == value][:, runs.varying]
-    return bool(np.sum(piled != np.median(piled, axis=0), axis=1).max() <= 1 < piled.shape[1])
+def _fills_a_region(runs: Runs, value: float) -> bool:
+    """Whether runs have this value where the design does not make them.
+
+    It does on a face, as with no load or at time 0; in the corners of a factorial; and with one
+    input varied at a time, where each input with no effect repeats the nominal value.
+    """
+    sites = runs.take(runs.sites.first)
+    piled, x = sites.y == value, sites.x[:, runs.varying]
+    inside = piled.copy()
+    for column in x.T:
+        _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+        inside &= ~((np.bincount(level, piled) == counts) & (counts > 1))[level]
+    if len(points := np.unique(x[inside], axis=0)) < FEWEST_PILED:
+        return False
+    is_star = np.sum(points != np.median(points, axis=0), axis=1).max() <= 1 < x.shape[1]
+    return not is_star and max(len(np.unique(column)) for column in points.T) >= FEWEST_PILED
 
 
 def censored(smooth: Fitted, options: FitOptions) -> Fitted | None:
@@ -47,13 +59,13 @@ def censored(smooth: Fitted, options: FitOptions) -> Fitted | None:
     if not onsets or not len(free):
         return None
 
-    def attempt(fitted_to: Runs, power: float) -> Fitted:
+    def attempt(fitted_to: Runs, power: float, options: FitOptions = options) -> Fitted:
         behind = fit_blend(root_of(fitted_to, onsets[0], power), options)
         model = Censored.of(as_branch(behind), runs, onsets[0], power)
         return Fitted(replace(model, explanation=behind.model.explanation))
 
     # With few runs off the bound, those on it must help to settle the length scales.
-    tried = [attempt(runs, 1.0)]
+    tried = [attempt(runs, 1.0, replace(options, trend="constant"))]
     if len(free.sites.first) >= FEWEST_FREE and not free.is_constant:
         has_one_onset = len(onsets) == 1 and not runs.known_noise.any()
         tried += [attempt(free, power) for power in (POWERS if has_one_onset else POWERS[:1])]

@@ -26,20 +26,19 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     """The model on `runs`. New ones are screened, and their errors can widen the std near them."""
     usable = runs.usable()
     _check_declared_logs(model, usable)
-    before = np.isin(usable.row_ids, model.set_aside)
-    screened = Screened(usable.take(~before))
-    is_new = ~np.isin(screened.kept.row_ids, model.runs.row_ids)
-    if is_new.any() and model.screens:
-        held = model.held_out(screened.kept, 0.0)
+    screened, is_fitted = Screened(usable), np.isin(usable.row_ids, model.runs.row_ids)
+    # Runs that were set aside are judged again, since new ones may bear them out.
+    if model.screens and not is_fitted.all():
+        held = model.held_out(usable, 0.0)
         stds = np.maximum(held.std, 1e-14 * usable.spread)
-        screened = screen(screened.kept, screened.kept.y - held.mean, stds, spared=~is_new)
+        screened = screen(usable, usable.y - held.mean, stds, spared=is_fitted)
     fitted = Fitted(on_runs(model, screened.kept).unbounded)
     core = _hedged(fitted, ~np.isin(fitted.model.runs.row_ids, model.runs.row_ids), screened.peaks)
     updated = replace(
         bounded_by(core),
         failed_runs=runs.failed,
         screens=model.screens,
-        set_aside=tuple(sorted([*usable.row_ids[before].tolist(), *screened.set_aside])),
+        set_aside=screened.set_aside,
         tail_weight=model.tail_weight,
         explanation=(_EXPLANATION,),
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.stats import chi2
+from scipy.stats import binom, chi2
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
@@ -23,8 +23,8 @@ TRIMMED = 0.1
 CONCENTRATED = 0.65  # the worst tenth's share of the squared scores; 0.44 for normal errors
 LEAST_SCORE = 8.0
 GAP = 4.0  # times the largest error of any other run
-LEAST_ERROR = 0.02  # of the output's std; less does little harm, and may be a fine detail
-ABSURD = 1_000  # ranges of the output
+LEAST_MISS = 0.02  # of the output's std; less does little harm, and may be a fine detail
+ABSURD = 1e20  # such as 1e30 needs no fit to be known for a code, if the others are far smaller
 NEIGHBOURS = 3
 
 
@@ -39,14 +39,14 @@ class Screened:
 def screen(runs: Runs, errors: Floats, stds: Floats, spared: Flags | bool = False) -> Screened:
     """From the held-out errors (n,) of a fit to the runs, and their stds. `spared` are all kept."""
     scores, far = np.abs(errors) / stds, _far_from_the_rest(runs.y)
-    wrong, crashed, misses = (
-        _absurd(runs.y, far),
-        np.ones(len(runs), dtype=bool),
-        np.zeros(len(runs)),
-    )
+    wrong = (np.abs(runs.y) >= ABSURD) & (np.abs(runs.y) > 1e12 * np.abs(runs.y[~far]).max())
+    crashed, misses = np.ones(len(runs), dtype=bool), np.zeros(len(runs))
     _, of_row, counts = np.unique(runs.y, return_inverse=True, return_counts=True)
+    common = (counts[of_row] > len(runs) / 4) & ~far
     # A plateau is no mistake, and beside it every other run would look like one.
-    judged = (counts[of_row] <= len(runs) / 4) | far
+    is_plateau = common.sum() > len(runs) / 2 or _are_clustered(runs.scales.unit(runs.x), common)
+    judged = ~(common & is_plateau)
+    far |= common & judged
     hints = False
     if (judged & ~far).sum() >= FEWEST_ROWS and (far.any() or _may_be_spoilt(runs, errors, scores)):
         found = _judge(runs.take(judged), scores[judged], far[judged])
@@ -77,11 +77,13 @@ def _judge(runs: Runs, scores: Floats, far: Flags) -> _Judgement:
     misses, clean = sketch.misses, runs.y[~suspects]
     size = np.abs(misses) / runs.take(~suspects).spread
     stand_out, is_exact = suspects.copy(), np.median(np.abs(misses)) < 1e-4 * clean.std()
-    suspects &= np.abs(misses) > LEAST_ERROR * clean.std()
+    suspects &= np.abs(misses) > LEAST_MISS * clean.std()
+    # Runs that cannot predict each other contradict nothing. They may be round-off about a bound.
+    suspects &= np.median(np.abs(misses[~suspects])) < 0.6 * clean.std() or repeated
     if not suspects.any():
         return _Judgement(suspects, suspects, misses, bool(is_exact and stand_out.any()))
-    is_code = repeated | (runs.y == 0) | (size > 10)
-    certain = (size > ABSURD) | (repeated & (size > 10))
+    is_round = (runs.y == np.round(runs.y)) & (size > 10) & (suspects.sum() < FEWEST_ON_A_BRANCH)
+    is_code, certain = repeated | (runs.y == 0) | is_round, is_round | (repeated & (size > 10))
     together = _lie_together(runs, sketch, suspects)
     # A few equal values are a code even side by side. Many are a regime, such as a stalled pump.
     is_regime = together & ~(repeated & (counts[of_row] < FEWEST_ON_A_BRANCH))
@@ -96,7 +98,7 @@ def _judge(runs: Runs, scores: Floats, far: Flags) -> _Judgement:
 
 def _may_be_spoilt(runs: Runs, errors: Floats, scores: Floats) -> bool:
     """Most fits are plainly sound, and should not pay for a search."""
-    if np.abs(errors).max() <= LEAST_ERROR * runs.y.std():
+    if np.abs(errors).max() <= LEAST_MISS * runs.y.std():
         return False
     share = np.sum(scores[worst(scores, _trimmed(runs))] ** 2) / np.sum(scores**2)
     return bool(share > CONCENTRATED or errors.std() > 0.3 * runs.y.std())
@@ -112,11 +114,6 @@ def _far_from_the_rest(y: Floats) -> Flags:
     ordered = np.sort(distances)[int(0.55 * len(y)) :]
     beyond = ordered[1:][(ordered[1:] > 10 * ordered[:-1]) & (ordered[:-1] > 0)]
     return np.asarray(distances >= beyond.min(initial=np.inf))
-
-
-def _absurd(y: Floats, far: Flags) -> Flags:
-    """What needs no fit: values such as 1e30, which are beyond all measure of the others."""
-    return np.asarray(np.abs(y) > 1e12 * (np.abs(y[~far]).max() or 1e8))
 
 
 def _contradicted(runs: Runs, scores: Floats, suspects: Flags) -> tuple[Sketch, Flags]:
@@ -148,22 +145,35 @@ def _at_a_bound(y: Floats, misses: Floats, repeated: Flags) -> Flags:
 def _lie_together(runs: Runs, sketch: Sketch, suspects: Flags) -> Flags:
     """Suspects that miss the same way in the same place: they show a peak, or another regime."""
     together, unit = np.zeros(len(runs), dtype=bool), runs.scales.unit(runs.x)
-    unit = unit[:, runs.varying]
+    unit, scaled = unit[:, runs.varying], sketch.component.points(runs.x)
     for side in (suspects & (sketch.errors > 0), suspects & (sketch.errors < 0)):
         if (count := side.sum()) < 2:
             continue
-        nearby = [
-            side[KDTree(points).query(points[side], NEIGHBOURS + 1)[1]].sum(axis=1) > 1
-            for points in (unit, sketch.component.points(runs.x))
-        ]
-        by_chance = 1 - (1 - (count - 1) / len(runs)) ** NEIGHBOURS
-        neighbours = np.mean(nearby, axis=1).max() >= max(0.66, (1 + by_chance) / 2)
-        shift = (unit[side].mean(axis=0) - unit.mean(axis=0)) / unit.std(axis=0)
-        in_a_corner = chi2.sf(count * shift @ shift, len(shift)) < 0.003
+        nearby = [_neighbours(points, side).any(axis=1) for points in (unit, scaled)]
+        neighbours = count < FEWEST_ON_A_BRANCH and np.mean(nearby, axis=1).max() > 0.66
+        neighbours = neighbours or any(_are_clustered(points, side) for points in (unit, scaled))
         ranks = unit.argsort(axis=0).argsort(axis=0)[side]
         on_a_ridge = count > 2 and np.ptp(ranks, axis=0).min() <= count
-        together |= side & (neighbours or in_a_corner or on_a_ridge)
+        together |= side & (neighbours or on_a_ridge)
     return together
+
+
+def _neighbours(points: Floats, group: Flags) -> Flags:
+    """For each of a group (k, NEIGHBOURS), whether the runs nearest to it are of the group too."""
+    count = min(NEIGHBOURS + 1, len(points))
+    return np.asarray(group[KDTree(points).query(points[group], range(2, count + 1))[1]])
+
+
+def _are_clustered(points: Floats, group: Flags) -> bool:
+    """Whether a group are each other's neighbours, or lie to one side, more than by chance."""
+    if (count := int(group.sum())) < 2:
+        return False
+    chance = (count - 1) / (len(group) - 1)
+    # Most neighbours are mutual, so each counts as half a trial.
+    kin = _neighbours(points, group)
+    are_neighbours = binom.sf(kin.sum() / 2 - 1, kin.size // 2, chance) < 0.02
+    shift = (points[group].mean(axis=0) - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
+    return bool(are_neighbours or chi2.sf(count * shift @ shift, len(shift)) < 0.003)
 
 
 def _at_an_extreme(runs: Runs, misses: Floats, suspects: Flags) -> Flags:
@@ -173,12 +183,13 @@ def _at_an_extreme(runs: Runs, misses: Floats, suspects: Flags) -> Flags:
     # The summit of a peak stands out only as far as its slopes are hard to fit.
     is_summit = np.where(misses > 0, expected > high, expected < low)
     is_summit &= np.abs(misses) < 30 * np.abs(misses[~suspects]).max()
-    # Where the others point to the very extreme, the output may be running into a singularity.
-    least, most = np.sort(clean)[[1, -2]]
-    is_summit |= np.where(misses > 0, expected > most, expected < least)
     # Another branch can set in where the other runs end, and leave theirs at a like slope.
     x = runs.x[:, runs.varying]
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     beyond, radii = np.zeros(len(runs)), np.linalg.norm(x[suspects], axis=1) + 1e-100
     beyond[suspects] = radii - (x[~suspects] @ x[suspects].T).max(axis=0) / radii
+    # Where the others already climb steeply to an extreme, the output may be near a singularity.
+    least, most = np.sort(clean)[[2, -3]]
+    climb = np.where(misses > 0, expected - most, least - expected)
+    is_summit |= np.abs(misses) < 4 * climb * (1 + np.maximum(beyond, 0))
     return np.asarray(is_summit | (np.abs(misses) < clean.std() * beyond))

@@ -151,9 +151,6 @@ class Peaks(BlindSpot):
         squared: Floats = cdist(points, self.centres, "sqeuclidean")
         return self.heights * np.maximum(1 - squared / self.radii**2, 0)
 
-    def given(self, runs: Runs) -> Self:
-        return self
-
 
 @dataclass(frozen=True)
 class Outskirts(BlindSpot):

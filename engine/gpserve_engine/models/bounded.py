@@ -64,7 +64,9 @@ def bounded_by(model: Emulator) -> Emulator:
 def within_bounds(runs: Runs, remedy: str) -> Runs:
     """The runs, with any that are just past their bounds put on them. Others are refused."""
     y = np.clip(runs.y, *runs.bounds)
-    for row in np.flatnonzero(np.abs(y - runs.y) > OVERSHOOT * np.ptp(y) + 3 * runs.known_noise):
+    is_past = np.abs(y - runs.y) > OVERSHOOT * np.ptp(y) + 3 * runs.known_noise
+    if is_past.any():
+        row = is_past.argmax()
         raise EngineError(
             f"Row {runs.row_ids[row]} has {runs.y[row]:.6g}, which is past the output's bound of "
             f"{y[row]:.6g}: withdraw it, or {remedy}."

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.errors import EngineError
 from gpserve_engine.gp import propagation
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.sampling import square_root
@@ -18,6 +19,8 @@ LEAST_SHARE = 1e-3
 
 def branch(component: Component, exact: Runs, limits: Runs, sides: Floats) -> Blend:
     """The component on `exact`, and above each of `limits` where `sides` (k,) is 1, else below."""
+    if len(exact) < max(len(component.posterior.basis), 1):
+        raise EngineError("Too few runs are left on one branch: fit again without from_fit.")
     component = replace(component.on(exact), weight=1.0)
     transform = component.hyperparameters.output_transform
     white = component.white_variance(include_noise=True) + 1e-14 * component.scale
@@ -46,6 +49,6 @@ def classifier(component: Component, runs: Runs, sides: Floats) -> tuple[Blend, 
     prior = component.hyperparameters.kernel.cross(points, points) * np.outer(sides, sides)
     sites = propagation.positive(np.zeros(len(runs)), prior)
     runs = replace(runs, y=sides * sites.values, y_std=np.sqrt(sites.variances))
-    runs = runs.take(sites.shares > min(LEAST_SHARE, np.sort(sites.shares)[-3] / 2))
+    runs = runs.take(sites.shares > min(LEAST_SHARE, np.sort(sites.shares)[-3:][0] / 2))
     fitted = Blend(components=(component.on(runs),), runs=runs, is_branch=True)
     return fitted, float(sites.log_chances.sum())

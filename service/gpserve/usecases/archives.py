@@ -52,7 +52,8 @@ def _gather(node: Node, name: str, fit: int | None) -> Archive:
     pin = surrogate.default_fit
     manifest = Manifest(
         definition=surrogate.definition,
-        default_fit=pin if fit in (None, pin) else None,
+        # The fit that was asked for is the one to serve, even if it was held back.
+        default_fit=pin if fit is None else fit if fit == pin or len(ended) > 1 else None,
         revision=surrogate.revision,
     )
     return Archive(

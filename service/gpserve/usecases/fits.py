@@ -51,6 +51,11 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
         try:
             _count_rows(node.settings, connection, surrogate)
             rows = evaluations.load(connection, Selection(surrogate, "train"))
+            if request.from_fit is not None:  # what its options rule out, they still do
+                source = fits.served(connection, surrogate, request.from_fit).number
+                request = FitRequest.model_validate(
+                    fits.origin(connection, surrogate, source).options
+                )
             _check_content(surrogate.definition, request, rows)
         except ServiceError as error:
             return error

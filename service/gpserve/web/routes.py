@@ -46,7 +46,7 @@ _templates.filters |= {"number": _number, "thousands": "{:,}".format}
 
 
 def _page(request: Request, template: str, context: dict[str, Any], status: int = 200) -> Response:
-    root = quote(request.scope.get("root_path", "").rstrip("/"))
+    root = quote(request.scope.get("root_path", "").rstrip("/"), safe="/%@")
     html = _templates.get_template(template).render(
         context, root=root, may_write=request.state.may_write
     )

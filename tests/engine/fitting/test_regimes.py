@@ -1,10 +1,13 @@
 """Kinks, jumps and bounds, against one surface through the same runs and against the truth."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 from gpserve_engine.data.distributions import Inputs, normal
 from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.refit import condition
 from gpserve_engine.uq.reliability import probabilities
 from gpserve_engine.uq.statistics import describe
 from harness.studies import coverage, cube, error, fitted, holds, points, smooth, verdict
@@ -87,6 +90,24 @@ def test_runs_that_are_all_zero_allow_what_so_many_misses_do():
     above = probabilities(model, cube(3), 0.01).above
     assert (above.value, above.upper) == pytest.approx((0, 0.09), abs=0.002)
     assert not model.mean(TEST).any()
+
+
+@pytest.mark.parametrize(
+    ("levels", "output"),
+    [
+        (4, lambda a, b, c: a * (a - 0.3) * (1 + b + c)),
+        (2, lambda a, b, c: a * b - 2 * c * (1 - c)),
+    ],
+)
+def test_a_face_of_a_grid_is_not_taken_for_a_bound(levels, output):
+    model = fitted(np.array(list(product(np.linspace(0, 1, levels), repeat=3))), output)
+    assert model.bounds == (-np.inf, np.inf)
+
+
+def test_a_refit_with_no_run_left_off_the_bound_is_refused():
+    model = fitted(points(80), overflow)
+    with pytest.raises(EngineError, match="fit again"):
+        condition(model, model.runs.take(model.runs.y == 0))
 
 
 def test_nothing_passes_a_declared_bound():

@@ -87,6 +87,14 @@ def test_a_grid_is_honest_between_its_levels(levels):
     assert not model.extrapolated(points(500, 2)).any()
 
 
+def test_a_grid_does_not_reward_a_log_that_is_wild_between_its_levels():
+    def output(a, b):
+        return np.sin(3 * a) * np.exp(b)
+
+    model = fitted(np.array(list(product(np.linspace(0, 1, 6), repeat=2))), output)
+    assert error(model, output, points(500, 2)) < 0.01
+
+
 def test_a_few_materials_hold_at_their_own_values():
     def stiffness(a, b, c):
         return np.array([3.0, 1.0, 4.0, 1.5])[c.astype(int)] * (1 + a) + np.sin(2 * b)
@@ -135,7 +143,7 @@ def test_suggestions_leave_a_relation_unless_asked_to_keep_it(acquire):
     assert stayed[:, 1] == pytest.approx(stayed[:, 0] ** 2, abs=1e-6)
 
 
-@pytest.mark.parametrize("digits", [15, 3])
+@pytest.mark.parametrize("digits", [15, 2])
 def test_a_mixture_is_judged_sampled_and_suggested_where_its_runs_lie(digits):
     def strength(a, b, c, d):
         return 3 * a + 2 * b + c + 8 * a * b - 4 * c * d

@@ -113,11 +113,8 @@ def test_a_refit_refuses_a_run_that_its_declared_log_rules_out(api):
     path, _ = study(api, x, np.exp(3 * x[:, 0]), output_transform="log")
     add(api, path, [[0.5]], [-0.1])
 
-    refit = api.post(f"{path}/fits?wait=120", json={"from_fit": 1}).json()
+    refit = api.post(f"{path}/fits", json={"from_fit": 1})
     suggested = api.post(f"{path}/suggestions?wait=120", json={"count": 1}).json()
 
-    assert "row 21 has -0.1" in refit["error"]
+    assert "row 21 has -0.1" in problem(refit, 422)
     assert "stale_fit" in codes(suggested)
-    assert "row 21 has -0.1" in problem(
-        api.post(f"{path}/fits", json={"output_transform": "log"}), 422
-    )
