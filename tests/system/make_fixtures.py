@@ -42,6 +42,28 @@ def fill(api):
     return path
 
 
+def write_untidy(api, folder):
+    """An archive with each kind of model that is more than one surface."""
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(120, 2))
+    a, b = x.T
+    smooth = np.sin(3 * a) + b**2
+    outputs = {
+        "kink": np.maximum(smooth, 3 * b - 1 - a),
+        "jump": smooth + 2 * (a + b > 1.1),
+        "bound": np.maximum(smooth - 1, 0),
+        "wrong": np.where(np.arange(120) == 7, 2 * smooth + 1, smooth),
+        "scatter": smooth + random.normal(0, 0.01 + 0.5 * a**3),
+    }
+    path = create(api, ["a", "b"], list(outputs), name="untidy")
+    add(api, path, x, np.column_stack(list(outputs.values())))
+    fit(api, path)
+    (folder / "untidy.zip").write_bytes(api.get(f"{path}/export.zip").content)
+    points = [[0.2, 0.3], [0.7, 0.8], x[7].round(2).tolist(), [1.2, -0.1]]
+    expected = json.dumps({"x": points, "answer": predict(api, path, points)}, indent=1)
+    (folder / "untidy.json").write_text(f"{expected}\n")
+
+
 def write_queued(file):
     """A database with a queued job of every task, an open request for points, and kept results."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,6 +102,8 @@ def main():
         with closing(Process("serve", database, worker=False)) as server:
             server.ready().api.post(f"{path}/fits", json={"from_fit": 2})  # stays queued
         back_up(database, folder / "gpserve.db")
+        with closing(Process("serve", database)) as server:
+            write_untidy(server.ready().api, folder)
     write_queued(folder / "queued.db")
     expected = json.dumps({"x": POINTS, "answers": answers}, indent=1)
     (folder / "predictions.json").write_text(f"{expected}\n")

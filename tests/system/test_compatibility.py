@@ -16,7 +16,7 @@ PLATE = "/v1/surrogates/plate"
 TOLERANCES = {"mean": 1e-6, "std": 1e-3, "lower": 1e-4, "upper": 1e-4}
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def folder(request):
     return Path(__file__).with_name("fixtures") / request.param
 
@@ -29,12 +29,15 @@ def assert_as_recorded(api, path, folder):
     surrogate, expected = api.get(path).json(), recorded(folder)
     assert (surrogate["evaluations"], surrogate["served_fit"]) == ({"train": 19, "test": 4}, 1)
     for then in expected["answers"]:
-        now = predict(api, path, expected["x"], fit=then["fit"])
-        assert now["extrapolated"] == then["extrapolated"]
-        for output, quantities in then["outputs"].items():
-            for quantity, values in quantities.items():
-                same = pytest.approx(values, rel=TOLERANCES[quantity], abs=1e-9)
-                assert now["outputs"][output][quantity] == same, (then["fit"], output, quantity)
+        assert_same(predict(api, path, expected["x"], fit=then["fit"]), then)
+
+
+def assert_same(now, then):
+    assert now["extrapolated"] == then["extrapolated"]
+    for output, quantities in then["outputs"].items():
+        for quantity, values in quantities.items():
+            same = pytest.approx(values, rel=TOLERANCES[quantity], abs=1e-9)
+            assert now["outputs"][output][quantity] == same, (then["fit"], output, quantity)
 
 
 def test_an_old_database_predicts_the_same_and_its_queued_fit_runs(start, folder, tmp_path):
@@ -69,6 +72,16 @@ def test_an_old_archive_is_imported_and_predicts_the_same(api, folder):
     imported = api.post(f"/v1/archives?name={name}", content=(folder / "plate.zip").read_bytes())
 
     assert_as_recorded(api, imported.raise_for_status().headers["Location"], folder)
+
+
+@pytest.mark.parametrize("folder", ["0.2.0"], indirect=True)
+def test_old_models_of_untidy_runs_predict_the_same(api, folder):
+    expected = json.loads((folder / "untidy.json").read_text())
+
+    imported = api.post("/v1/archives", content=(folder / "untidy.zip").read_bytes())
+
+    path = imported.raise_for_status().headers["Location"]
+    assert_same(predict(api, path, expected["x"]), expected["answer"])
 
 
 def test_an_old_archive_predicts_the_same_without_a_server(folder):
