@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.scales import Scales
 
 ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
@@ -32,6 +33,10 @@ class Runs:
     ids: Indices | None = None  # (n,) what messages call the rows; by default their positions
     input_names: tuple[str, ...] | None = None
     bounds: tuple[float, float] = NO_BOUNDS  # that the output cannot pass
+    input_types: tuple[InputType, ...] | None = None
+    gradients: Floats | None = None  # (n, d) of y; NaN where unknown
+    cheaper: tuple["Runs", ...] = ()  # the runs of each lower fidelity, cheapest first
+    fidelity: str | None = None  # what messages call the fidelity of these runs
 
     def __len__(self) -> int:
         return len(self.y)
@@ -97,19 +102,42 @@ class Runs:
         return np.zeros(len(self)) if self.y_std is None else np.nan_to_num(self.y_std)
 
     @property
+    def known_gradients(self) -> Floats:
+        return np.full(self.x.shape, np.nan) if self.gradients is None else self.gradients
+
+    @property
     def row_ids(self) -> Indices:
         return np.arange(len(self)) if self.ids is None else self.ids
+
+    @property
+    def types(self) -> tuple[InputType, ...]:
+        return self.input_types or (CONTINUOUS,) * self.x.shape[1]
+
+    @cached_property
+    def categorical(self) -> Flags:
+        """Which inputs (d,) hold the index of a level, and so have no order and no distances."""
+        return np.array([bool(each.levels) for each in self.types])
 
     def input_name(self, column: int) -> str:
         return self.input_names[column] if self.input_names else f"input {column + 1}"
 
     def take(self, rows: Indices | Flags) -> "Runs":
-        y_std = None if self.y_std is None else self.y_std[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], y_std=y_std, ids=self.row_ids[rows])
-
-    def joined(self, other: "Runs") -> "Runs":
         return replace(
             self,
+            x=self.x[rows],
+            y=self.y[rows],
+            y_std=None if self.y_std is None else self.y_std[rows],
+            ids=self.row_ids[rows],
+            gradients=None if self.gradients is None else self.gradients[rows],
+        )
+
+    def joined(self, other: "Runs") -> "Runs":
+        gradients = None
+        if self.gradients is not None or other.gradients is not None:
+            gradients = np.vstack([self.known_gradients, other.known_gradients])
+        return replace(
+            self,
+            gradients=gradients,
             x=np.vstack([self.x, other.x]),
             y=np.append(self.y, other.y),
             y_std=np.append(self.known_noise, other.known_noise),

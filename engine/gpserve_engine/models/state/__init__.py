@@ -22,6 +22,7 @@ from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Join, Piecewise
 from gpserve_engine.models.state.components import read_component, write_component
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
+from gpserve_engine.models.state.input_types import read_input_types
 from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
 
 MOST_PIECES = 17  # models and components in all; more than any fit gives
@@ -41,6 +42,7 @@ _DEFAULTS: State = {
     "tail_weight": 0.0,
     "bounds": [None, None],
     "is_branch": False,
+    "input_types": None,
 }
 
 
@@ -53,6 +55,7 @@ def to_state(model: Emulator) -> State:
         "y_std": None if runs.y_std is None else runs.known_noise,
         "ids": runs.row_ids,
         "input_names": runs.input_names,
+        "input_types": runs.input_types and [asdict(each) for each in runs.input_types],
         "bounds": [each if np.isfinite(each) else None for each in runs.bounds],
         "failed_runs": model.failed_runs,
         "screens": model.screens,
@@ -179,4 +182,5 @@ def _read_runs(state: State) -> Runs:
         ids=np.array(state["ids"], dtype=np.intp).reshape(count),
         input_names=names,
         bounds=(lower, upper),
+        input_types=read_input_types(state),
     )
