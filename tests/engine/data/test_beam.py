@@ -63,6 +63,30 @@ def test_bad_coefficients_are_refused(x, cause):
         beam.evaluate(x)
 
 
+@pytest.mark.parametrize("elements", [3, 40])
+def test_the_curve_of_a_uniform_beam_is_the_textbooks(elements):
+    s = beam.POSITIONS
+    textbook = s**2 * (20 * 100**3 - 10 * 100**2 * s + s**3) / (120 * 100 * 1e6)
+    assert beam.deflection(np.zeros((1, 2)), elements)[0] == pytest.approx(textbook)
+
+
+def test_meshes_converge_on_one_field_at_second_order():
+    x = beam.tutorial_points(1, 5, 12)
+    curves = {elements: beam.deflection(x, elements) for elements in (20, 40, 80, 1000)}
+    coarse, standard, fine = (np.abs(curves[k] - curves[1000]).max() for k in (20, 40, 80))
+    assert (coarse / standard, standard / fine) == pytest.approx((4, 4), rel=0.05)
+    assert curves[20][:, -1] == pytest.approx(beam.evaluate(x, 20)["tip_deflection"])
+
+
+@pytest.mark.parametrize("elements", [5, 40])
+def test_gradients_agree_with_differences(elements):
+    x = beam.tutorial_points(2, 6, 4)
+    for j, step in enumerate(1e-6 * np.eye(4)):
+        above, below = beam.evaluate(x + step, elements), beam.evaluate(x - step, elements)
+        for name, gradient in beam.gradients(x, elements).items():
+            assert gradient[:, j] == pytest.approx((above[name] - below[name]) / 2e-6, rel=1e-5)
+
+
 def test_the_tutorials_options_give_the_tutorials_result():
     model = fit_model(tip(42, 80), TUTORIAL)
     (component,) = model.components
