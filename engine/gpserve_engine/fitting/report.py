@@ -6,6 +6,7 @@ from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.posterior import Trend
 from gpserve_engine.gp.transforms import TransformName
 from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.field import Field
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Report:
     set_aside: tuple[int, ...]
 
 
-def describe(model: Emulator) -> Report:
+def describe(model: Emulator | Field) -> Report:
     components = tuple(_describe_component(each) for each in model.processes)
     return Report(
         components,

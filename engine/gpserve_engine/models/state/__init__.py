@@ -17,20 +17,23 @@ from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.field import Field
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Join, Piecewise
 from gpserve_engine.models.state.components import read_component, write_component
+from gpserve_engine.models.state.fields import MOST_SCORES, read_field, write_field
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
 from gpserve_engine.models.state.input_types import read_input_types
 from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
 
 MOST_PIECES = 17  # models and components in all; more than any fit gives
 
-_KINDS: dict[type[Emulator], str] = {
+_KINDS: dict[type[Emulator | Field], str] = {
     Blend: "blend",
     Bounded: "bounded",
     Censored: "censored",
+    Field: "field",
     Hedged: "hedged",
     Heteroscedastic: "heteroscedastic",
     Piecewise: "piecewise",
@@ -46,7 +49,7 @@ _DEFAULTS: State = {
 }
 
 
-def to_state(model: Emulator) -> State:
+def to_state(model: Emulator | Field) -> State:
     runs = model.runs
     state: State = {
         "kind": _KINDS[type(model)],
@@ -72,6 +75,8 @@ def to_state(model: Emulator) -> State:
             state |= {"components": components, "is_branch": model.is_branch}
         case Censored():
             state |= {"onset": model.onset, "power": model.power}
+        case Field():
+            state |= write_field(model) | {"parts": [_write_part(k, runs) for k in model.scores]}
         case Hedged():
             state["blind_spots"] = [write_blind_spot(each) for each in model.blind_spots]
             state["local_scale"] = model.local_scale and asdict(model.local_scale)
@@ -82,8 +87,10 @@ def to_state(model: Emulator) -> State:
     return state
 
 
-def from_state(state: State) -> Emulator:
+def from_state(state: State) -> Emulator | Field:
     try:
+        if state["kind"] == "field":
+            return _read_field(_DEFAULTS | state)
         require(pieces(state) <= MOST_PIECES, "number of components")
         return _read(state)
     except EngineError:
@@ -122,26 +129,23 @@ def _read_part(state: State, whole: Runs) -> Emulator:
     return _read(state | {"input_names": whole.input_names})
 
 
+def _read_field(state: State) -> Field:
+    common, parts = _read_common(state), read_list(state, "parts")
+    require(len(parts) <= MOST_SCORES, "parts")
+    require(all(pieces(each) <= MOST_PIECES for each in parts), "number of components")
+    return read_field(state, tuple(_read_part(each, common["runs"]) for each in parts), common)
+
+
 def _read(state: State) -> Emulator:
+    require(state["kind"] != "field", "parts")
     if state["kind"] not in _KINDS.values():
         raise EngineError(
             f"The model is of the kind {state['kind']!r:.40}, which this version of gpserve "
             "does not know: upgrade gpserve."
         )
     state = _DEFAULTS | state
-    runs = _read_runs(state)
-    warnings = (
-        Notice(str(each["code"]), str(each["message"])) for each in read_list(state, "warnings")
-    )
-    common: State = {
-        "runs": runs,
-        "failed_runs": int(state["failed_runs"]),
-        "screens": bool(state["screens"]),
-        "set_aside": tuple(int(each) for each in read_list(state, "set_aside")),
-        "tail_weight": float(read_array(state, "tail_weight", above=-1e-300, below=0.5)),
-        "warnings": tuple(warnings),
-        "explanation": tuple(str(each) for each in read_list(state, "explanation")),
-    }
+    common = _read_common(state)
+    runs = common["runs"]
     if state["kind"] == "blend":
         components = tuple(read_component(each, runs) for each in read_list(state, "components"))
         require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
@@ -165,6 +169,21 @@ def _read(state: State) -> Emulator:
         log_variance = _read_part(state["log_variance"], runs)
         return Heteroscedastic(log_variance=log_variance, stated=bool(state["stated"]), **common)
     return Bounded(**common)
+
+
+def _read_common(state: State) -> State:
+    warnings = (
+        Notice(str(each["code"]), str(each["message"])) for each in read_list(state, "warnings")
+    )
+    return {
+        "runs": _read_runs(state),
+        "failed_runs": int(state["failed_runs"]),
+        "screens": bool(state["screens"]),
+        "set_aside": tuple(int(each) for each in read_list(state, "set_aside")),
+        "tail_weight": float(read_array(state, "tail_weight", above=-1e-300, below=0.5)),
+        "warnings": tuple(warnings),
+        "explanation": tuple(str(each) for each in read_list(state, "explanation")),
+    }
 
 
 def _read_runs(state: State) -> Runs:

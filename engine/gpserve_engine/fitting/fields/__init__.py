@@ -1,0 +1,1 @@
+"""Fit a field: reduce it to a few scores, and model those."""
