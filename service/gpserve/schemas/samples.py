@@ -37,5 +37,5 @@ class SampleRequest(Request):
 class Samples(Answer):
     fit: int | None
     """null for a prior that the request describes."""
-    outputs: dict[str, list[list[float]]]
-    """For each output, one row a path. Paths are free of noise."""
+    outputs: dict[str, list[list[float]] | list[list[list[float]]]]
+    """For each output [paths][points], and for a field [paths][points][size]. Free of noise."""

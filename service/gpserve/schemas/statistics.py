@@ -1,6 +1,10 @@
 """What the outputs do when the inputs follow their distributions, and which inputs matter."""
 
+from typing import Literal
+
 from gpserve.schemas.base import Answer, Caveat, Computed
+
+Summary = Literal["maximum", "minimum", "average"]
 
 
 class Estimate(Answer):
@@ -14,7 +18,16 @@ class Estimate(Answer):
 class Curve(Answer):
     """An estimate at each of the points `at`."""
 
-    at: list[Computed]
+    at: list[int] | list[Computed] | list[str]
+    """For a categorical input, its levels."""
+    value: list[Computed]
+    lower: list[Computed]
+    upper: list[Computed]
+
+
+class Pointwise(Answer):
+    """An estimate at each point of a field, in the order of its coordinates. null is undefined."""
+
     value: list[Computed]
     lower: list[Computed]
     upper: list[Computed]
@@ -33,9 +46,22 @@ class OutputStatistics(Answer):
     warnings: list[Caveat]
 
 
+class FieldStatistics(Answer):
+    mean: Pointwise
+    std: Pointwise
+    quantiles: dict[str, Pointwise]
+    probability_above: Estimate | None
+    """That the field's maximum is above the threshold. Null without a threshold."""
+    probability_below: Estimate | None
+    """That the whole field stays at or below it."""
+    overall: dict[Summary, OutputStatistics]
+    """The statistics of the field's maximum, its minimum, and its average over its points."""
+    warnings: list[Caveat]
+
+
 class Statistics(Answer):
     fit: int
-    outputs: dict[str, OutputStatistics]
+    outputs: dict[str, OutputStatistics | FieldStatistics]
     warnings: list[Caveat]
     threshold: float | None
 
@@ -52,7 +78,23 @@ class OutputSensitivity(Answer):
     warnings: list[Caveat]
 
 
+class PointwiseIndices(Answer):
+    """Each by input. An index is null at a point that does not vary."""
+
+    first_order: dict[str, Pointwise]
+    total: dict[str, Pointwise]
+
+
+class FieldSensitivity(OutputSensitivity):
+    """The indices share out the variance of all points together, so each counts by its variance.
+
+    The main effects are those on the field's average over its points.
+    """
+
+    pointwise: PointwiseIndices
+
+
 class Sensitivity(Answer):
     fit: int
-    outputs: dict[str, OutputSensitivity]
+    outputs: dict[str, FieldSensitivity | OutputSensitivity]
     warnings: list[Caveat]

@@ -1,13 +1,16 @@
 """Validation."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from gpserve.schemas.base import Answer, Computed
 
 Source = Literal["leave_one_out", "test"]
 Metric = Literal["relative_l2", "nrmse", "rmse"]
+
+_OF_A_FIELD = Field(exclude_if=lambda value: value is None)
+_LONG = ("worst_rows", "ids", "standardised_residuals", "pointwise")
 
 
 class Verdict(Answer):
@@ -34,6 +37,20 @@ class WorstRow(Answer):
     mean: Computed
     std: Computed
     standardised_residual: float | None
+    point: Annotated[int | None, _OF_A_FIELD] = None
+    """Of a field: the index of the run's worst point, to which the four numbers above belong."""
+    rmse: Annotated[float | None, _OF_A_FIELD] = None
+    """Of a field: the run's error over all of its points."""
+
+
+class PointwiseScores(Answer):
+    """A number for each point of a field, over the runs."""
+
+    rmse: list[Computed]
+    std: list[Computed]
+    """The root mean square of the predicted std, which `rmse` should be close to."""
+    coverage_2sigma: list[Computed]
+    """null where every run has the same value, as predicted."""
 
 
 class ClosedForm(Answer):
@@ -43,15 +60,19 @@ class ClosedForm(Answer):
 
 
 class Scores(Answer):
-    """How predictions compare with runs that the model did not see. null is undefined."""
+    """How predictions compare with runs that the model did not see. null is undefined.
+
+    Those of a field are over all of its values.
+    """
 
     count: int
+    """The number of runs."""
     rmse: Computed
     max_error: Computed
     relative_l2: float | None
     """norm(y - mean) / norm(y)."""
     nrmse: float | None
-    """`rmse` over the standard deviation of y."""
+    """`rmse` over the standard deviation of y; for a field, that about the runs' mean field."""
     r2: float | None
     coverage_2sigma: float | None
     """The share of runs within two standard deviations of the mean. It should be near 0.954."""
@@ -65,15 +86,15 @@ class Scores(Answer):
     """The runs that are the most standard deviations from their prediction."""
     ids: list[int]
     standardised_residuals: list[float | None]
-    """(y - mean) / std for each of `ids`."""
+    """(y - mean) / std for each of `ids`; for a field, its root mean square over the points."""
+    pointwise: Annotated[PointwiseScores | None, _OF_A_FIELD] = None
 
     # With a return type, the OpenAPI document would show that in place of the fields.
     @model_serializer(mode="wrap")
     def _rows_last(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         """Or thousands of numbers would hide the fields that a subclass adds."""
         fields = write(self)
-        rows = [name for name in fields if name in ("worst_rows", "ids", "standardised_residuals")]
-        for name in rows:
+        for name in [name for name in fields if name in _LONG]:
             fields[name] = fields.pop(name)
         return fields
 
