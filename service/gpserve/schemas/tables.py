@@ -1,6 +1,6 @@
 """What the service says about a table that it was sent."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -8,7 +8,9 @@ from gpserve.schemas.base import Answer
 from gpserve.schemas.evaluations import Added
 from gpserve.schemas.predictions import Predictions
 
-Role = Literal["input", "output", "ignore"]
+Role = Literal["input", "output", "fidelity", "gradient", "ignore"]
+
+_IF_SET = Field(exclude_if=lambda value: value is None)
 
 
 class LeftOut(Answer):
@@ -27,7 +29,19 @@ class PredictedRows(LeftOut, Predictions):
     pass
 
 
+class TableField(Answer):
+    """The columns that make up one output."""
+
+    size: int
+    coordinates: dict[str, list[float]] | None
+    """As the headers give them, or the columns of a long table."""
+    columns: str | None
+    """Their range, as the option `field` takes it. null in a long table."""
+
+
 class TableColumn(Answer):
+    """A column, or all the columns of a field."""
+
     name: str
     unit: str | None
     """As the table states it, in a row of units or a legend."""
@@ -46,14 +60,23 @@ class TableColumn(Answer):
     """Why a numeric column cannot be read as it stands."""
     problem_as_input: str | None
     """Why it cannot be an input: its first row with no value."""
+    type: Annotated[Literal["integer", "categorical"] | None, _IF_SET] = None
+    """What its values suggest that it is as an input, unless that is continuous."""
+    whole: Annotated[bool | None, _IF_SET] = None
+    """True if it holds whole numbers only, and so could be an integer input."""
+    levels: Annotated[list[str] | None, _IF_SET] = None
+    """Set if it could be a categorical input. Those of the fidelity come cheapest first."""
+    field: Annotated[TableField | None, _IF_SET] = None
 
 
 class TablePreview(Answer):
     columns: list[TableColumn]
     """The columns that have a name."""
     total: int
-    """The number of rows."""
+    """The number of runs."""
     rows: list[list[str]]
-    """The first rows as they are written, one cell for each of `columns`."""
+    """The first runs as they are written, one cell for each of `columns`."""
     notes: list[str]
     """The lines that were not taken as rows, such as units or a total."""
+    over: Annotated[list[str] | None, _IF_SET] = None
+    """Only for a long table: its columns of coordinates."""
