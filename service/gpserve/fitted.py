@@ -1,28 +1,31 @@
 """A fitted surrogate: one model for each output. It needs no server and no database."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.rows import Matrix, quoted
+from gpserve.schemas.surrogates import Definition
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.field import Field
+
+Model = Emulator | Field
 
 
 @dataclass(frozen=True)
 class FittedSurrogate:
     input_names: tuple[str, ...]
-    models: Mapping[
-        str, Emulator
-    ]  # by output, in declared order, less any that could not be fitted
+    models: Mapping[str, Model]  # by output, in declared order, less any that could not be fitted
 
     @property
     def output_names(self) -> tuple[str, ...]:
         return tuple(self.models)
 
-    def model(self, output: str | None = None) -> Emulator:
+    def model(self, output: str | None = None) -> Model:
         """The model of one output; by default, of the first."""
         if output is None:
             return next(iter(self.models.values()))
@@ -31,6 +34,37 @@ class FittedSurrogate:
                 f"This fit has no output {output[:200]!r}. It has {quoted(self.output_names)}."
             )
         return self.models[output]
+
+    def scalar(self, output: str | None, purpose: str) -> Emulator:
+        """The model of an output that is one number. `purpose` is a noun, as "A covariance"."""
+        if isinstance(model := self.model(output), Field):
+            raise InvalidError(
+                f"{purpose} of a field is not supported, and {output or self.output_names[0]!r} "
+                "is a field. Choose an output that is one number."
+            )
+        return model
+
+    def only(self, outputs: Sequence[str] | None) -> "FittedSurrogate":
+        """With the models of these outputs, or with None of all."""
+        if outputs is None:
+            return self
+        return replace(self, models={name: self.model(name) for name in outputs})
+
+    @cached_property
+    def width(self) -> int:
+        """How many values it predicts at one point."""
+        return sum(each.size if isinstance(each, Field) else 1 for each in self.models.values())
+
+    def require_levels(self, definition: Definition, x: Matrix | None = None) -> None:
+        """Refuse points, or with None any, whose level was declared only after this fit."""
+        for j in definition.discrete_columns:
+            declared, known = definition.inputs[j], len(self.model().runs.types[j].levels)
+            for index, level in enumerate((declared.levels or [])[known:], known):
+                if x is None or index in x[:, j]:
+                    raise InvalidError(
+                        f"The level {level!r} of {declared.name!r} was added after this fit, "
+                        "which knows nothing of it. Fit again, without from_fit."
+                    )
 
     def predict(
         self,
@@ -43,7 +77,7 @@ class FittedSurrogate:
     ) -> dict[str, dict[str, Matrix]]:
         """For each output, the quantities of an `OutputPrediction` at the points x (n, inputs)."""
 
-        def quantities(model: Emulator) -> dict[str, Matrix]:
+        def quantities(name: str, model: Model) -> dict[str, Matrix]:
             if mean_only:
                 arrays = {"mean": model.mean(x)}
             else:
@@ -51,10 +85,11 @@ class FittedSurrogate:
             if "gradient" in include:
                 arrays["gradient"] = model.gradient(x)
             if "covariance" in include:
-                arrays["covariance"] = model.covariance(x, include_noise)
+                scalar = self.scalar(name, "The covariance")
+                arrays["covariance"] = scalar.covariance(x, include_noise)
             return arrays
 
-        return {name: quantities(model) for name, model in self.models.items()}
+        return {name: quantities(name, model) for name, model in self.models.items()}
 
     def extrapolated(self, x: Matrix) -> NDArray[np.bool_]:
         """For each point, whether it lies outside the data of any output."""

@@ -51,10 +51,16 @@ class Limits(BaseSettings):
     max_body_bytes: _Bytes = ByteSize(64 * MIB)
     max_inputs: PositiveInt = 100
     max_outputs: PositiveInt = 500
+    max_levels: PositiveInt = 200
+    max_fidelities: PositiveInt = 5
+    max_field_size: PositiveInt = 100_000
+    max_run_values: PositiveInt = 500_000
     max_batch_rows: PositiveInt = 100_000
     max_stored_rows: PositiveInt = 1_000_000
+    max_stored_values: PositiveInt = 500_000_000
     max_fit_rows: PositiveInt = 10_000
     max_fit_values: PositiveInt = 20_000_000
+    max_fit_field_values: PositiveInt = 50_000_000
     max_points: PositiveInt = 100_000
     max_prediction_operations: PositiveInt = 4 * 10**12
     max_covariance_points: PositiveInt = 2_000

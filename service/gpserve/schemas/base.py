@@ -15,6 +15,8 @@ Number = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 # A computed number that may have overflowed. JSON has null for it, which is read back as NaN.
 Computed = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+# Left out of an answer unless it is set, since older clients refuse a field that is new to them.
+IF_SET = Field(exclude_if=lambda value: value is None)
 
 
 class Request(BaseModel):
@@ -54,14 +56,23 @@ def examples(*bodies: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
-def _rows_schema(cell: dict[str, Any]) -> WithJsonSchema:
-    row = [{"type": "array", "items": cell}, {"type": "object", "additionalProperties": cell}]
-    return WithJsonSchema({"type": "array", "minItems": 1, "items": {"anyOf": row}})
+def _row(cell: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
+    in_order = {"type": "array", "items": cell}
+    return {"anyOf": [in_order, {"type": "object", "additionalProperties": cell}, *others]}
 
 
-# Cells are checked by `gpserve.schemas.rows.as_matrix`, which knows the names of the columns.
-Rows = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": "number"})]
-RowsWithGaps = Annotated[list[Any], Field(min_length=1), _rows_schema({"type": ["number", "null"]})]
+def _rows_schema(row: dict[str, Any]) -> WithJsonSchema:
+    return WithJsonSchema({"type": "array", "minItems": 1, "items": row})
+
+
+_NULL, _NUMBER_OR_NULL = {"type": "null"}, {"type": ["number", "null"]}
+_VALUE = {"anyOf": [_NUMBER_OR_NULL, {"type": "array", "items": _NUMBER_OR_NULL}]}
+
+# Cells are checked in `points` and `batches`, which know what each column may hold.
+_Rows = Annotated[list[Any], Field(min_length=1)]
+Rows = Annotated[_Rows, _rows_schema(_row({"type": ["number", "string"]}))]
+RowsWithGaps = Annotated[_Rows, _rows_schema(_row(_VALUE))]
+RowsOfGradients = Annotated[_Rows, _rows_schema(_row(_row(_NUMBER_OR_NULL, _NULL), _NULL))]
 
 
 def require_distinct(names: Iterable[str]) -> None:

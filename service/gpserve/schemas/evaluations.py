@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpserve.schemas.base import Answer, Request, Rows, RowsWithGaps, examples
+from gpserve.schemas.base import (
+    IF_SET,
+    Answer,
+    Request,
+    Rows,
+    RowsOfGradients,
+    RowsWithGaps,
+    examples,
+)
 from gpserve.schemas.wording import counted
 
 Split = Literal["train", "test"]
@@ -19,11 +27,16 @@ class NewEvaluations(Request):
 
     x: Rows
     y: RowsWithGaps
-    """null marks an output that the run failed to give."""
+    """null marks an output that the run failed to give. A field's cell is a list."""
     y_std: RowsWithGaps | None = None
-    """The known standard deviation of the noise on each value of `y`, in the same unit."""
+    """The known standard deviation of the noise on each value of `y`, in the same unit. For a
+    field, one number or a list."""
     labels: Annotated[list[Label | None], Field(fail_fast=True)] | None = None
     """Your own name for each run."""
+    fidelity: str | Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    """One for all runs, or one for each. By default that of the query, else the dearest."""
+    gradients: RowsOfGradients | None = None
+    """[rows][outputs][inputs], exact or not, with null wherever they are not known."""
 
 
 class Added(Answer):
@@ -38,12 +51,14 @@ class Added(Answer):
 class Evaluation(Answer):
     id: int
     split: Split
-    x: list[float]
-    y: list[float | None]
-    y_std: list[float | None] | None
+    x: list[float | int | str]
+    y: list[float | list[float] | None]
+    y_std: list[float | list[float | None] | None] | None
     label: str | None
+    fidelity: Annotated[str | None, IF_SET] = None
+    gradients: Annotated[list[list[float | None]] | None, IF_SET] = None
     withdrawn: bool
-    restored_as: Annotated[int | None, Field(exclude_if=lambda copy: copy is None)] = None
+    restored_as: Annotated[int | None, IF_SET] = None
     """Only for a withdrawn row that was restored: the id that its run has now."""
     created_at: datetime
 

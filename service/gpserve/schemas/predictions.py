@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from gpserve.schemas.base import Answer, Request, Rows, examples
 
+Values = list[float] | list[list[float]]
+
 
 class PredictionOptions(Request):
     level: Annotated[float, Field(gt=0, lt=1)] = 0.95
@@ -15,6 +17,8 @@ class PredictionOptions(Request):
     include: list[Literal["gradient", "covariance"]] = Field(default_factory=list, max_length=2)
     mean_only: bool = False
     """Leaves out `std`, `lower` and `upper`, which cost the most on a large model."""
+    outputs: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    """The outputs to predict. By default all."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -31,12 +35,14 @@ class PredictionRequest(PredictionOptions):
 
 
 class OutputPrediction(Answer):
-    mean: list[float]
-    std: list[float] | None = None
-    lower: list[float] | None = None
-    upper: list[float] | None = None
-    gradient: list[list[float]] | None = None
-    """The gradient of the mean, one row a point."""
+    """One item for each point. For a field, each item is a list with one for each value."""
+
+    mean: Values
+    std: Values | None = None
+    lower: Values | None = None
+    upper: Values | None = None
+    gradient: list[list[float]] | list[list[list[float]]] | None = None
+    """The gradient of the mean, whose last axis is that of the inputs."""
     covariance: list[list[float]] | None = None
 
 
@@ -45,24 +51,4 @@ class Predictions(Answer):
     extrapolated: list[bool]
     """For each point, whether it lies outside the training data."""
     outputs: dict[str, OutputPrediction]
-    """Every output that was fitted."""
-
-
-class BeamRequest(Request):
-    model_config = examples({"x": [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0]]})
-
-    x: Annotated[
-        list[Annotated[list[float], Field(min_length=1, max_length=12, fail_fast=True)]],
-        Field(min_length=1, fail_fast=True),
-    ]
-    """One row a beam: the standard normal coefficients of its 1 to 12 Karhunen-Loève terms."""
-
-
-class BeamOutputs(Answer):
-    tip_deflection: list[float]
-    integrated_stress: list[float]
-    max_curvature: list[float]
-
-
-class BeamAnswer(Answer):
-    outputs: BeamOutputs
+    """Those that were asked for, or every output that was fitted."""

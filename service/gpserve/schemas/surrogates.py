@@ -1,53 +1,25 @@
 """A surrogate: its name, its inputs and its outputs."""
 
-import re
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from gpserve.schemas.base import Answer, Number, Request, examples, require_distinct
-from gpserve.schemas.distributions import Distribution
+from gpserve.schemas.base import IF_SET, Answer, Number, Request, examples, require_distinct
+
+# The definition is one import away, with its parts.
+from gpserve.schemas.variables import LONGEST_UNIT as LONGEST_UNIT
+from gpserve.schemas.variables import Input as Input
+from gpserve.schemas.variables import InputChange, Names, OutputChange
+from gpserve.schemas.variables import Output as Output
+from gpserve.schemas.variables import VariableName as VariableName
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
-LONGEST_UNIT = 64
 
-
-def _visible(name: str) -> str:
-    if not name.strip():
-        raise ValueError("a name cannot be blank")
-    if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", name):
-        raise ValueError("a name cannot hold control characters")
-    return name
-
-
-VariableName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_visible)]
-Unit = Annotated[str, Field(max_length=LONGEST_UNIT)]
-# Left out of an answer unless it is set, since older clients refuse a field that is new to them.
-Bound = Annotated[float | None, Field(exclude_if=lambda bound: bound is None)]
 Description = Annotated[str, Field(max_length=10_000)]
-
-
-class Input(Request):
-    name: VariableName
-    unit: Unit | None = None
-    distribution: Distribution | None = None
-    """Without one, the input is taken as uniform over the range of its data."""
-
-
-class Output(Request):
-    name: VariableName
-    unit: Unit | None = None
-    lower: Bound = None
-    """A bound that the output cannot pass, and may sit on. It holds in fits from then on."""
-    upper: Bound = None
-
-    @model_validator(mode="after")
-    def _bounds_are_in_order(self) -> Self:
-        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
-            raise ValueError(f"the lower bound of {self.name!r} must be below its upper bound")
-        return self
+Costs = Annotated[list[PositiveFloat], Field(fail_fast=True)]
 
 
 class Definition(Request):
@@ -73,11 +45,27 @@ class Definition(Request):
     description: Description | None = None
     inputs: Annotated[list[Input], Field(min_length=1, fail_fast=True)]
     outputs: Annotated[list[Output], Field(min_length=1, fail_fast=True)]
+    fidelities: Annotated[Names | None, IF_SET] = None
+    """Two or more, cheapest first. The last is the default of a run, and what is predicted."""
+    costs: Annotated[Costs | None, IF_SET] = None
+    """Of one run at each fidelity, in any unit. With them, suggestions choose the fidelity."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         # A table holds inputs and outputs side by side, so they share one set of names.
         require_distinct(self.names)
+        return self
+
+    @model_validator(mode="after")
+    def _costs_suit_the_fidelities(self) -> Self:
+        if self.fidelities is not None and len(self.fidelities) < 2:
+            raise ValueError("fidelities needs at least two names; for one, leave it out")
+        if self.costs is not None and len(self.costs) != len(self.fidelities or ()):
+            raise ValueError("costs needs fidelities, and one number for each of them")
+        if self.costs is not None and self.costs != sorted(self.costs):
+            raise ValueError(
+                "costs must not fall, as fidelities go from cheapest to dearest"
+            )
         return self
 
     @cached_property
@@ -92,15 +80,38 @@ class Definition(Request):
     def output_names(self) -> tuple[str, ...]:
         return tuple(variable.name for variable in self.outputs)
 
+    @cached_property
+    def field_names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.outputs if variable.is_field)
 
-class InputChange(Input):
-    new_name: VariableName | None = None
-    """Renames it, in the fits that are stored too."""
+    @cached_property
+    def discrete_columns(self) -> tuple[int, ...]:
+        """The places of the integer and the categorical inputs."""
+        return tuple(j for j, each in enumerate(self.inputs) if each.type != "continuous")
+
+    @cached_property
+    def columns(self) -> dict[str, slice]:
+        """Where each output is in a flat y, in which a field's values follow each other."""
+        return spans({each.name: each.width for each in self.outputs})
+
+    @cached_property
+    def width(self) -> int:
+        """The length of a flat y."""
+        return sum(each.width for each in self.outputs)
+
+    @property
+    def dearest(self) -> int:
+        """The index of the last fidelity."""
+        return len(self.fidelities) - 1 if self.fidelities else 0
+
+    def output(self, name: str) -> Output:
+        return self.outputs[self.output_names.index(name)]
 
 
-class OutputChange(Output):
-    new_name: VariableName | None = None
-    """Renames it, in the fits that are stored too."""
+def spans(widths: dict[str, int]) -> dict[str, slice]:
+    """The columns of each, if they stand side by side."""
+    ends = zip(widths.items(), accumulate(widths.values()), strict=True)
+    return {name: slice(end - width, end) for (name, width), end in ends}
 
 
 class SurrogateChanges(Request):
@@ -115,13 +126,23 @@ class SurrogateChanges(Request):
     outputs: list[OutputChange] = Field([], fail_fast=True)
     add_outputs: list[Output] = Field([], fail_fast=True)
     """They follow the other outputs, and are null in the rows so far."""
+    costs: Costs | None = None
     default_fit: Number | None = None
     """Pins the fit that is served. With null, refits go live again."""
 
 
-class EvaluationCounts(Answer):
+class SplitCounts(Answer):
     train: int
     test: int
+
+
+class EvaluationCounts(SplitCounts):
+    by_fidelity: Annotated[dict[str, SplitCounts] | None, IF_SET] = None
+
+    @property
+    def dearest(self) -> SplitCounts:
+        """Those of the last fidelity, by which a fit is judged."""
+        return [self, *(self.by_fidelity or {}).values()][-1]
 
 
 class Surrogate(Answer):
@@ -129,6 +150,8 @@ class Surrogate(Answer):
     description: str | None
     inputs: list[Input]
     outputs: list[Output]
+    fidelities: Annotated[list[str] | None, IF_SET] = None
+    costs: Annotated[list[float] | None, IF_SET] = None
     evaluations: EvaluationCounts
     default_fit: int | None
     """The pinned fit, if there is one."""
@@ -138,6 +161,10 @@ class Surrogate(Answer):
     latest_fit: int | None
     """The newest fit, whatever its state."""
     created_at: datetime
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition(**{field: getattr(self, field) for field in Definition.model_fields})
 
 
 class SurrogateList(Answer):

@@ -6,27 +6,32 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gpserve.fitted import FittedSurrogate
+from gpserve.fitted import FittedSurrogate, Model
 from gpserve.schemas import fits as schemas
 from gpserve.schemas.fits import FitRequest, Options, OutputFit
-from gpserve.schemas.rows import Dataset
+from gpserve.schemas.rows import Dataset, Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
 from gpserve.tasks import File, Work, task
+from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fields.fit import condition_field, fit_field
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.fitting.report import describe
 from gpserve_engine.gp.transforms import ShiftedLog
-from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.field import Field
 
 log = logging.getLogger(__name__)
+
+AnyRuns = TypeVar("AnyRuns", Runs, FieldRuns)
 
 
 @dataclass(frozen=True)
@@ -38,20 +43,72 @@ class FitResult(File):
     error: str | None  # set if no output could be fitted
 
 
+def input_types(definition: Definition) -> tuple[InputType, ...]:
+    return tuple(
+        InputType(tuple(each.levels or ()), each.type == "integer", each.period)
+        for each in definition.inputs
+    )
+
+
 def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:
-    """One output's column, as the engine takes it."""
-    column = definition.output_names.index(output)
-    y_std, declared = rows.y_std[:, column], definition.outputs[column]
+    """A scalar's runs at the dearest fidelity, with the others in `cheaper`.
+
+    For a field, y is the mean of its values, which tells where runs were made and which failed.
+    """
+    y, y_std = _values(rows, definition, output)
+    gradients = None
+    if rows.gradients is not None:
+        gradients = _unless_unknown(rows.gradients[:, definition.output_names.index(output)])
+    runs = Runs(
+        y=y.mean(axis=1),
+        y_std=None if y_std is None else y_std.mean(axis=1),
+        gradients=gradients,
+        **_common(rows, definition, output),
+    )
+    return _by_fidelity(runs, rows, definition)
+
+
+def field_runs_of(rows: Dataset, definition: Definition, output: str) -> FieldRuns:
+    """A field's runs at the dearest fidelity, with the others in `cheaper`."""
+    y, y_std = _values(rows, definition, output)
+    declared, coordinates = definition.output(output), None
+    if declared.coordinates and y.shape[1] == declared.size:  # unless only its mean was read
+        coordinates = np.column_stack(list(declared.coordinates.values()))
+    runs = FieldRuns(y=y, y_std=y_std, coordinates=coordinates, **_common(rows, definition, output))
+    return _by_fidelity(runs, rows, definition)
+
+
+def _values(rows: Dataset, definition: Definition, output: str) -> tuple[Matrix, Matrix | None]:
+    columns = (rows.columns or definition.columns)[output]
+    y_std = _unless_unknown(rows.y_std[:, columns])
+    return rows.y[:, columns], None if y_std is None else np.nan_to_num(y_std)
+
+
+def _unless_unknown(values: Matrix) -> Matrix | None:
+    return None if np.isnan(values).all() else values
+
+
+def _common(rows: Dataset, definition: Definition, output: str) -> dict[str, Any]:
+    declared, types = definition.output(output), input_types(definition)
     lower = -np.inf if declared.lower is None else declared.lower
     upper = np.inf if declared.upper is None else declared.upper
-    return Runs(
-        x=rows.x,
-        y=rows.y[:, column].copy(),
-        y_std=None if np.isnan(y_std).all() else np.nan_to_num(y_std),
-        ids=rows.ids,
-        input_names=definition.input_names,
-        bounds=(lower, upper),
+    return {
+        "x": rows.x,
+        "ids": rows.ids,
+        "input_names": definition.input_names,
+        "input_types": None if set(types) == {CONTINUOUS} else types,
+        "bounds": (lower, upper),
+    }
+
+
+def _by_fidelity(runs: AnyRuns, rows: Dataset, definition: Definition) -> AnyRuns:
+    if definition.fidelities is None:
+        return runs
+    *cheaper, dearest = (
+        dataclasses.replace(runs.take(rows.fidelity == index), fidelity=name)
+        for index, name in enumerate(definition.fidelities)
     )
+    return dataclasses.replace(dearest, cheaper=tuple(cheaper))
 
 
 def options_of(given: Options) -> FitOptions:
@@ -65,7 +122,7 @@ def _to_engine(value: Any) -> Any:
     return ShiftedLog(value.origin) if isinstance(value, schemas.ShiftedLog) else value
 
 
-def report_on(model: Emulator) -> OutputFit:
+def report_on(model: Model) -> OutputFit:
     return OutputFit(state="succeeded", **_from_engine(describe(model)))
 
 
@@ -83,7 +140,7 @@ def _from_engine(value: Any) -> Any:
 def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
     started = time.perf_counter()
     names = work.definition.output_names
-    models: dict[str, Emulator] = {}
+    models: dict[str, Model] = {}
     reports: dict[str, OutputFit] = {}
 
     def progress(index: int, fraction: float) -> None:
@@ -95,7 +152,7 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
         runs = runs_of(work.rows["seen"], work.definition, name)
         failure = partial(OutputFit, state="failed", failed_runs=runs.failed)
         try:
-            model = _fit_output(work, request, name, runs, partial(progress, index))
+            model = _fit_output(work, request, name, partial(progress, index))
             reports[name] = report_on(model)
             models[name] = model
         except EngineError as error:
@@ -115,10 +172,16 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
 
 
 def _fit_output(
-    work: Work, request: FitRequest, name: str, runs: Runs, progress: Callable[[float], None]
-) -> Emulator:
+    work: Work, request: FitRequest, name: str, progress: Callable[[float], None]
+) -> Model:
+    source = (work.rows["seen"], work.definition, name)
     if request.from_fit is None:
-        return fit_model(runs, options_of(request.for_output(name)), progress=progress)
+        options = options_of(request.for_output(name))
+        if name in work.definition.field_names:
+            return fit_field(field_runs_of(*source), options, progress)
+        return fit_model(runs_of(*source), options, progress=progress)
     if name not in work.fitted.models:
         raise EngineError(f"Fit {request.from_fit} has no model of it. Fit without from_fit.")
-    return condition(work.fitted.models[name], runs)
+    if isinstance(earlier := work.fitted.models[name], Field):
+        return condition_field(earlier, field_runs_of(*source))
+    return condition(earlier, runs_of(*source))

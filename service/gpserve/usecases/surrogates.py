@@ -9,15 +9,8 @@ from pydantic import ValidationError
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.rows import quoted
-from gpserve.schemas.surrogates import (
-    Definition,
-    Input,
-    InputChange,
-    Output,
-    OutputChange,
-    Surrogate,
-    SurrogateChanges,
-)
+from gpserve.schemas.surrogates import Definition, Surrogate, SurrogateChanges
+from gpserve.schemas.variables import Input, InputChange, Output, OutputChange
 from gpserve.settings import Settings
 from gpserve.storage import fits, receipts, suggestions, surrogates, variables
 from gpserve.storage.surrogates import StoredSurrogate
