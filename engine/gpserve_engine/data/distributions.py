@@ -6,7 +6,7 @@ the region where the inputs are likely and in which distances are measured.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log1p, pi, sqrt
 from typing import Any
@@ -22,23 +22,30 @@ from gpserve_engine.errors import EngineError
 LARGEST_SCORE = 12.0  # a probability of 2e-33
 LIKELY_SCORE = 3.0  # coordinates span this many standard deviations, or their like, either way
 LARGEST_VALUE = 1e100
+LEAST_UNUSED_ARC = 0.35  # of a period; three runs that are evenly spread leave less
 
 
 @dataclass(frozen=True)
 class Varying:
-    """An input that follows a continuous distribution."""
+    """An input that follows a continuous distribution, or the nearest integer to one."""
 
     law: Any  # a frozen distribution of scipy.stats
     logarithmic: bool = False  # whether its values differ by factors rather than by amounts
+    is_integer: bool = False  # its values are then rounded
 
     def from_scores(self, scores: Floats) -> Floats:
         tail, above = ndtr(-np.minimum(np.abs(scores), LARGEST_SCORE)), scores > 0
         x = np.empty_like(tail)
         x[above], x[~above] = self.law.isf(tail[above]), self.law.ppf(tail[~above])
-        return np.asarray(np.clip(x, *self.law.support()))
+        return self._allowed(x)
 
     def probability_outside(self, lower: float, upper: float) -> float:
-        return float(self.law.cdf(lower) + self.law.sf(upper))
+        return float(self.law.cdf(lower - self.step / 2) + self.law.sf(upper + self.step / 2))
+
+    @property
+    def step(self) -> float:
+        """The least distance between two of its values."""
+        return float(self.is_integer)
 
     @cached_property
     def span(self) -> Floats:
@@ -55,8 +62,7 @@ class Varying:
     def from_coordinates(self, coordinates: Floats) -> Floats:
         lower, upper = self._warp(self.span)
         warped = lower + coordinates * (upper - lower)
-        x = np.exp(warped) if self.logarithmic else warped
-        return np.asarray(np.clip(x, *self.law.support()))
+        return self._allowed(np.exp(warped) if self.logarithmic else warped)
 
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinate, up to a constant. Held finite at the ends of the support."""
@@ -65,6 +71,13 @@ class Varying:
         middle = self.from_scores(np.array([-1.0, 0.0, 1.0]))
         usual = self.law.logpdf(middle) + (self._warp(middle) if self.logarithmic else 0)
         return np.asarray(np.clip(density - np.median(usual), -30, 1))
+
+    def _allowed(self, x: Floats) -> Floats:
+        lower, upper = self.law.support()
+        if not self.is_integer:
+            return np.asarray(np.clip(x, lower, upper))
+        least = max(np.ceil(lower), 1) if self.logarithmic else np.ceil(lower)
+        return np.asarray(np.clip(np.rint(x), least, np.floor(upper)))
 
     def _warp(self, x: Floats) -> Floats:
         return np.log(np.maximum(x, 1e-300)) if self.logarithmic else x
@@ -75,6 +88,7 @@ class Fixed:
     """An input that has one value."""
 
     value: float
+    step = 0.0
 
     @property
     def span(self) -> Floats:
@@ -96,7 +110,41 @@ class Fixed:
         return np.zeros_like(x)
 
 
-Marginal = Varying | Fixed
+@dataclass(frozen=True)
+class Discrete:
+    """An input that takes listed values, or the indices of levels. In coordinates they are even."""
+
+    values: Floats  # (k,) ascending
+    probabilities: Floats
+
+    @property
+    def span(self) -> Floats:
+        return self.values[[0, -1]]
+
+    @property
+    def step(self) -> float:
+        return float(np.diff(self.values).min()) if len(self.values) > 1 else 1.0
+
+    def from_scores(self, scores: Floats) -> Floats:
+        return self.values[np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores))]
+
+    def probability_outside(self, lower: float, upper: float) -> float:
+        return float(self.probabilities @ ((self.values < lower) | (self.values > upper)))
+
+    def coordinates(self, x: Floats) -> Floats:
+        beyond = (x - np.clip(x, *self.span)) / self.step
+        places = np.interp(x, self.values, np.arange(len(self.values))) + beyond
+        return np.asarray((places + 0.5) / len(self.values))
+
+    def from_coordinates(self, coordinates: Floats) -> Floats:
+        count = len(self.values)
+        return self.values[np.clip(coordinates * count, 0, count - 1).astype(np.intp)]
+
+    def log_density(self, x: Floats) -> Floats:
+        return np.log(np.interp(x, self.values, self.probabilities / self.probabilities.max()))
+
+
+Marginal = Varying | Fixed | Discrete
 
 
 def normal(mean: float, std: float) -> Marginal:
@@ -139,6 +187,39 @@ def beta(alpha: float, beta: float, lower: float, upper: float) -> Marginal:
     return Varying(stats.beta(alpha, beta, lower, upper - lower))
 
 
+def discrete(values: Sequence[float], weights: Sequence[float] | None = None) -> Marginal:
+    shares = np.ones(len(values)) if weights is None else np.divide(weights, max(weights))
+    order = [k for k in np.argsort(values) if shares[k] > 0]
+    return Discrete(np.array(values, dtype=float)[order], shares[order] / shares.sum())
+
+
+def rounded(marginal: Marginal, name: str) -> Marginal:
+    """The distribution of an integer input. Within a uniform's bounds, all are equally likely."""
+    if not isinstance(marginal, Varying):
+        return marginal if isinstance(marginal, Discrete) else discrete([np.rint(marginal.value)])
+    lower, upper = marginal.law.support()
+    lower, upper = np.ceil(lower - 1e-9), np.floor(upper + 1e-9)
+    if lower > upper:
+        raise EngineError(f"The distribution of {name!r} holds no integer: widen its bounds.")
+    if lower == upper:
+        return discrete([lower])
+    if marginal.law.dist.name == "uniform":
+        marginal = Varying(stats.uniform(lower - 0.5, upper - lower + 1))
+    return replace(marginal, is_integer=True)
+
+
+def around(period: float, values: Floats) -> Marginal:
+    """Uniform over the whole period; or over the arc of the values, if they keep to one."""
+    start = -period / 2 if values.min(initial=0) < 0 else 0.0
+    angles = np.unique(start + (values - start) % period)
+    gaps = np.diff(np.append(angles, angles[:1] + period))
+    if gaps.max(initial=0) < LEAST_UNUSED_ARC * period:
+        return uniform(start, start + period)
+    if gaps.argmax() == len(gaps) - 1:
+        return uniform(float(angles[0]), float(angles[-1]))
+    return uniform(float(angles[gaps.argmax() + 1]), float(angles[gaps.argmax()] + period))
+
+
 FAMILIES: dict[str, Callable[..., Marginal]] = {
     "normal": normal,
     "uniform": uniform,
@@ -149,6 +230,7 @@ FAMILIES: dict[str, Callable[..., Marginal]] = {
     "gumbel": gumbel,
     "weibull": weibull,
     "beta": beta,
+    "discrete": discrete,
 }
 
 
@@ -162,7 +244,7 @@ def checked(marginal: Marginal, name: str) -> Marginal:
             f"{LARGEST_VALUE:g} in size. Check its parameters, or change its units."
         )
     resolved = values[3] - values[1] > 1e-14 * abs(values[2]) + 1e-290
-    return marginal if resolved else Fixed(float(values[2]))
+    return marginal if resolved or marginal.step else Fixed(float(values[2]))
 
 
 @dataclass(frozen=True)
@@ -171,7 +253,7 @@ class Inputs:
 
     marginals: Sequence[Marginal]
     mixtures: Sequence[Mixture] = ()
-    relation: Callable[[Floats], Floats] = lambda x: x  # moves points to where they may lie
+    relation: Callable[[Floats], Floats] | None = None  # moves points to where they may lie
 
     def __len__(self) -> int:
         return len(self.marginals)
@@ -179,7 +261,7 @@ class Inputs:
     @property
     def varying(self) -> int:
         """How many of the inputs vary."""
-        return sum(isinstance(each, Varying) for each in self.marginals)
+        return sum(bool(np.ptp(each.span)) for each in self.marginals)
 
     @property
     def independent(self) -> "Inputs":
@@ -189,7 +271,7 @@ class Inputs:
         x = np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
         for mixture in self.mixtures:
             x[:, mixture.columns] = mixture.from_scores(scores[:, mixture.columns])
-        return self.relation(x)
+        return self._related(x)
 
     def coordinates(self, x: Floats) -> Floats:
         """Runs far outside the likely region are held near it, so that distances stay finite."""
@@ -201,11 +283,19 @@ class Inputs:
         x = np.column_stack([each.from_coordinates(t) for each, t in self._columns(coordinates)])
         for mixture in self.mixtures:
             x[:, mixture.columns] = mixture.nearest(x[:, mixture.columns])
-        return self.relation(x)
+        return self._related(x)
 
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinates, up to a constant, as (m,)."""
         return np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
+
+    def _related(self, x: Floats) -> Floats:
+        if self.relation is None:
+            return x
+        moved = self._columns(self.relation(x))
+        return np.column_stack(
+            [each.from_coordinates(each.coordinates(c)) if each.step else c for each, c in moved]
+        )
 
     def _columns(self, points: Floats) -> list[tuple[Marginal, Floats]]:
         return list(zip(self.marginals, points.T, strict=True))

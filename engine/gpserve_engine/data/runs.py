@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
-from gpserve_engine.data.input_types import CONTINUOUS, InputType
+from gpserve_engine.data.input_types import CONTINUOUS, InputType, Wrapping
 from gpserve_engine.data.scales import Scales
 
 ROUND_OFF = 1e-13  # values that differ by less than this share of their size are the same
@@ -117,6 +117,15 @@ class Runs:
     def categorical(self) -> Flags:
         """Which inputs (d,) hold the index of a level, and so have no order and no distances."""
         return np.array([bool(each.levels) for each in self.types])
+
+    @cached_property
+    def ordered(self) -> Flags:
+        """Which inputs (d,) lie on a line, and so have a range that a query can leave."""
+        return np.array([each.is_ordered for each in self.types])
+
+    @cached_property
+    def wrapping(self) -> Wrapping:
+        return Wrapping.of(self.types, self.x)
 
     def input_name(self, column: int) -> str:
         return self.input_names[column] if self.input_names else f"input {column + 1}"

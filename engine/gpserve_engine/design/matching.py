@@ -20,19 +20,31 @@ def tolerances(inputs: Inputs, x: Floats) -> Floats:
     below, above = (inputs.from_coordinates(coordinates + step) for step in (-REACH, REACH))
     centre = inputs.from_coordinates(coordinates)
     reach = np.maximum(above - centre, centre - below)
-    return np.where(reach > 0, reach, REACH * np.abs(x) + 1e-300)
+    reach = np.where(reach > 0, reach, REACH * np.abs(x) + 1e-300)
+    steps = np.array([each.step for each in inputs.marginals])
+    return np.where(steps > 0, steps / 4, reach)
 
 
-def match(points: Floats, tolerance: Floats, runs: Floats, eligible: Indices) -> dict[int, int]:
+def match(
+    points: Floats, tolerance: Floats, runs: Floats, eligible: Indices, periods: Floats
+) -> dict[int, int]:
     """The row of `runs` that reports each row of `points`, if any. No run reports two.
 
-    A point can be reported only by runs from its row in `eligible` (m,) on.
+    A point can be reported only by runs from its row in `eligible` (m,) on. `periods` (d,) are
+    0 for inputs that have none.
     """
     scale = tolerance.max(axis=0)
-    with np.errstate(over="ignore"):
-        scaled = np.clip(runs / scale, -1e150, 1e150)
-    distances, rows = KDTree(scaled).query(
-        points / scale, NEIGHBOURS, p=np.inf, distance_upper_bound=1
+    box = periods / scale
+
+    def scaled(x: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            x = np.clip(x / scale, -1e150, 1e150)
+        for _ in range(2):  # the remainder of a tiny negative number is the period itself
+            np.mod(x, box, out=x, where=box > 0)
+        return x
+
+    distances, rows = KDTree(scaled(runs), boxsize=box).query(
+        scaled(points), NEIGHBOURS, p=np.inf, distance_upper_bound=1
     )
     pairs = np.argwhere(np.isfinite(distances) & (rows >= eligible[:, None]))
     matched: dict[int, int] = {}
@@ -41,7 +53,9 @@ def match(points: Floats, tolerance: Floats, runs: Floats, eligible: Indices) ->
         row = int(rows[point, rank])
         if point not in matched and row not in used:
             allowed = np.clip(_last_digits(runs[row]), CLOSE * tolerance[point], tolerance[point])
-            if (np.abs(runs[row] - points[point]) <= allowed).all():
+            gaps = runs[row] - points[point]
+            gaps -= periods * np.rint(gaps / np.where(periods > 0, periods, np.inf))
+            if (np.abs(gaps) <= allowed).all():
                 matched[point] = row
                 used.add(row)
     return matched

@@ -14,8 +14,8 @@ from gpserve_engine.errors import EngineError
 Design = Literal["sobol", "latin_hypercube", "random"]
 
 NO_ROOM = (
-    "There is no room for {count} more points clear of the pending points and the failed runs: "
-    "ask for fewer, release some, or declare distributions that cover where runs succeed."
+    "There is no room for {count} more points clear of the runs, the pending points and where runs "
+    "fail: ask for fewer, release some, or declare distributions that cover more."
 )
 
 

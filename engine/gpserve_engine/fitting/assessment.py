@@ -15,7 +15,6 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.fitting import calibration
 from gpserve_engine.fitting.likelihood import Expansion, Likelihood
 from gpserve_engine.fitting.optimise import Space
-from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.transforms import Transform
 
@@ -82,7 +81,7 @@ def assess(
 def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:
     """Each row's leverage (n,), and the log of the factor by which the data narrowed the prior."""
     free = space.free
-    Parameters(free).log_variance = False  # it does not move the mean
+    fitted.parameters.naming(free).log_variance = False  # it does not move the mean
     among = np.ix_(free, free)
     prior = space.prior_precision[among]
     prior = prior + np.diag(VAGUE_PRECISION * (prior.diagonal() == 0))

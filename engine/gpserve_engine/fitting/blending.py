@@ -68,7 +68,7 @@ def _trusted_by(error: float, component: Component) -> Hyperparameters:
         moves = np.abs(posterior.mean_gradient(points)).max(axis=0) * np.ptp(
             posterior.points, axis=0
         )
-        effects = np.clip(2 * moves / (moves.max() or 1), 1e-3, 1).tolist()
+        effects = np.clip(2 * moves / (moves.max() or 1), 1e-3, 1)[: len(inputs)].tolist()
         inputs = tuple(
             replace(each, effect=effect) if isinstance(each, Log) else each
             for each, effect in zip(inputs, effects, strict=True)

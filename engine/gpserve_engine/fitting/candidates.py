@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log
+from math import exp, log
 
 import numpy as np
 
@@ -57,9 +57,17 @@ class Stage:
 
     def vary(self, parent: Candidate, form: Form, effort: Effort) -> Candidate:
         """Fit another form, starting from what `parent` found."""
-        start = parent.parameters.copy()
+        problem, start = self.problem, parent.parameters.copy()
         if form.kernel != parent.form.kernel:
             start.log_scales = form.kernel.log_scales_like(parent.form.kernel, start.log_scales)
+            start.coordinates *= exp(
+                parent.form.kernel.log_scale_shift - form.kernel.log_scale_shift
+            )
+        if form.latent and not parent.form.latent:
+            component = problem.component(replace(parent.form, kernel=form.kernel), start)
+            start.coordinates = problem.latents.suggested_by(component, problem.runs.x)
+            # The latent axes take over most of the distance between levels.
+            start.log_scales[len(problem.runs.types) + np.unique(problem.latents.placed)] += 1
         if form != parent.form:
             start.log_noise = np.maximum(start.log_noise, FAINT_NOISE)
         return self.fit(form, start, effort)

@@ -33,9 +33,13 @@ def check(runs: Runs, options: FitOptions) -> None:
     if options.noise in ("none", 0) and not options.nugget:
         refuse_conflicts(usable, 'noise "none"', "let the noise be fitted")
     check_side(options.output_transform, "output_transform", "the output", usable.y, usable)
-    chosen = options.input_transform
-    for j, column in enumerate(usable.x.T):
-        transform = chosen[j] if isinstance(chosen, tuple) else chosen
+    for j, transform in enumerate(options.input_transforms(usable.types)):
+        if transform != "none" and not usable.types[j].is_ordered:
+            raise EngineError(
+                f"{usable.input_name(j)} is categorical or periodic, so its input_transform "
+                'must be "none".'
+            )
+        column = usable.x[:, j]
         check_side(transform, "input_transform", usable.input_name(j), column, usable)
     _check_scales(Problem(usable, options))
 
@@ -50,7 +54,8 @@ def check_rows(usable: Runs, *, linear_trend: bool) -> None:
     distinct = len(np.unique(usable.x, axis=0))
     needed, purpose = FEWEST_ROWS, "A fit"
     if linear_trend and distinct >= FEWEST_ROWS:
-        needed, purpose = len(Basis.of("linear", usable.x)) + 2, "A linear trend"
+        columns = Problem(usable, FitOptions()).inputs.rising
+        needed, purpose = len(Basis.of("linear", columns)) + 2, "A linear trend"
     if distinct < needed:
         raise EngineError(
             f"{purpose} needs at least {needed} successful training rows with different inputs, "
@@ -94,7 +99,8 @@ def check_side(
 def _check_scales(problem: Problem) -> None:
     given = problem.options
     longest = given.length_scales or (given.length_scale_bounds or (np.inf,))[-1:]
-    for j in np.flatnonzero(np.less(longest, RESOLUTION * problem.inputs.width) & problem.varying):
+    longest_of = np.broadcast_to(longest, len(problem.runs.types))[problem.owners]
+    for j in problem.owners[(longest_of < RESOLUTION * problem.inputs.width) & problem.varying]:
         raise EngineError(
             f"The length scale of {problem.runs.input_name(int(j))} is below {RESOLUTION:g} of "
             "its range. Length scales are in the input's own units."

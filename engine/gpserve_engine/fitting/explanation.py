@@ -11,6 +11,7 @@ from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.search import FEW_ROWS, Selection
 from gpserve_engine.gp.component import Component
 from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.blind_spots import about_unrun_levels
 from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
@@ -39,6 +40,8 @@ def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
         )
     if limits := design_limits(model):
         yield Notice("limited_design", in_words(limits))
+    if unrun := about_unrun_levels(runs):
+        yield Notice("unrun_levels", f"{unrun} Predictions there are wide, and flagged.")
     if mixtures := about_mixtures(runs):
         yield Notice("mixture", mixtures)
     if groups := runs.conflicts():
@@ -130,6 +133,8 @@ def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator
         yield f"The search used {searched} of the rows; what it found was then fitted on all."
     if options.kernel == "auto":
         yield f"The kernel is {hyper.kernel.name}: the output looks {hyper.kernel.suits}."
+    if leader.form.latent:
+        yield "Levels that behave alike are placed close together, and so learn from each other."
     if options.trend == "auto" and hyper.trend == "linear":
         yield "A linear trend carries the overall slope, and the kernel what is left."
     if abs(warp := leader.parameters.output_warp) > NOTABLE_WARP:
@@ -155,13 +160,13 @@ def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator
 
 def idle_inputs(model: Blend, relative_error: float) -> list[int]:
     """The varied inputs that can be shuffled without moving the mean by more than its error."""
-    posterior = model.components[0].posterior
+    posterior, owners = model.components[0].posterior, model.components[0].hyperparameters.owners
     random = np.random.default_rng(0)
     points, others = (random.permutation(posterior.points)[:40] for _ in range(2))
-    varied = np.flatnonzero(np.ptp(posterior.points, axis=0) > 0)
+    varied = np.unique(owners[np.ptp(posterior.points, axis=0) > 0])
     mean = posterior.mean(points)
     limit = np.clip(relative_error / 2, 1e-4, 0.05) * np.std(mean)
-    swapped = (np.where(np.arange(points.shape[1]) == j, others, points) for j in varied)
+    swapped = (np.where(owners == j, others, points) for j in varied)
     changes = np.array([posterior.mean(each) - mean for each in swapped])
     return [int(j) for j in varied[np.sqrt(np.mean(changes**2, axis=1)) < limit]]
 

@@ -34,7 +34,8 @@ def _held_out_levels(model: Emulator) -> Iterator[_Levels]:
     runs = model.runs
     for j, column in enumerate(runs.x.T if len(runs) <= MOST_ROWS else ()):
         values, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-        if FEW_LEVELS < len(values) <= len(runs.sites.first) / 3:
+        is_full = runs.categorical[j] or (runs.types[j].is_integer and np.ptp(values) < len(values))
+        if FEW_LEVELS < len(values) <= len(runs.sites.first) / 3 and not is_full:
             held = model.held_out(runs, 0.0, level).widened(model.unmodelled_noise(runs), 0.0)
             sums = (np.bincount(level, each**2) for each in (runs.y - held.mean, held.std))
             yield _Levels(j, values, *((each / counts)[1:-1] for each in sums))

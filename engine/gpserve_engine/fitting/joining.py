@@ -11,6 +11,7 @@ from gpserve_engine.fitting.blending import as_branch, fit_blend
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.embedding import Embedding
 from gpserve_engine.gp.kernels import SQUARED_EXPONENTIAL
 from gpserve_engine.gp.posterior import NUGGET
 from gpserve_engine.gp.transforms import Identity, ShiftedLog, make_transform, transform_inputs
@@ -65,27 +66,30 @@ def _gate(runs: Runs, sides: Floats) -> Component:
         return log_chance, gate.components[0]
 
     logs = {False, bool((runs.x.min(axis=0) > 0).any())}
-    tried = [attempt(_isotropic(runs.x, *each)) for each in product(logs, GATE_SCALES)]
+    tried = [attempt(_isotropic(runs, *each)) for each in product(logs, GATE_SCALES)]
     for _ in range(2):
         # Inputs along which the boundary hardly moves get longer scales.
         _, best = max(tried, key=lambda each: each[0])
         hyper, points = best.hyperparameters, best.points(some.x)
         slopes = best.posterior.mean_gradient(points) * np.ptp(points, axis=0)
-        relevance = np.linalg.norm(slopes, axis=0) + 1e-300
+        relevance = np.sqrt(np.bincount(hyper.owners, np.vecdot(slopes.T, slopes.T))) + 1e-300
         stretch = np.minimum(relevance.max() / relevance, 20)
         tried.append(attempt(replace(hyper, length_scales=hyper.length_scales * stretch)))
     return max(tried, key=lambda each: each[0])[1]
 
 
-def _isotropic(x: Floats, logs: bool, scale: float) -> Hyperparameters:
+def _isotropic(runs: Runs, logs: bool, scale: float) -> Hyperparameters:
     transforms = tuple(
         make_transform(
-            ShiftedLog(0.0) if logs and each.min() > 0 else "none", each, is_output=False
+            ShiftedLog(0.0) if logs and kind.is_ordered and each.min() > 0 else "none",
+            each,
+            is_output=False,
         )
-        for each in x.T
+        for kind, each in zip(runs.types, runs.x.T, strict=True)
     )
-    widths = np.ptp(transform_inputs(transforms, x), axis=0)
-    scales = np.where(widths > 0, scale * widths, 1e60)
+    widths = np.ptp(transform_inputs(transforms, runs.x), axis=0)
+    widths[runs.categorical] = np.minimum(widths[runs.categorical], 1)
+    scales, embedding = np.where(widths > 0, scale * widths, 1e60), Embedding.plain(runs.types)
     return Hyperparameters(
-        SQUARED_EXPONENTIAL, "zero", transforms, Identity(), scales, 1, 0, NUGGET
+        SQUARED_EXPONENTIAL, "zero", transforms, Identity(), scales, 1, 0, NUGGET, embedding
     )

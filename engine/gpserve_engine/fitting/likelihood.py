@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.fitting.latent import Latents
 from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.gram import gram
@@ -36,11 +37,12 @@ class Likelihood:
     nugget: float  # as a share of the variance
     profiled: bool  # the variance takes its best value, which has a closed form
     repeats: list[Indices]  # groups of rows that are held out together
+    latents: Latents  # the last of `inputs` are its features
 
     def at(self, vector: Floats) -> "Evaluation | None":
         """None where K cannot be factorised."""
         try:
-            return Evaluation(self, Parameters(vector))
+            return Evaluation(self, Parameters(vector, len(self.latents)))
         except np.linalg.LinAlgError:
             return None
 
@@ -69,6 +71,12 @@ class Evaluation:
         self.output = likelihood.output.warp(parameters.output_warp[None])
         self.inverse_scales, centred = np.exp(-parameters.log_scales), self.inputs.values - 0.5
         self.points, self.basis = centred * self.inverse_scales, likelihood.basis.at(centred)
+        self.features = likelihood.inputs.rising[
+            :, parameters.inputs - len(likelihood.latents.features) :
+        ]
+        if parameters.coordinates.any():
+            latent = self.features @ likelihood.latents.loadings(parameters.coordinates)
+            self.points = np.hstack([self.points, latent])
         z, log_slope = self.output.values[:, 0] + likelihood.offset, self.output.log_slope[:, 0]
         self.known = likelihood.known_variance * np.exp(2 * log_slope - parameters.log_variance)
 
@@ -96,11 +104,12 @@ class Evaluation:
         if trend.size:
             precision = blas.dsyrk(-1.0, trend, 1.0, precision, lower=True, overwrite_c=True)
         traces, pushes = self._covariance_derivatives(precision)
-        shifts = Parameters(np.zeros_like(pushes))  # the derivatives of z - H beta
+        shifts = self.parameters.filled(0.0, len(pushes))  # the derivatives of z - H beta
         shifts.output_warp = self.output.motion[:, 0]
         shifts.input_warps[:, columns] = -self.inputs.motion[:, columns] * self.coefficients[1:]
 
-        gradient = Parameters(traces / 2 + self.alpha @ (shifts.array - pushes / 2) / self.variance)
+        by_misfit = self.alpha @ (shifts.array - pushes / 2) / self.variance
+        gradient = self.parameters.naming(traces / 2 + by_misfit)
         gradient.output_warp -= self.freedom * self.output.log_slope_motion.sum() / len(pushes)
         if len(columns):  # a warp also changes the trend's basis, and so both its determinants
             by_basis = trend @ self.factor.unmix.T - np.linalg.pinv(self.basis).T
@@ -130,14 +139,17 @@ class Evaluation:
 
     def _covariance_derivatives(self, precision: Floats) -> tuple[Floats, Floats]:
         """tr(P dK) as (p,) and dK alpha as (n, p)."""
-        moves = np.stack([-self.points, self.inputs.motion * self.inverse_scales], axis=1)
+        d, rows = self.parameters.inputs, len(self.points)
+        traces, pushes = self.parameters.filled(0.0), self.parameters.filled(0.0, rows)
+        moves = np.stack([-self.points, np.zeros_like(self.points)], axis=1)
+        moves[:, 1, :d] = self.inputs.motion * self.inverse_scales
+        if self.parameters.coordinates.any():
+            traces.coordinates, pushes.coordinates = self._latent_derivatives(precision)
         along_inputs, products = self.gram.derivatives(moves, precision.T, self.alpha)
-        traces = Parameters.full(self.parameters.inputs, 0.0)
-        pushes = Parameters.full(self.parameters.inputs, 0.0, len(moves))
-        traces.log_scales, traces.input_warps = along_inputs
-        pushes.log_scales, pushes.input_warps = products.transpose(1, 0, 2)
+        traces.log_scales, traces.input_warps = along_inputs[:, :d]
+        pushes.log_scales, pushes.input_warps = products[..., :d].transpose(1, 0, 2)
         # The other three move only K's diagonal.
-        noise = np.full(len(moves), exp(self.parameters.log_noise))
+        noise = np.full(rows, exp(self.parameters.log_noise))
         by_warp = 2 * self.known * self.output.log_slope_motion[:, 0]
         diagonals = np.column_stack([-self.known, noise, by_warp])
         traces.log_variance, traces.log_noise, traces.output_warp = precision.diagonal() @ diagonals
@@ -146,3 +158,13 @@ class Evaluation:
         traces.log_variance += self.freedom
         pushes.log_variance += self.residual
         return traces.array, pushes.array
+
+    def _latent_derivatives(self, precision: Floats) -> tuple[Floats, Floats]:
+        """The same for the coordinates, each of which moves one level's runs along one axis."""
+        latents, alpha, traces, pushes = self.likelihood.latents, self.alpha, [], []
+        for axis, upper in enumerate(self.gram.slopes_along(slice(self.parameters.inputs, None))):
+            moved, slopes = self.features[:, latents.placed[latents.axes == axis]], upper - upper.T
+            upper *= precision.T
+            traces.append(2 * (upper.sum(axis=1) - upper.sum(axis=0)) @ moved)
+            pushes.append(moved * (slopes @ alpha)[:, None] - slopes @ (moved * alpha[:, None]))
+        return np.concatenate(traces), np.hstack(pushes)

@@ -44,7 +44,7 @@ class Space:
 
     def curvature(self, at: Expansion) -> Floats:
         # A warp acts on the mean, and its information counts in full; the others count half.
-        share = Parameters.full(at.parameters.inputs, 0.5**0.5)
+        share = at.parameters.filled(0.5**0.5)
         share.input_warps = share.output_warp = 1
         shares = np.outer(share.array, share.array)
         curvature: Floats = at.information * shares + self.prior_precision

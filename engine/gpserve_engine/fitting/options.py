@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
 
+from gpserve_engine.data.input_types import InputType
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.posterior import Trend
@@ -43,6 +44,12 @@ class FitOptions:
         """Whether the fit may take the output apart, which would not honour most options."""
         plain = replace(self, restarts=2, seed=0, outliers="auto")
         return plain in (FitOptions(), FitOptions(noise="none"))
+
+    def input_transforms(self, types: tuple[InputType, ...]) -> tuple[TransformName, ...]:
+        """What was chosen for each input. One choice for all leaves out levels and angles."""
+        if isinstance(chosen := self.input_transform, tuple):
+            return chosen
+        return tuple(chosen if chosen != "auto" and each.is_ordered else "none" for each in types)
 
     def __post_init__(self) -> None:
         if self.kernel != "auto" and self.kernel not in KERNELS:

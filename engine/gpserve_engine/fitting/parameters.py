@@ -25,7 +25,8 @@ class Parameters:
     """Names for an array (..., p) whose last axis runs over the parameters.
 
     The optimiser needs them as one vector. Whatever has an entry for each of them, such as a
-    bound, a flag or a derivative, takes the same names.
+    bound, a flag or a derivative, takes the same names. Each feature of a categorical or periodic
+    input counts as an input here.
     """
 
     log_scales = _Block(lambda d: slice(0, d))  # the kernel's length scales, in ranges of the input
@@ -33,14 +34,23 @@ class Parameters:
     log_variance = _Block(lambda d: 2 * d)  # of the process
     log_noise = _Block(lambda d: 2 * d + 1)  # the noise's variance over the process's
     output_warp = _Block(lambda d: 2 * d + 2)
+    coordinates = _Block(lambda d: slice(2 * d + 3, None))  # of levels, on latent axes
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self.array, self.inputs = array, (array.shape[-1] - 3) // 2
+    def __init__(self, array: NDArray[Any], coordinates: int = 0) -> None:
+        self.array, self.inputs = array, (array.shape[-1] - coordinates - 3) // 2
 
     @classmethod
-    def full(cls, inputs: int, value: float, *leading: int) -> "Parameters":
+    def full(cls, inputs: int, value: float, *leading: int, coordinates: int = 0) -> "Parameters":
         """An array (*leading, p) of one value, and of its type."""
-        return cls(np.full((*leading, 2 * inputs + 3), value))
+        return cls(np.full((*leading, 2 * inputs + 3 + coordinates), value), coordinates)
+
+    def naming(self, array: NDArray[Any]) -> "Parameters":
+        """The same names for another array."""
+        return Parameters(array, self.coordinates.shape[-1])
+
+    def filled(self, value: float, *leading: int) -> "Parameters":
+        """The same names for an array (*leading, p) of one value."""
+        return self.naming(np.full((*leading, self.array.shape[-1]), value))
 
     def copy(self) -> "Parameters":
-        return Parameters(self.array.copy())
+        return self.naming(self.array.copy())

@@ -8,12 +8,14 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.latent import Latents, embed
 from gpserve_engine.fitting.likelihood import LEAST_VARIANCE, Likelihood
 from gpserve_engine.fitting.optimise import Space
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.embedding import Features
 from gpserve_engine.gp.kernels import Kernel
 from gpserve_engine.gp.posterior import NUGGET, Basis, Trend
 from gpserve_engine.gp.transforms import Transform, TransformName, make_transform, transform_inputs
@@ -29,6 +31,9 @@ NO_EFFECT = 1e60  # the length scale of a constant input
 # The prior's standard deviations. It is weak, and matters only with few rows a parameter.
 INPUT_WARP_STD = 1.0
 OUTPUT_WARP_STD = 2.0
+FEATURE_STD = 0.7  # of a feature's log length scale, about that of its input
+COORDINATE_STD = 1.0  # in length scales
+LARGEST_COORDINATE = 30.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Form:
     noisy: bool  # the noise is fitted
     logs: bool = False  # the transforms start as plain logs wherever the values have one sign
     warped: bool = False  # the transforms are then fitted
+    latent: bool = False  # levels have places on latent axes
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,33 @@ class Problem:
     options: FitOptions
 
     @cached_property
+    def features(self) -> Features:
+        return Features.of(self.runs.types)
+
+    @cached_property
+    def owners(self) -> Indices:
+        """The input that each column of `inputs` belongs to."""
+        return np.append(np.arange(len(self.runs.types)), self.features.inputs)
+
+    @cached_property
     def inputs(self) -> UnitColumns:
-        """The inputs after any transform that the user chose. Warps go on top of "none" only."""
-        return UnitColumns.of(transform_inputs(self._transforms(self._input_names), self.runs.x))
+        """The inputs after any transform that the user chose, and then the features.
+
+        Warps go on top of "none" only.
+        """
+        x = self.runs.x
+        own = transform_inputs(self._transforms(self._input_names), x) * self._on_a_line
+        return UnitColumns.of(np.hstack([own, self.features.at(x)]))
+
+    @cached_property
+    def latents(self) -> Latents:
+        is_free = self.automatic and not self._has_given_scales
+        return Latents.of(self.features, self.varying[len(self.runs.types) :] & is_free)
+
+    @cached_property
+    def dimensions(self) -> int:
+        """How many inputs vary, however many features they have."""
+        return len(np.unique(self.owners[self.varying]))
 
     @cached_property
     def output(self) -> UnitColumns:
@@ -66,23 +96,26 @@ class Problem:
 
         Numbers that the user gave are in their own units, so a transform must not change those.
         """
-        given, flags = self.options, Parameters.full(len(self.varying), False)
-        scales = (given.length_scales, given.initial_length_scales, given.length_scale_bounds)
-        if given.input_transform == "auto" and not any(scales):
-            flags.input_warps = [_has_middle(each) for each in self.runs.x.T]
-        sized = given.variance or given.nugget or self._given_noise or given.trend == "zero"
-        if given.output_transform == "auto" and not sized:
-            flags.output_warp = _has_middle(self.runs.y)
+        flags = self._filled(False)
+        flags.input_warps, flags.output_warp = self._can_warp
         return flags
+
+    @cached_property
+    def _can_warp(self) -> tuple[Flags, bool]:
+        given, inputs = self.options, np.zeros(len(self.owners), dtype=bool)
+        if given.input_transform == "auto" and not self._has_given_scales:
+            inputs[: len(self._on_a_line)] = self._on_a_line & list(map(_has_middle, self.runs.x.T))
+        sized = given.variance or given.nugget or self._given_noise or given.trend == "zero"
+        return inputs, given.output_transform == "auto" and not sized and _has_middle(self.runs.y)
 
     @property
     def can_warp(self) -> bool:
-        return bool(self.warpable.array.any())
+        return any(map(np.any, self._can_warp))
 
     @cached_property
     def plain_logs(self) -> Floats:
         """A vector (p,) that is 0 but for the warps that make plain logs."""
-        parameters = Parameters.full(len(self.varying), 0.0)
+        parameters = self._filled(0.0)
         parameters.input_warps = self.inputs.plain_log()
         parameters.output_warp = self.output.plain_log()[0]
         return np.asarray(parameters.array * self.warpable.array)
@@ -94,10 +127,10 @@ class Problem:
 
     def start(self, kernel: Kernel) -> Parameters:
         """Parameters from which to search."""
-        parameters = Parameters.full(len(self.varying), 0.0)
-        parameters.log_scales = kernel.log_scale_start(self.varying.sum())
+        parameters = self._filled(0.0)
+        parameters.log_scales = kernel.log_scale_start(self.dimensions)
         if given := self.options.initial_length_scales or self.options.length_scales:
-            parameters.log_scales = np.log(given) - np.log(self.inputs.width)
+            parameters.log_scales = np.log(given)[self.owners] - np.log(self.inputs.width)
         parameters.log_variance, parameters.log_noise = -2.0, -7.0
         return parameters
 
@@ -116,32 +149,37 @@ class Problem:
             nugget=self._nugget if given.nugget is None else 0.0,
             profiled=given.variance is None and not known.any(),
             repeats=repeats,
+            latents=self.latents,
         )
 
     def space(self, form: Form, rows: int) -> Space:
         """The parameters' bounds and prior, for a fit to this many rows."""
-        given, centre = self.options, Parameters(self.plain_logs * form.logs)
-        bounds = Parameters(np.array(self._warp_limits if form.warped else [centre.array] * 2))
+        given, centre = self.options, self.warpable.naming(self.plain_logs * form.logs)
+        bounds = centre.naming(np.array(self._warp_limits if form.warped else [centre.array] * 2))
         bounds.log_scales = np.array(form.kernel.log_scale_bounds)[:, None]
         if limits := given.length_scale_bounds:
             bounds.log_scales = np.log(limits)[:, None] - np.log(self.inputs.width)
             bounds.log_scales[0] = np.maximum(bounds.log_scales[0], log(RESOLUTION))
         if given.length_scales:
-            bounds.log_scales = np.log(given.length_scales) - np.log(self.inputs.width)
+            bounds.log_scales = np.log(given.length_scales)[self.owners] - np.log(self.inputs.width)
         bounds.log_scales[:, ~self.varying] = 0
         bounds.log_variance = LOG_VARIANCE_RANGE
         if given.variance:
             bounds.log_variance = log(given.variance) - 2 * log(self.output.width[0])
         bounds.log_noise = (log(self._nugget) - 2, LARGEST_LOG_NOISE) if form.noisy else NO_NOISE
+        bounds.coordinates = form.latent * LARGEST_COORDINATE * np.array([[-1], [1]])
 
-        centre.log_scales, covariance = form.kernel.log_scale_prior(self.varying.sum())
-        own = Parameters(self.warpable.array / INPUT_WARP_STD**2)
-        own.output_warp = OUTPUT_WARP_STD**-2
-        scales = Parameters(np.arange(len(own.array))).log_scales[self.varying]
+        centre.log_scales, covariance = form.kernel.log_scale_prior(self.dimensions)
+        owners = np.unique(self.owners[self.varying], return_inverse=True)[1]
+        is_feature = np.flatnonzero(self.varying) >= len(self.runs.types)
+        covariance = covariance[np.ix_(owners, owners)] + np.diag(FEATURE_STD**2 * is_feature)
+        own = centre.naming(self.warpable.array / INPUT_WARP_STD**2)
+        own.output_warp, own.coordinates = OUTPUT_WARP_STD**-2, COORDINATE_STD**-2
+        scales = centre.naming(np.arange(len(own.array))).log_scales[self.varying]
         precision = np.diag(own.array)
         precision[np.ix_(scales, scales)] = np.linalg.inv(covariance)
         # With as many parameters as rows the likelihood has sharp false peaks: hold on tighter.
-        crowding = (self.varying.sum() * (1 + form.warped) + 2) / rows
+        crowding = (self.dimensions * (1 + form.warped) + 2) / rows
         lower, upper = bounds.array
         return Space(lower, upper, centre.array, precision * self.automatic * (1 + 4 * crowding**2))
 
@@ -154,32 +192,58 @@ class Problem:
 
     def component(self, form: Form, parameters: Parameters) -> Component:
         """Put the parameters in the user's units, and condition on the runs."""
-        given, warps = self.options, parameters.input_warps
+        given, warps, d = self.options, parameters.input_warps, len(self.runs.types)
         names, widths = zip(*map(self.inputs.transform, range(len(warps)), warps), strict=True)
         output_transform, width = self.output_transform(parameters)
         variance = given.variance or exp(parameters.log_variance) * width**2
         noise = (exp(parameters.log_noise) * variance) ** 0.5
-        length_scales = np.where(self.varying, np.exp(parameters.log_scales) * widths, NO_EFFECT)
+        scales = np.where(self.varying, np.exp(parameters.log_scales) * widths, NO_EFFECT)
         if given.length_scale_bounds:
-            length_scales = np.clip(length_scales, *given.length_scale_bounds)
+            scales = np.clip(scales, *given.length_scale_bounds)
+        length_scales = np.array(given.length_scales or self._by_input(scales), dtype=float)
+        embedding = None
+        if self.features:
+            latent = self.latents.loadings(parameters.coordinates)
+            embedding = embed(self.features, scales[d:], self.varying[d:], latent, length_scales)
         hyperparameters = Hyperparameters(
             kernel=form.kernel,
             trend=form.trend,
-            input_transforms=self._transforms(names if warps.any() else self._input_names),
+            input_transforms=self._transforms(names[:d] if warps.any() else self._input_names),
             output_transform=output_transform,
-            length_scales=np.array(given.length_scales or length_scales, dtype=float),
+            length_scales=length_scales,
             variance=variance,
             noise=noise if form.noisy else self._given_noise,
             nugget=self._nugget * variance if given.nugget is None else given.nugget,
+            embedding=embedding,
         )
-        initial = np.exp(self.start(form.kernel).log_scales) * widths
+        initial = self._by_input(np.exp(self.start(form.kernel).log_scales) * widths)
         component = Component.condition(hyperparameters, self.runs)
         return replace(component, initial_length_scales=initial)
+
+    def _by_input(self, scales: Floats) -> Floats:
+        """One length scale (d,) for each input: the median, for one whose features vary."""
+        found = scales[: len(self.runs.types)].copy()
+        for j in np.unique(self.features.inputs):
+            if (own := (self.owners == j) & self.varying).any():
+                found[j] = np.median(scales[own])
+        return found
+
+    def _filled(self, value: float, *leading: int) -> Parameters:
+        return Parameters.full(len(self.owners), value, *leading, coordinates=len(self.latents))
+
+    @cached_property
+    def _on_a_line(self) -> Flags:
+        return self.features.on_a_line(len(self.runs.types))
+
+    @property
+    def _has_given_scales(self) -> bool:
+        given = self.options
+        return any((given.length_scales, given.initial_length_scales, given.length_scale_bounds))
 
     @cached_property
     def _warp_limits(self) -> Floats:
         """(2, p). A plain log is always within them, since 0 is a natural bound."""
-        limits = Parameters.full(len(self.varying), 0.0, 2)
+        limits = self._filled(0.0, 2)
         limits.input_warps = np.clip(self.inputs.safe_warps(), -LARGEST_WARP, LARGEST_WARP)
         limits.output_warp = -LARGEST_WARP, LARGEST_WARP
         lower, upper = limits.array
@@ -198,10 +262,7 @@ class Problem:
 
     @property
     def _input_names(self) -> tuple[TransformName, ...]:
-        chosen = self.options.input_transform
-        if isinstance(chosen, tuple):
-            return chosen
-        return tuple("none" if chosen == "auto" else chosen for _ in self.runs.x.T)
+        return self.options.input_transforms(self.runs.types)
 
     @cached_property
     def _given_output_transform(self) -> Transform:

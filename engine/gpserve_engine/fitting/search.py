@@ -27,6 +27,7 @@ FEW_ROWS = 30  # up to here, scatter may well be detail that is finer than the r
 MOST_COMPONENTS = 3  # each costs prediction time
 CLUSTER_SIZE = 0.02  # of the spacing that the rows would have on a grid
 HOPELESS = 2.5  # times the leader's error: more rows seldom close such a gap
+MOST_PRODUCT_FEATURES = 30  # a product kernel pays an exponential for each
 LEAST_WEIGHT = 0.05  # relative to the best
 
 SCOUT = Effort(tolerance=0.5, steps=25)
@@ -74,11 +75,11 @@ def _spread_rows(problem: Problem) -> Indices:
     count = len(problem.runs)
     if not problem.automatic or problem.runs.repeats():
         return np.arange(count)
-    cell = CLUSTER_SIZE * count ** (-1 / problem.varying.sum())
+    cell = CLUSTER_SIZE * count ** (-1 / problem.dimensions)
     logs = problem.inputs.warp(problem.inputs.plain_log()).values
     cells = np.hstack([problem.inputs.rising, logs]) // cell
     spread = np.sort(np.unique(cells, axis=0, return_index=True)[1])
-    return spread if len(spread) >= 2 * problem.varying.sum() + 3 else np.arange(count)
+    return spread if len(spread) >= 2 * problem.dimensions + 3 else np.arange(count)
 
 
 def _explains(stage: Stage, candidate: Candidate) -> bool:
@@ -107,7 +108,7 @@ def _search(stage: Stage) -> list[Candidate]:
     """Change one thing at a time about the best candidate so far."""
     problem, given = stage.problem, stage.problem.options
     tried = [_first_candidate(stage)]
-    warpable, inputs = problem.can_warp, problem.varying.sum()
+    warpable, inputs = problem.can_warp, problem.dimensions
 
     def best() -> Candidate:
         return rank(tried)[0][0]
@@ -119,6 +120,8 @@ def _search(stage: Stage) -> list[Candidate]:
         attempt(best(), replace(best().form, logs=True))
     if warpable:
         attempt(best(), replace(best().form, warped=True))
+    if problem.latents:
+        attempt(best(), replace(best().form, latent=True))
     if given.kernel == "auto":
         base = best()
         attempt(base, replace(base.form, kernel=SQUARED_EXPONENTIAL))
@@ -129,12 +132,15 @@ def _search(stage: Stage) -> list[Candidate]:
             attempt(base, replace(base.form, kernel=MATERN32))
         elif warpable and not best().form.warped:
             attempt(best(), replace(best().form, warped=True))
-        if inputs > 1:
+        has_products = inputs > 1 and len(problem.features) <= MOST_PRODUCT_FEATURES
+        if has_products:
             attempt(base, replace(base.form, kernel=MATERN52_ANOVA))
-        if inputs > 1 and best().form.kernel != SQUARED_EXPONENTIAL:
+        if has_products and best().form.kernel != SQUARED_EXPONENTIAL:
             attempt(base, replace(base.form, kernel=MATERN52_PRODUCT))
-    if given.trend == "auto" and len(stage.rows) >= 3 * (inputs + 1):
+    if given.trend == "auto" and len(stage.rows) >= 3 * (inputs + 1) + len(problem.features):
         attempt(best(), replace(best().form, trend="linear"))
+    if problem.latents and not best().form.latent:
+        attempt(best(), replace(best().form, latent=True))
     return tried
 
 

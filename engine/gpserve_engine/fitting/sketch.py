@@ -39,11 +39,11 @@ class Sketch:
         rows = np.sort(np.random.default_rng(0).permutation(len(problem.runs))[:SEARCH_ROWS])
         parameters = problem.start(MATERN52)
         # A log suits most positive inputs, but not one that is spread evenly down to nearly 0.
-        is_mild = np.abs(problem.inputs.plain_log()) < MILD_LOG
-        logs = bool(np.all(is_mild | (runs.scales.floors > 0)))
+        is_mild = np.abs(problem.warpable.naming(problem.plain_logs).input_warps) < MILD_LOG
+        logs = bool(np.all(is_mild | (runs.scales.floors > 0)[problem.owners]))
         form = Form(MATERN52, "constant", noisy=True, logs=logs, warped=True)
         parameters.array += problem.plain_logs * logs
-        if start:
+        if start and start.candidate.parameters.array.shape == parameters.array.shape:
             parameters = start.candidate.parameters.copy()
             parameters.log_noise = np.maximum(parameters.log_noise, FAINT_NOISE)
         candidate = Stage(problem, rows, lambda: None).fit(form, parameters, _EFFORT)

@@ -64,7 +64,7 @@ def _held_out(matrix: Floats, z: Floats, fitted: Flags) -> tuple[Floats, Floats]
 
 def _first_splits(component: Component, runs: Runs, scores: Floats) -> Iterator[Floats]:
     """Signed distances (n,) from a divide: by slope, by value, and by side of the worst runs."""
-    points = component.points(runs.x)
+    points = component.points(runs.x)[:, : runs.x.shape[1]]
     points = (points - points.mean(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
     slopes = component.gradient(runs.x) * np.ptp(runs.x, axis=0)
     # At a kink between power laws it is the direction of the slope that changes, and not its size.

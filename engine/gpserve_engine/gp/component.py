@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
+from gpserve_engine.gp.embedding import Embedding
 from gpserve_engine.gp.kernels import FAR, Kernel
 from gpserve_engine.gp.posterior import Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, InputTransforms, Log, Transform
@@ -25,10 +26,36 @@ class Hyperparameters:
     variance: float
     noise: float  # standard deviation of a new evaluation
     nugget: float  # a variance, there for the numerics
+    embedding: Embedding | None = None  # of categorical and periodic inputs
 
     @cached_property
     def inputs(self) -> InputTransforms:
         return InputTransforms(self.input_transforms)
+
+    @cached_property
+    def owners(self) -> Indices:
+        """The input that each of the kernel's axes belongs to. The first d are the inputs' own."""
+        own = np.arange(len(self.length_scales))
+        return own if self.embedding is None else np.append(own, self.embedding.owners)
+
+    def centre(self, x: Floats) -> Floats:
+        """The middle (d,) of the transformed inputs. Levels and angles are left where they are."""
+        transformed = self.inputs.forward(x)
+        middle: Floats = (transformed.min(axis=0) + transformed.max(axis=0)) / 2
+        return middle * self.embedding.features.on_a_line(len(middle)) if self.embedding else middle
+
+    def points(self, x: Floats, centre: Floats) -> Floats:
+        """Inputs (m, d) on the kernel's axes."""
+        centred = self.inputs.forward(x) - centre
+        if self.embedding is None:
+            return centred / self.length_scales
+        return self.embedding.extend(centred) / self.length_scales[self.owners]
+
+    def pull_back(self, x: Floats, gradient: Floats) -> Floats:
+        """The chain rule, from a gradient (..., m, axes) at `points` to one (..., m, d) at x."""
+        if self.embedding:
+            gradient = self.embedding.pull_back(x, gradient)
+        return gradient * self.inputs.slope(x) / self.length_scales
 
 
 @dataclass(frozen=True)
@@ -46,13 +73,11 @@ class Component:
 
     @classmethod
     def condition(cls, hyperparameters: Hyperparameters, runs: Runs) -> "Component":
-        hyper = hyperparameters
-        transformed = hyper.inputs.forward(runs.x)
-        centre = (transformed.min(axis=0) + transformed.max(axis=0)) / 2
+        hyper, centre = hyperparameters, hyperparameters.centre(runs.x)
         z, slope = hyper.output_transform.forward(runs.y), hyper.output_transform.slope(runs.y)
         noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
         diagonal = np.minimum(noise + hyper.nugget, 1e60 * hyper.variance) / hyper.variance
-        points = (transformed - centre) / hyper.length_scales
+        points = hyper.points(runs.x, centre)
         posterior = Posterior.condition(hyper.kernel, hyper.trend, points, diagonal, z)
         jitter = float(np.min(posterior.diagonal - diagonal))
         hyper = replace(hyper, nugget=hyper.nugget + jitter * hyper.variance)
@@ -75,9 +100,7 @@ class Component:
 
     def points(self, x: Floats) -> Floats:
         """Inputs (m, d) as the posterior takes them."""
-        hyper = self.hyperparameters
-        points = (hyper.inputs.forward(x) - self.centre) / hyper.length_scales
-        return np.minimum(np.maximum(points, -FAR), FAR)
+        return np.minimum(np.maximum(self.hyperparameters.points(x, self.centre), -FAR), FAR)
 
     @cached_property
     def scale(self) -> float:
@@ -98,7 +121,7 @@ class Component:
     def latent_tangent(self, x: Floats, around: Floats) -> tuple[Floats, Floats]:
         """`latent` at points (k, m, d), to first order about x (m, d). Each is flattened."""
         centres, (mean, variance) = self.points(x), self.latent(x)
-        offsets = self.points(around) - centres
+        offsets = self.points(around.reshape(-1, x.shape[1])).reshape(-1, *centres.shape) - centres
         mean = mean + np.vecdot(offsets, self.posterior.mean_gradient(centres))
         rise = self.scale * np.vecdot(offsets, self.posterior.variance_gradient(centres))
         return mean.ravel(), np.abs(variance + rise * (variance > 0)).ravel()
@@ -140,7 +163,7 @@ class Component:
             by_variance = np.divide(by_std, 2 * std, out=np.zeros_like(std), where=variance > 0)
             gradient *= by_mean[:, None]
             gradient += self.scale * by_variance[:, None] * self.posterior.variance_gradient(points)
-        return gradient * hyper.inputs.slope(x) / hyper.length_scales
+        return hyper.pull_back(x, gradient)
 
     def covariance(self, x: Floats, include_noise: bool) -> Floats:
         """The covariance (m, m) of y, with exactly the variances of `summary` on its diagonal."""

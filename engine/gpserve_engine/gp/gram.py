@@ -47,6 +47,17 @@ class Gram:
         products = along * sums[..., :1] - sums[..., 1:]
         return 2 * np.einsum("jik,ji->kj", along, pulls), products.transpose(1, 2, 0)
 
+    def slopes_along(self, axes: slice) -> Iterator[Floats]:
+        """dk(u_i, u_l)/du_ij (n, n) for each of these j, with zeros below the diagonal.
+
+        It must come before `derivatives`.
+        """
+        slopes = np.zeros((self.points[:, axes].shape[1], *self.matrix.shape))
+        for rows, onward in self._strips():
+            strip = self.kernel.slopes(self.points[rows], self.points[onward])
+            slopes[:, rows, onward] = strip[axes]
+        return map(np.triu, slopes)
+
     def _fill(self, rows: slice, onward: slice) -> Floats:
         return self.kernel.correlation(self.points[rows], self.points[onward])
 
@@ -85,6 +96,10 @@ class RadialGram(Gram):
             self.decay[rows, onward] *= triangle[rows, onward]
         weighted = blas.dtrmm(1.0, self.decay.T, terms, lower=True, trans_a=True)
         return 2 * combine(weighted).sum(axis=0), products
+
+    def slopes_along(self, axes: slice) -> Iterator[Floats]:
+        decay = np.triu(self.decay)
+        return (decay * (u - u[:, None]) for u in self.points[:, axes].T)
 
     def _fill(self, rows: slice, onward: slice) -> Floats:
         squared = cdist(self.points[rows], self.points[onward], "sqeuclidean")

@@ -21,6 +21,7 @@ from gpserve_engine.wording import listed
 ARCH_HEIGHT = 0.35  # of the output's range: the size of the curvature that two levels cannot show
 FEW_LEVELS = 4
 LEVEL_SLACK = 0.004  # of an arch's height: a level that was rounded on its way is still that level
+UNRUN_HEIGHT = 0.5  # of the output's range, over the number of levels that have runs
 WIDE_GAP = 0.3  # of an input's range
 
 
@@ -60,7 +61,7 @@ class BlindSpot(ABC):
 
 @dataclass(frozen=True)
 class Gaps(BlindSpot):
-    """An arch over each stretch of an input in which no run lies. Each array is (k,)."""
+    """An arch over each stretch or level of an input that has no run. Each array is (k,)."""
 
     columns: Indices
     lower: Floats
@@ -70,20 +71,18 @@ class Gaps(BlindSpot):
 
     @classmethod
     def of(cls, runs: Runs) -> "Gaps | None":
-        x, chances, found = runs.x[runs.sites.first], len(runs.independent_x), []
-        for j, (column, unit) in enumerate(zip(x.T, runs.scales.unit(x).T, strict=True)):
-            levels, first, counts = np.unique(column, return_index=True, return_counts=True)
-            widths, below = np.diff(unit[first]), np.cumsum(counts)[:-1]
-            # Scattered runs leave a wide gap only by rare chance, or in a thin tail.
-            is_gap = (widths > WIDE_GAP) & (chances * (1 - widths) ** chances < 1e-3)
-            is_gap &= np.minimum(below, len(x) - below) >= 3
-            is_gap |= len(levels) <= min(FEW_LEVELS, 0.6 * len(x))
-            found += [(j, *levels[k : k + 2], widths[k]) for k in np.flatnonzero(is_gap)]
+        x = runs.wrapping(runs.x[runs.sites.first])
+        found = [
+            (j, *gap)
+            for j, unit in enumerate(runs.scales.unit(x).T)
+            for gap in (
+                _over_levels(runs, j) if runs.categorical[j] else _along(runs, j, x[:, j], unit)
+            )
+        ]
         if not found:
             return None
-        columns, lower, upper, widths = np.array(found).T
-        # What three levels leave unseen is of higher order than what two do, and so smaller.
-        return cls(columns.astype(np.intp), lower, upper, ARCH_HEIGHT * runs.spread * widths**2.5)
+        columns, lower, upper, heights = np.array(found).T
+        return cls(columns.astype(np.intp), lower, upper, heights)
 
     def loadings(self, x: Floats) -> Floats:
         along = np.clip(x[:, self.columns], self.lower, self.upper) - self.lower
@@ -100,6 +99,7 @@ class Gaps(BlindSpot):
         if self.measured:
             return []
         counts = {int(j): len(np.unique(runs.x[:, j])) for j in self.columns}
+        counts = {j: count for j, count in counts.items() if not runs.categorical[j]}
         two = [runs.input_name(j) for j, count in counts.items() if count == 2]
         few = [runs.input_name(j) for j, count in counts.items() if 2 < count <= FEW_LEVELS]
         found = [few_levels(few)] if few else []
@@ -107,16 +107,53 @@ class Gaps(BlindSpot):
             finding = f"The runs take only two values of {listed(two)}, and two levels cannot show "
             found.append(Limit(finding + "curvature: the model holds at those values.", _BETWEEN))
         for j, lower, upper in zip(self.columns.tolist(), self.lower, self.upper, strict=True):
-            if counts[j] > FEW_LEVELS:
+            if counts.get(j, 0) > FEW_LEVELS:
                 finding = f"No run has {runs.input_name(j)} between {lower:.4g} and {upper:.4g}: "
                 found.append(Limit(finding + "the model holds on either side.", "Add runs there."))
+        if unrun := about_unrun_levels(runs):
+            found.append(Limit(unrun, "Add runs there."))
         return found
 
 
-_BETWEEN = (
-    "For a categorical or integer input that is all there is; for a continuous one, add runs "
-    "between its values."
-)
+def _along(runs: Runs, j: int, column: Floats, unit: Floats) -> list[tuple[float, float, float]]:
+    """The ends and the height of each gap. `unit` is the column, scaled to run from 0 to 1."""
+    kind, chances = runs.types[j], len(runs.independent_x)
+    levels, first, counts = np.unique(column, return_index=True, return_counts=True)
+    widths, below = np.diff(unit[first]), np.cumsum(counts)[:-1]
+    is_inner = np.minimum(below, len(column) - below) >= 3
+    is_coarse = len(levels) <= min(FEW_LEVELS, 0.6 * len(column))
+    if kind.period:
+        levels = np.append(levels, levels[0] + kind.period)
+        widths, is_inner = np.diff(levels) / kind.period, np.ones(len(levels) - 1, dtype=bool)
+    # Scattered runs leave a wide gap only by rare chance, or in a thin tail.
+    is_gap = (widths > WIDE_GAP) & (chances * (1 - widths) ** chances < 1e-3) & is_inner
+    is_gap = (is_gap | is_coarse) & (np.diff(levels) > kind.is_integer)
+    # What three levels leave unseen is of higher order than what two do, and so smaller.
+    heights = ARCH_HEIGHT * runs.spread * (widths * (2 if kind.period else 1)) ** 2.5
+    return [(levels[k], levels[k + 1], heights[k]) for k in np.flatnonzero(is_gap)]
+
+
+def _over_levels(runs: Runs, j: int) -> list[tuple[float, float, float]]:
+    """The process expects a new level to be like the others, which few of them cannot vouch for."""
+    unrun = _unrun_levels(runs, j)
+    height = UNRUN_HEIGHT * runs.spread / (len(runs.types[j].levels) - len(unrun))
+    return [(level - 0.5, level + 0.5, height) for level in unrun]
+
+
+def _unrun_levels(runs: Runs, j: int) -> list[int]:
+    return sorted(set(range(len(runs.types[j].levels))) - set(runs.x[:, j]))
+
+
+def about_unrun_levels(runs: Runs) -> str:
+    """Empty if there are none."""
+    columns = np.flatnonzero(runs.categorical).tolist()
+    names = {j: [repr(runs.types[j].levels[k]) for k in _unrun_levels(runs, j)] for j in columns}
+    return " ".join(
+        f"No run has {runs.input_name(j)} at {listed(names[j])}." for j in columns if names[j]
+    )
+
+
+_BETWEEN = "Add runs between those values, or declare an input that has none as categorical."
 
 
 def few_levels(names: list[str]) -> Limit:
@@ -173,15 +210,16 @@ class Outskirts(BlindSpot):
 
         With many inputs nearly every new point is outside the hull, so a few faces stand for it.
         """
-        x, axes = runs.x[:, runs.varying], np.eye(runs.varying.sum())
+        spanned = runs.varying & runs.ordered
+        x, axes = runs.x[:, spanned], np.eye(spanned.sum())
         d, std = len(axes), x.std(axis=0)
         if 1 < d <= 4 and len(x) > 2 * d:
             faces = ConvexHull((x - x.mean(axis=0)) / std, qhull_options="QJ").equations[:, :-1]
         else:
-            faces = np.random.default_rng(0).standard_normal((min(len(x) // 4, 64), d))
+            faces = np.random.default_rng(0).standard_normal((np.clip(len(x) // 4, 1, 64), d))
         faces = np.vstack([axes, -axes, faces / np.linalg.norm(faces, axis=1, keepdims=True)])
-        slopes = np.zeros((len(runs.varying), len(faces)))
-        slopes[runs.varying] = (faces / std).T * (runs.typical_spread / 6)
+        slopes = np.zeros((len(spanned), len(faces)))
+        slopes[spanned] = (faces / std).T * (runs.typical_spread / 6)
         return cls.of(runs, slopes)
 
     @classmethod
@@ -189,7 +227,7 @@ class Outskirts(BlindSpot):
         """For branches, which add no extrapolation std of their own. As `Support`'s."""
         lower, width = runs.x.min(axis=0), np.ptp(runs.x, axis=0)
         units = np.where(width > 0, width, np.abs(lower) + (np.abs(lower) < 1e-100))
-        slopes = np.diag(np.minimum(runs.spread / 2 / units, 1e25))
+        slopes = np.diag(np.minimum(runs.spread / 2 / units, 1e25) * runs.ordered)
         return cls.of(runs, np.hstack([slopes, -slopes]), np.tile(width @ slopes / 2, 2))
 
     def loadings(self, x: Floats) -> Floats:

@@ -33,10 +33,11 @@ class Hedged(Widened):
         return replace(self, blind_spots=()) if self.local_scale else self.parts[0]
 
     def own_loadings(self, x: Floats) -> Floats:
+        x = self.runs.wrapping(x)
         return np.hstack([x[:, :0], *(each.loadings(x) for each in self.blind_spots)])
 
     def _stretch(self, x: Floats) -> Floats | float:
-        return 1.0 if self.local_scale is None else self.local_scale.at(x)
+        return 1.0 if self.local_scale is None else self.local_scale.at(self.runs.wrapping(x))
 
     def combine(
         self, x: Floats, parts: list[Prediction], width: float, include_noise: bool
@@ -46,7 +47,7 @@ class Hedged(Widened):
             ends = (found.mean + stretch * (end - found.mean) for end in (found.lower, found.upper))
             found = Prediction(found.mean, stretch * found.std, *ends)
         for each in self.blind_spots:
-            found = found.widened(each.std(x), width)
+            found = found.widened(each.std(self.runs.wrapping(x)), width)
         ends = (np.clip(end, *self.bounds) for end in (found.lower, found.upper))
         return Prediction(found.mean, found.std, *ends)
 

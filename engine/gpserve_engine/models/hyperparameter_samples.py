@@ -47,14 +47,15 @@ def _chain(
     if not count:
         return []
     posterior, hyper = component.posterior, component.hyperparameters
-    ranges = np.ptp(posterior.points, axis=0)  # in length scales
+    ranges = np.zeros(len(hyper.length_scales))  # in length scales
+    np.maximum.at(ranges, hyper.owners, np.ptp(posterior.points, axis=0))
     varying = np.flatnonzero(ranges > 0)
     basis, z = posterior.basis.at(posterior.points), hyper.output_transform.forward(runs.y)
     z = (z - np.median(z) * posterior.basis.constant) / hyper.variance**0.5
 
     def misfit_and_cost(stretch: Floats) -> tuple[float, float]:
         """With the variance integrated out, for length scales that are exp(stretch) as long."""
-        points = posterior.points * np.exp(-stretch)
+        points = posterior.points * np.exp(-stretch[hyper.owners])
         matrix = hyper.kernel.cross(points, points)
         matrix[np.diag_indices_from(matrix)] += posterior.diagonal
         if (factor := Factor.of(matrix, basis)) is None:

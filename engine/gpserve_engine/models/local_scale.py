@@ -27,9 +27,11 @@ class LocalScale:
 
     @classmethod
     def of(cls, x: Floats, scaled: Floats, squares: Floats) -> "LocalScale":
-        """`scaled` (k, d) are the same points as `x`, in the model's own coordinates."""
+        """`scaled` are the same points as `x` (k, d), on the model's own axes."""
         origin, width = x.min(axis=0), np.ptp(x, axis=0)
-        units = np.where(width > 0, width, 1) / np.maximum(np.ptp(scaled, axis=0), 1e-30)
+        own, embedded = np.split(np.ptp(scaled, axis=0), [len(width)])
+        spans = np.where(own > 0, own, embedded.max(initial=0))
+        units = np.where(width > 0, width, 1) / np.maximum(spans, 1e-30)
         distinct = np.unique((x - origin) / units, axis=0)
         nearest = KDTree(distinct).query(distinct, [min(NEIGHBOURS + 1, len(distinct))])[0]
         units *= np.median(nearest)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.data.input_types import Wrapping
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.transforms import Log, Transform
 from gpserve_engine.models.blind_spots import BlindSpot
@@ -21,6 +22,8 @@ class Support:
     trusted_upper: Floats
     std_below: Floats  # (d,) std added for each unit of input outside the trusted box
     std_above: Floats
+    ordered: Flags  # (d,) the inputs that the boxes hold for: not levels, and not angles
+    wrapping: Wrapping
     blind_spots: tuple[BlindSpot, ...] = ()
 
     @classmethod
@@ -42,14 +45,16 @@ class Support:
                     units[side, j] = min(units[side, j], each.near * log_width)
                     units[side, j] /= each.effect
         # One range further on, two stds span the output's whole range. The cap prevents overflow.
-        growth = np.minimum(np.ptp(runs.y) / 2 / units, 1e150)
-        return cls(lower, upper, trusted[0], trusted[1], growth[0], growth[1])
+        growth = np.minimum(np.ptp(runs.y) / 2 / units, 1e150) * runs.ordered
+        return cls(
+            lower, upper, trusted[0], trusted[1], growth[0], growth[1], runs.ordered, runs.wrapping
+        )
 
     def extrapolated(self, x: Floats) -> Flags:
         """Whether each row of x (m, d) is outside the box around the runs, or in a blind spot."""
-        flags = np.asarray(((x < self.lower) | (x > self.upper)).any(axis=1))
+        flags = np.asarray(((x < self.lower) | (x > self.upper)).dot(self.ordered))
         for each in self.blind_spots:
-            flags |= each.flags(bounded(x))
+            flags |= each.flags(self.wrapping(bounded(x)))
         return flags
 
     def extrapolation_std(self, x: Floats) -> Floats:

@@ -14,16 +14,12 @@ from scipy.interpolate import BSpline
 from scipy.special import ndtri, softmax
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import Inputs, Marginal
+from gpserve_engine.data.distributions import Discrete, Inputs, Marginal
 from gpserve_engine.models.emulator import DRAWS, Emulator
 from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
 
 CURVE_POINTS = 41
 CURVE_SCORE = 2.576  # curves span the middle 99% of an input
-
-# The trapezoidal rule in the normal score: the expectation of any function of one input.
-_NODES = np.linspace(-7, 7, 1401)
-_WEIGHTS = softmax(-(_NODES**2) / 2)
 
 
 @dataclass(frozen=True)
@@ -36,23 +32,36 @@ class Sensitivity:
 
 @dataclass(frozen=True)
 class _Splines:
-    """Cubic splines of one input, with knots between evenly spaced and equally likely."""
+    """Cubic splines of one input, with knots between evenly spaced and equally likely.
+
+    An input with few values has a linear spline for each, which is its indicator.
+    """
 
     knots: Floats
+    degree: int
+    shown: Floats  # the values at which a main effect is given
 
     @classmethod
     def of(cls, marginal: Marginal, pieces: int) -> "_Splines":
+        if isinstance(marginal, Discrete):
+            return cls(np.pad(marginal.values, 1, mode="edge"), 1, marginal.values)
+        ends = marginal.coordinates(marginal.from_scores(np.array([-CURVE_SCORE, CURVE_SCORE])))
+        ends = np.where(np.abs(ends - [0, 1]) < 0.02, [0, 1], ends)  # as far as a bound next to it
+        shown = np.unique(marginal.from_coordinates(np.linspace(ends[0], ends[1], CURVE_POINTS)))
+        if marginal.step and len(shown) < CURVE_POINTS:
+            return cls(np.pad(shown, 1, mode="edge"), 1, shown)
         scores = ndtri(np.linspace(2e-4, 1 - 2e-4, pieces + 1))
         likely = marginal.coordinates(marginal.from_scores(scores))
         even = np.linspace(likely[0], likely[-1], pieces + 1)
         inner = np.unique(marginal.from_coordinates((likely + even) / 2))
-        return cls(np.pad(inner, 3, mode="edge"))
+        return cls(np.pad(inner, 3, mode="edge"), 3, shown)
 
     def at(self, column: Floats) -> sparse.csr_array:
         """The basis (m, k), which is level beyond the outer knots."""
         if self.knots[0] == self.knots[-1]:
             return sparse.csr_array(np.ones((len(column), 1)))
-        return BSpline.design_matrix(np.clip(column, self.knots[0], self.knots[-1]), self.knots, 3)
+        inside = np.clip(column, self.knots[0], self.knots[-1])
+        return BSpline.design_matrix(inside, self.knots, self.degree)
 
 
 def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
@@ -95,6 +104,16 @@ def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
     firsts = _shares(first, variance, unsure[0], noise_share)
     ordered = map(np.minimum, vars(firsts).values(), vars(totals).values())
     return Sensitivity(Estimate(*ordered), totals, curves, noise_share)
+
+
+def _quadrature(marginal: Marginal) -> tuple[Floats, Floats]:
+    """Values and weights that give the expectation of any function of one input."""
+    if isinstance(marginal, Discrete):
+        return marginal.values, marginal.probabilities
+    # The trapezoidal rule in the normal score. It is slow to converge on a staircase.
+    scores = np.linspace(-7, 7, 140_001 if marginal.step else 1401)
+    values, of_score = np.unique(marginal.from_scores(scores), return_inverse=True)
+    return values, np.bincount(of_score, softmax(-(scores**2) / 2))
 
 
 def _means(terms: Floats) -> Floats:
@@ -149,15 +168,13 @@ def _main_effects(
     curves, effects, variances, first = [], [], [], 0
     for marginal, spline, basis in zip(inputs.marginals, splines, bases, strict=True):
         own = slice(first, first := first + basis.shape[1])
-        at_nodes = spline.at(marginal.from_scores(_NODES))
-        average = _WEIGHTS @ at_nodes
+        nodes, weights = _quadrature(marginal)
+        at_nodes = spline.at(nodes)
+        average = weights @ at_nodes
         effects.append(basis @ central[own] - average @ central[own])
-        variances.append(_WEIGHTS @ (at_nodes @ central[own] - average @ central[own]) ** 2)
-        ends = marginal.coordinates(marginal.from_scores(np.array([-CURVE_SCORE, CURVE_SCORE])))
-        ends = np.where(np.abs(ends - [0, 1]) < 0.02, [0, 1], ends)  # as far as a bound next to it
-        at = np.unique(marginal.from_coordinates(np.linspace(ends[0], ends[1], CURVE_POINTS)))
-        shape = spline.at(at).toarray() - average
+        variances.append(weights @ (at_nodes @ central[own] - average @ central[own]) ** 2)
+        shape = spline.at(spline.shown).toarray() - average
         pooled = levels + (shape @ coefficients[own]).T
         errors = level_errors[..., None] + (shape @ moves[own]).T
-        curves.append(Curve(at, estimate(errors, pooled)))
+        curves.append(Curve(spline.shown, estimate(errors, pooled)))
     return tuple(curves), np.reshape(effects, (len(inputs), 2, -1)), np.array(variances)

@@ -14,7 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
 from gpserve_engine.arrays import Floats
 from gpserve_engine.gp import kernels, moments
-from gpserve_engine.gp.component import Component
+from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.posterior import Posterior
 from gpserve_engine.gp.transforms import FAR_REACH, Log
 from gpserve_engine.models.blend import Blend
@@ -23,7 +23,7 @@ _PANEL = 256  # columns of the triangular factor that are stored together
 
 
 def blend_bytes(model: Blend) -> int:
-    rows, inputs = model.runs.x.shape
+    rows, inputs = len(model.runs), max(len(each.posterior.points.T) for each in model.components)
     values = rows * (min(rows, (rows + _PANEL) // 2 + 1) + 2 * inputs + 2) + (inputs + 9) ** 2
     return int(len(model.components) * (8 * values + 15_000))
 
@@ -74,7 +74,20 @@ def _points(component: Component, x: Tensor) -> Tensor:
         past = (x - logs.origin) * logs.sign - logs.near
         rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
         x = x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
-    return ((x - component.centre) / hyper.length_scales).clip(-kernels.FAR, kernels.FAR)
+    centred = _embedded(hyper, x - component.centre)
+    return (centred / hyper.length_scales[hyper.owners]).clip(-kernels.FAR, kernels.FAR)
+
+
+def _embedded(hyper: Hyperparameters, x: Tensor) -> Tensor:
+    """`Embedding.extend` and `Features.at`."""
+    if hyper.embedding is None:
+        return x
+    features = hyper.embedding.features
+    values = x.op("Gather", features.inputs.tolist(), axis=1)
+    sines = (values / features.radii + features.phases).op("Sin") * features.radii
+    indicators = (0.5 - (values - features.levels).abs()).op("Sign").at_least(0)
+    axes = x.graph.op("Where", features.levels < 0, sines, indicators) @ hyper.embedding.loadings
+    return side_by_side([x * features.on_a_line(len(hyper.length_scales)).astype(float), axes])
 
 
 def _pivoted(posterior: Posterior) -> Posterior:

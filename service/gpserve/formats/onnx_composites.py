@@ -13,6 +13,7 @@ from scipy.special import erfcx
 
 from gpserve.formats.onnx_blend import blend_bytes, predict_blend
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.models.blend import Blend
@@ -100,13 +101,23 @@ def _heteroscedastic(model: Heteroscedastic, x: Tensor) -> Moments:
 @predict.register
 def _hedged(model: Hedged, x: Tensor) -> Moments:
     mean, std = predict(model.parts[0], x)
-    variance = std.square()
+    variance, x = std.square(), _wrapped(model.runs, x)
     if scale := model.local_scale:
         squared = _squared_distances(scale, x)
         weights = squared.op("Sign") * 4 / (squared + 1).square().square()
         variance *= (weights @ scale.squares[:, None] + 1) / (weights.sum(1) + 1)
     added = [_loadings(each, x).square().sum(1) for each in model.blind_spots]
     return mean, add_up([variance, *added]).sqrt()
+
+
+def _wrapped(runs: Runs, x: Tensor) -> Tensor:
+    """`Wrapping`."""
+    wrapping = runs.wrapping
+    if not len(wrapping.columns):
+        return x
+    angles = x.op("Gather", wrapping.columns.tolist(), axis=1)
+    turns = ((angles - wrapping.starts) / wrapping.periods).op("Floor")
+    return x - (turns * wrapping.periods) @ np.eye(len(runs.types))[wrapping.columns]
 
 
 def _loadings(spot: BlindSpot, x: Tensor) -> Tensor:

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from gpserve.schemas.base import Request
+
+MOST_VALUES = 200
 
 
 class _Bounded(Request):
@@ -85,6 +87,25 @@ class Beta(_Bounded):
     upper: float = 1.0
 
 
+class Discrete(Request):
+    """Only these values, or these levels of a categorical input."""
+
+    type: Literal["discrete"]
+    values: Annotated[list[float] | list[str], Field(min_length=1, max_length=MOST_VALUES)]
+    weights: Annotated[list[NonNegativeFloat], Field(max_length=MOST_VALUES)] | None = None
+    """In proportion to the values' probabilities, which are otherwise equal."""
+
+    @model_validator(mode="after")
+    def _weights_suit_values(self) -> Self:
+        if len(set(self.values)) < len(self.values):
+            raise ValueError("values must differ from each other")
+        if self.weights is not None and len(self.weights) != len(self.values):
+            raise ValueError(f"there are {len(self.values)} values, and each needs one weight")
+        if self.weights and not any(self.weights):
+            raise ValueError("some weight must be above 0")
+        return self
+
+
 Distribution = Annotated[
     Normal
     | Uniform
@@ -94,6 +115,7 @@ Distribution = Annotated[
     | TruncatedNormal
     | Gumbel
     | Weibull
-    | Beta,
+    | Beta
+    | Discrete,
     Field(discriminator="type"),
 ]

@@ -7,10 +7,13 @@ import numpy as np
 
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.embedding import Embedding, Features
 from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.posterior import Basis, Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, Log, Transform
 from gpserve_engine.models.state.reading import State, read_array, read_list, require
+
+MOST_FEATURES = 1_000  # each is another column of every run
 
 
 def write_component(component: Component) -> State:
@@ -29,6 +32,7 @@ def write_component(component: Component) -> State:
         "variance": hyper.variance,
         "noise": hyper.noise,
         "nugget": hyper.nugget,
+        "embedding": hyper.embedding and hyper.embedding.loadings,
         "centre": component.centre,
         "trend_columns": posterior.basis.columns.tolist(),
         "diagonal": posterior.diagonal,
@@ -51,13 +55,16 @@ def read_component(state: State, runs: Runs) -> Component:
         variance=float(read_array(state, "variance", above=0)),
         noise=float(read_array(state, "noise", above=-1e-300, below=1e151)),
         nugget=float(read_array(state, "nugget", above=-1e-300)),
+        embedding=_read_embedding(state, Features.of(runs.types)),
     )
-    basis = Basis(hyper.trend != "zero", np.arange(inputs)[read_list(state, "trend_columns")])
+    basis = Basis(
+        hyper.trend != "zero", np.arange(len(hyper.owners))[read_list(state, "trend_columns")]
+    )
     require(hyper.trend == "linear" or not len(basis.columns), "trend_columns")
     require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
     centre = read_array(state, "centre", inputs)
     with np.errstate(over="raise", invalid="raise"):
-        points = (hyper.inputs.forward(runs.x) - centre) / hyper.length_scales
+        points = hyper.points(runs.x, centre)
     posterior = Posterior(
         kernel=hyper.kernel,
         basis=basis,
@@ -76,6 +83,14 @@ def read_component(state: State, runs: Runs) -> Component:
         inflation=state["inflation"] and float(read_array(state, "inflation", above=0, below=1e50)),
         noise_inflation=float(read_array(state, "noise_inflation", above=0, below=1e50)),
     )
+
+
+def _read_embedding(state: State, features: Features) -> Embedding | None:
+    if not features:
+        return None
+    axes = np.shape(state["embedding"])[1]
+    require(0 < axes <= 2 * len(features) <= 2 * MOST_FEATURES, "embedding")
+    return Embedding(features, read_array(state, "embedding", len(features), axes))
 
 
 def _read_transform(state: State) -> Transform:
