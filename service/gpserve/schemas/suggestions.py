@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from gpserve.schemas.base import Answer, Caveat, Request, Seed, examples
+from gpserve.schemas.points import Cell
 from gpserve.schemas.surrogates import VariableName
 
 Strategy = Literal[
@@ -53,7 +54,7 @@ class Suggestions(Answer):
     """Points that are now reserved for the caller."""
 
     ids: list[int]
-    x: list[list[float]]
+    x: list[list[Cell]]
     """One row for each point, in the order of `inputs`."""
     inputs: list[str]
     strategy: Strategy
@@ -65,7 +66,7 @@ class Suggestions(Answer):
 
 class Suggestion(Answer):
     id: int
-    x: list[float]
+    x: list[Cell]
     state: SuggestionState
     evaluation: int | None
     """The id of the evaluation that reported it."""

@@ -63,9 +63,7 @@ class Definition(Request):
         if self.costs is not None and len(self.costs) != len(self.fidelities or ()):
             raise ValueError("costs needs fidelities, and one number for each of them")
         if self.costs is not None and self.costs != sorted(self.costs):
-            raise ValueError(
-                "costs must not fall, as fidelities go from cheapest to dearest"
-            )
+            raise ValueError("costs must not fall, as fidelities go from cheapest to dearest")
         return self
 
     @cached_property

@@ -6,16 +6,26 @@ from gpserve.errors import ConflictError
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
-from gpserve_engine.data.distributions import FAMILIES, Inputs, Marginal, checked, uniform
+from gpserve_engine.data.distributions import (
+    FAMILIES,
+    Inputs,
+    Marginal,
+    around,
+    checked,
+    discrete,
+    rounded,
+    uniform,
+)
 from gpserve_engine.data.mixtures import Mixture, find_mixtures
 
 
 def inputs_of(definition: Definition, x: Matrix) -> Inputs:
     """An input with no declared distribution is uniform over its range in x (n, inputs).
 
-    If such inputs are a mixture in x, they keep to it.
+    If such inputs are a mixture in x, they keep to it. Levels are equally likely.
     """
-    if not len(x) and (names := _undeclared(definition)):
+    names = [each.name for each in _undeclared(definition) if not each.period]
+    if not len(x) and names:
         raise ConflictError(
             f"There is neither a distribution nor any training run for {quoted(names)}. "
             "Declare their distributions."
@@ -25,20 +35,29 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
 
 
 def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:
-    declared = np.array([each.distribution is not None for each in definition.inputs])
-    return [each for each in find_mixtures(x) if not declared[each.columns].any()]
+    declared = [bool(each.distribution) or each.type != "continuous" for each in definition.inputs]
+    return [each for each in find_mixtures(x) if not np.any(np.take(declared, each.columns))]
 
 
 def _marginal(declared: Input, values: Matrix) -> Marginal:
-    if declared.distribution is None:
-        return checked(uniform(float(values.min()), float(values.max())), declared.name)
-    parameters = declared.distribution.model_dump(exclude={"type"})
-    return checked(FAMILIES[declared.distribution.type](**parameters), declared.name)
+    given, levels = declared.distribution, declared.levels
+    if levels and given and given.type == "discrete":
+        return discrete([levels.index(str(each)) for each in given.values], given.weights)
+    if levels:
+        return discrete(range(len(levels)))
+    if given:
+        marginal = FAMILIES[given.type](**given.model_dump(exclude={"type"}))
+    elif declared.period:
+        marginal = around(declared.period, values)
+    else:
+        marginal = uniform(float(values.min()), float(values.max()))
+    marginal = checked(marginal, declared.name)
+    return rounded(marginal, declared.name) if declared.type == "integer" else marginal
 
 
 def assumptions(definition: Definition, inputs: Inputs) -> list[Caveat]:
     """What every answer that rests on `inputs_of` has to say."""
-    if not (names := _undeclared(definition)):
+    if not (names := [each.name for each in _undeclared(definition)]):
         return []
     message = (
         f"No distribution is declared for {quoted(names)}. "
@@ -52,5 +71,5 @@ def assumptions(definition: Definition, inputs: Inputs) -> list[Caveat]:
     return found
 
 
-def _undeclared(definition: Definition) -> list[str]:
-    return [each.name for each in definition.inputs if each.distribution is None]
+def _undeclared(definition: Definition) -> list[Input]:
+    return [each for each in definition.inputs if not (each.distribution or each.levels)]

@@ -25,6 +25,7 @@ from gpserve.errors import (
     job_failure,
 )
 from gpserve.runtime.node import Node
+from gpserve.schemas.points import write_points
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.suggestions import (
     GOAL_SEEKING,
@@ -38,6 +39,7 @@ from gpserve.schemas.suggestions import (
     Suggestions,
     SuggestionState,
 )
+from gpserve.schemas.surrogates import Definition
 from gpserve.storage import analyses as stored_analyses
 from gpserve.storage import fits, receipts, suggestions
 from gpserve.storage.suggestions import Row
@@ -192,7 +194,7 @@ def _reserve(
     )
     return {
         "ids": ids,
-        "x": chosen.x.tolist(),
+        "x": write_points(chosen.x, surrogate.definition),
         "inputs": surrogate.definition.input_names,
         "strategy": asked["strategy"],
         "fit": request.parameters["fit"],
@@ -211,7 +213,7 @@ def settle(node: Node, name: str) -> None:
             return
         compared = min(point.evaluation_id for point in points)
         runs = suggestions.runs_after(connection, before, compared)
-    reports = _reports(points, runs) if runs else {}
+    reports = _reports(before.definition, points, runs) if runs else {}
     newest = runs[-1].id if runs else compared
     changes: list[tuple[int, SuggestionState, int]] = []
     for index, point in enumerate(points):
@@ -224,13 +226,14 @@ def settle(node: Node, name: str) -> None:
             suggestions.update_pending(connection, before, changes)
 
 
-def _reports(points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
+def _reports(definition: Definition, points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
     ids, compared = [run.id for run in runs], [point.evaluation_id for point in points]
     return match(
         points=np.array([point.x for point in points]),
         tolerance=np.array([point.tolerance for point in points]),
         runs=np.array([run.x for run in runs]),
         eligible=np.searchsorted(ids, compared, side="right"),
+        periods=np.array([each.period or 0.0 for each in definition.inputs]),
     )
 
 
@@ -240,14 +243,16 @@ def page(
     settle(node, name)
     with node.read(name) as (connection, surrogate):
         rows = suggestions.in_state(connection, surrogate, state, offset, limit)
+        x = write_points(np.array([row.x for row in rows]), surrogate.definition)
         return SuggestionPage(
             total=suggestions.count(connection, surrogate, state),
             inputs=list(surrogate.definition.input_names),
             items=[
                 Suggestion(
-                    **row._mapping, evaluation=row.evaluation_id if state == "reported" else None
+                    **{**row._mapping, "x": point},
+                    evaluation=row.evaluation_id if state == "reported" else None,
                 )
-                for row in rows
+                for row, point in zip(rows, x, strict=True)
             ],
         )
 

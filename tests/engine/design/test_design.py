@@ -203,7 +203,7 @@ class TestMatching:
 
     def matched(self, runs, first=0):
         tolerance = tolerances(self.inputs, self.points)
-        return match(self.points, tolerance, runs, np.full(50, first))
+        return match(self.points, tolerance, runs, np.full(50, first), np.zeros(runs.shape[1]))
 
     @pytest.mark.parametrize("form", ["{!r}", "{:.6e}", "{:.4f}", "{:.3g}"])
     def test_a_rounded_run_reports_its_point(self, form):
@@ -222,4 +222,4 @@ class TestMatching:
     def test_one_run_reports_one_point(self):
         points = np.array([[0.5004], [0.5001]])
         tolerance = tolerances(Inputs([uniform(0, 1)]), points)
-        assert match(points, tolerance, np.array([[0.5]]), np.zeros(2, int)) == {1: 0}
+        assert match(points, tolerance, np.array([[0.5]]), np.zeros(2, int), np.zeros(1)) == {1: 0}
