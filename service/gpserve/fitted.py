@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gpserve.errors import InvalidError
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition
+from gpserve_engine.data.input_types import InputType
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
 
@@ -54,6 +55,17 @@ class FittedSurrogate:
     def width(self) -> int:
         """How many values it predicts at one point."""
         return sum(each.size if isinstance(each, Field) else 1 for each in self.models.values())
+
+    def suits(self, definition: Definition) -> bool:
+        """Whether it could be a fit of this surrogate, from before any levels were added too."""
+        if self.input_names != definition.input_names:
+            return False
+        sizes = {each.name: each.size for each in definition.outputs}
+        return all(
+            sizes.get(name, 0) == (model.size if isinstance(model, Field) else None)
+            and all(map(_has_grown_from, input_types(definition), model.runs.types))
+            for name, model in self.models.items()
+        )
 
     def require_levels(self, definition: Definition, x: Matrix | None = None) -> None:
         """Refuse points, or with None any, whose level was declared only after this fit."""
@@ -111,3 +123,14 @@ class FittedSurrogate:
     @property
     def operations_per_point(self) -> float:
         return sum(model.operations_per_point for model in self.models.values())
+
+
+def input_types(definition: Definition) -> tuple[InputType, ...]:
+    return tuple(
+        InputType(tuple(each.levels or ()), each.type == "integer", each.period)
+        for each in definition.inputs
+    )
+
+
+def _has_grown_from(declared: InputType, fitted: InputType) -> bool:
+    return replace(declared, levels=declared.levels[: len(fitted.levels) or 1]) == fitted

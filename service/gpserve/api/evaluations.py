@@ -1,7 +1,7 @@
 """Routes for evaluations."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -12,11 +12,12 @@ from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name
 from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
 from gpserve.formats.tables import records
 from gpserve.schemas.base import MAX_INTEGER
+from gpserve.schemas.batches import read_batch
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, NewEvaluations, Split
 from gpserve.schemas.rows import Batch
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
-from gpserve.usecases import evaluations, surrogates
+from gpserve.usecases import evaluations
 
 router = new_router(f"{SURROGATE}/evaluations", tag="Evaluations")
 
@@ -42,6 +43,9 @@ async def add_evaluations(
     request: Request,
     files: SentTable,
     split: WhichSplit = "train",
+    fidelity: Annotated[
+        str | None, Query(description="That of these runs. By default the dearest.")
+    ] = None,
     key: IdempotencyKey = None,
 ) -> AddedRows:
     """Store runs of the simulator, as JSON or as a table. If any row is bad, none is stored.
@@ -50,13 +54,14 @@ async def add_evaluations(
     by name. When this answers, the rows are on disk. They count from the next fit on.
     """
     if files is not None:
-        return await node.compute(partial(evaluations.add_table, node, name, split, files, key))
+        add_table = partial(evaluations.add_table, node, name, split, files, key, fidelity)
+        return await node.compute(add_table)
     body = await request.body()
 
     def read(definition: Definition) -> Batch:
-        return evaluations.read_batch(read_json(NewEvaluations, body, node.settings), definition)
+        return read_batch(read_json(NewEvaluations, body, node.settings), definition)
 
-    add = partial(evaluations.add, node, name, split, read, key)
+    add = partial(evaluations.add, node, name, split, read, key, fidelity)
     added = await (run_in_threadpool(add) if len(body) <= SMALL_BYTES else node.compute(add))
     return AddedRows(**added.model_dump())
 
@@ -70,25 +75,22 @@ def list_evaluations(
     offset: Offset = 0,
     limit: Annotated[
         int | None,
-        Query(ge=1, le=10_000, description="The size of the page: 1,000, or as CSV all rows."),
+        Query(
+            ge=1,
+            le=10_000,
+            description="The size of the page: 1,000, or fewer of large fields; as CSV all rows.",
+        ),
     ] = None,
     fit: AsSeenBy = None,
     withdrawn: Annotated[bool, Query(description="List the withdrawn rows instead.")] = False,
+    fidelity: Annotated[str | None, Query(description="List only this fidelity's rows.")] = None,
 ) -> EvaluationPage | Response:
     """The rows of one split, in order of id: a page of JSON, or a table that can be sent back."""
-    read_page = partial(evaluations.page, node, name, split, fit=fit, withdrawn=withdrawn)
+    which: dict[str, Any] = {"fit": fit, "withdrawn": withdrawn, "fidelity": fidelity}
     if not as_csv:
-        return read_page(offset=offset, limit=limit or 1_000)
-    if limit is None:
-        definition, rows = evaluations.load(node, name, split, fit=fit, withdrawn=withdrawn)
-    else:
-        definition = surrogates.get_definition(node, name)
-        rows, offset = (
-            records.as_dataset(definition, read_page(offset=offset, limit=limit).items),
-            0,
-        )
-    columns = [(title, values[offset:]) for title, values in records.run_columns(definition, rows)]
-    return csv_response(columns, f"{name}-{split}.csv")
+        return evaluations.page(node, name, split, offset=offset, limit=limit, **which)
+    definition, rows = evaluations.load(node, name, split, offset=offset, limit=limit, **which)
+    return csv_response(records.run_columns(definition, rows), f"{name}-{split}.csv")
 
 
 @router.get("/{id}")

@@ -23,8 +23,9 @@ from gpserve.formats.tables import records
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import to_json
+from gpserve.schemas.points import read_points
 from gpserve.schemas.predictions import PredictionOptions, PredictionRequest
-from gpserve.schemas.rows import Matrix, as_matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.tables import PredictedRows
 from gpserve.usecases import predictions
 
@@ -129,7 +130,7 @@ async def _answer(node: Node, name: str, fit: int | None, body: bytes) -> bytes:
 def _read(node: Node, served: Served, body: bytes) -> tuple[Matrix, PredictionRequest]:
     request = read_json(PredictionRequest, body, node.settings)
     predictions.check_size(node.settings, served, len(request.x), request)
-    return as_matrix(request.x, served.fitted.input_names, "x"), request
+    return read_points(request.x, served.definition), request
 
 
 def _predict_in_blocks(

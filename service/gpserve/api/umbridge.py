@@ -1,7 +1,8 @@
 """Each fitted surrogate as a model of the UM-Bridge protocol, version 1.0.
 
 The routes sit at the root, because the C++ client takes no prefix. A model has one input vector
-and two output vectors: the means and the standard deviations.
+and two output vectors: the means and the standard deviations. A level is its index, and a field's
+values follow each other in its output's place.
 """
 
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,7 @@ from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas import umbridge as bodies
+from gpserve.schemas.points import check_points
 from gpserve.schemas.predictions import PredictionOptions
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.usecases import predictions, surrogates
@@ -74,7 +76,7 @@ async def umbridge_output_sizes(node: CurrentNode, request: Request) -> Response
     """The lengths of the two output vectors: the means, and the standard deviations."""
 
     def sizes(served: Served, call: bodies.ModelCall) -> dict[str, Any]:
-        return {"outputSizes": [len(served.fitted.models)] * 2}
+        return {"outputSizes": [served.fitted.width] * 2}
 
     return await _answer(node, request, bodies.ModelCall, sizes)
 
@@ -84,8 +86,10 @@ async def umbridge_evaluate(node: CurrentNode, request: Request) -> Response:
     """The mean and the standard deviation of each output at one point."""
 
     def evaluate(served: Served, call: bodies.EvaluateCall) -> dict[str, Any]:
-        found = served.fitted.predict(_point(served, call)[None, :]).values()
-        return _output(np.array([(each["mean"][0], each["std"][0]) for each in found]).T)
+        found = served.fitted.predict(_point(served, call)).values()
+        return _output(
+            np.array([np.hstack([each[q][0] for each in found]) for q in ("mean", "std")])
+        )
 
     return await _answer(node, request, bodies.EvaluateCall, evaluate, _VALUES)
 
@@ -95,7 +99,7 @@ async def umbridge_gradient(node: CurrentNode, request: Request) -> Response:
     """The gradient of a weighted sum of the means, or of the standard deviations."""
 
     def gradient(served: Served, call: bodies.GradientCall) -> dict[str, Any]:
-        weights = _vector(call.sens, "sens", served.fitted.output_names)
+        weights = _vector(call.sens, "sens", served.fitted.output_names, served.fitted.width)
         return _output(weights @ _jacobian(served, call))
 
     return await _answer(node, request, bodies.GradientCall, gradient, _SLOPES)
@@ -137,9 +141,12 @@ async def _answer(
     """The model is looked for before the rest is checked, as the protocol's clients expect."""
     try:
         body = await request.body()
-        if len(body) > SMALL_BYTES + 64 * (node.settings.max_inputs + node.settings.max_outputs):
+        # Only the weights of a gradient grow with the outputs.
+        weights = node.settings.max_run_values if schema is bodies.GradientCall else 0
+        if len(body) > SMALL_BYTES + 64 * (node.settings.max_inputs + weights):
             raise InvalidError("The body is far larger than one point takes.")
-        data = parse_json(body, node.settings)
+        parse = partial(parse_json, body, node.settings)
+        data = parse() if len(body) <= SMALL_BYTES else await node.compute(parse)
         if isinstance(data, dict) and data.get("config") in ([], ""):
             data["config"] = None  # how R and MATLAB write an empty one
         served = await _model(node, bodies.ModelCall.model_validate(data))
@@ -164,23 +171,27 @@ async def _model(node: Node, call: bodies.ModelCall) -> Served:
 
 
 def _point(served: Served, call: bodies.EvaluateCall) -> Matrix:
-    return _vector(call.input[0], "input[0]", served.fitted.input_names)
+    """(1, inputs)."""
+    x = _vector(call.input[0], "input[0]", served.fitted.input_names)[None, :]
+    check_points(x, served.definition, "input")
+    served.fitted.require_levels(served.definition, x)
+    return x
 
 
-def _vector(values: list[float], field: str, names: tuple[str, ...]) -> Matrix:
-    if len(values) != len(names):
+def _vector(values: list[float], field: str, names: tuple[str, ...], size: int = 0) -> Matrix:
+    """One value for each name, unless fields make it another `size`."""
+    if len(values) != (needed := size or len(names)):
         raise InvalidError(
-            f"{field} has {len(values)} values, but needs {len(names)}: {quoted(names)}."
+            f"{field} has {len(values)} values, but needs {needed}: {quoted(names)}."
         )
     return np.array(values, dtype=np.float64)
 
 
 def _jacobian(served: Served, call: bodies.DerivativeCall) -> Matrix:
-    """(outputs, inputs)."""
+    """(the outputs' values, inputs)."""
     point, models = _point(served, call), served.fitted.models.values()
-    if call.outWrt == 0:
-        return np.vstack([model.gradient(point[None, :]) for model in models])
-    return np.vstack([model.std_gradient(point[None, :]) for model in models])
+    slopes = (each.std_gradient if call.outWrt else each.gradient for each in models)
+    return np.vstack([slope(point)[0] for slope in slopes])
 
 
 def _output(values: Matrix) -> dict[str, Any]:

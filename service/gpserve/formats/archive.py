@@ -7,20 +7,26 @@ import io
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
-import numpy as np
 import orjson
 from pydantic import Field, NonNegativeFloat, TypeAdapter, ValidationError
 
 from gpserve.errors import InvalidError, NotFoundError, TooLargeError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats import zipped
+from gpserve.formats.archived_runs import (
+    ArchivedRun,
+    Revision,
+    Time,
+    check_runs,
+    read_fields,
+    write_fields,
+)
 from gpserve.schemas.base import MAX_INTEGER, Number, Request
-from gpserve.schemas.evaluations import Label, Split
 from gpserve.schemas.fits import FitRequest, OutputFit
-from gpserve.schemas.rows import as_matrix
+from gpserve.schemas.rows import FieldValues
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
 from gpserve.settings import Limits
@@ -30,6 +36,7 @@ FORMAT = "gpserve-archive"
 VERSION = 2
 
 _MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
+_FIELDS = "fields.npz"
 _MODEL, _MODEL_OF_FORMAT_1 = "models/{}.npz", "models/{}.json"
 _LONGEST_REPORT = 2**18  # bytes, for one output
 # Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
@@ -37,9 +44,6 @@ _LONGEST_REPORT = 2**18  # bytes, for one output
 _BYTES_PER_VALUE, _BYTES_PER_LIST, _BYTES_PER_ARRAY = 8, 64, 200
 
 T = TypeVar("T")
-# Counts the changes to the evaluations. There is room left for those still to come.
-Revision = Annotated[int, Field(ge=0, le=MAX_INTEGER // 2)]
-Time = Annotated[float, Field(ge=0, le=1e10)]  # seconds since 1970
 
 
 class Manifest(Request):
@@ -49,21 +53,6 @@ class Manifest(Request):
     definition: Definition
     default_fit: Number | None
     revision: Revision
-
-
-class ArchivedRun(Request):
-    """It belongs to each revision from `added_in` up to, but not including, `withdrawn_in`."""
-
-    id: Number
-    split: Split
-    added_in: Revision
-    withdrawn_in: Revision | None
-    restored_as: Number | None = None
-    x: list[Any]
-    y: list[Any]
-    y_std: list[Any] | None
-    label: Label | None
-    created_at: Time
 
 
 class ArchivedFit(Request):
@@ -88,6 +77,7 @@ class Archive:
     runs: list[ArchivedRun]
     fits: list[ArchivedFit]
     models: Mapping[int, bytes]  # of each fit that succeeded, by number, in `model_format`
+    fields: Mapping[str, FieldValues] = field(default_factory=dict)  # a row for each run
 
     def served(self, number: int | None = None) -> int:
         """Fit `number`, else the pinned fit, else the newest that went live."""
@@ -109,11 +99,7 @@ class Archive:
 
         fitted = model_format.decode(self.models[number], admit)
         definition = self.manifest.definition
-        _require(
-            fitted.input_names == definition.input_names
-            and fitted.models.keys() <= set(definition.output_names),
-            f"the model of fit {number} is one of other variables",
-        )
+        _require(fitted.suits(definition), f"the model of fit {number} is one of other variables")
         for model in fitted.models.values():
             rows = len(model.runs)
             settings.enforce("max_fit_rows", rows, f"rows in fit {number}", "Leave that fit out")
@@ -137,6 +123,8 @@ def write_archive(archive: Archive) -> bytes:
         for name, content in members.items():
             # With no time stamps, the same surrogate gives the same bytes.
             file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=4)
+        if archive.fields:  # deflating these would take seconds, and save a twentieth
+            file.writestr(zipfile.ZipInfo(_FIELDS), write_fields(archive.fields))
     return out.getvalue()
 
 
@@ -150,12 +138,12 @@ def read_archive(content: bytes, settings: Limits) -> Archive:
     manifest = _member(members, _MANIFEST, TypeAdapter(Manifest))
     runs, fits = _member(members, _EVALUATIONS, _RUNS), _member(members, _FITS, _FIT_LIST)
     settings.enforce("max_stored_rows", len(runs), "rows", "Use a smaller archive")
-    _check_runs(runs, manifest)
+    fields = _fields_of(runs, members, manifest)
     _check_fits(fits, manifest)
     succeeded = [fit.number for fit in fits if fit.state == "succeeded"]
     models = {number: _model(members, number, manifest.version) for number in succeeded}
     _require(manifest.default_fit in (None, *succeeded), "its pinned fit has no model")
-    return Archive(manifest, runs, fits, models)
+    return Archive(manifest, runs, fits, models, fields)
 
 
 def _model(members: Mapping[str, bytes], number: int, version: int) -> bytes:
@@ -220,20 +208,22 @@ def _member(members: Mapping[str, bytes], name: str, schema: TypeAdapter[T]) -> 
         raise _damaged(f"in {name}, at {place or 'the top'}: {first['msg'][:200]}") from error
 
 
-def _check_runs(runs: list[ArchivedRun], manifest: Manifest) -> None:
+def _fields_of(
+    runs: list[ArchivedRun], members: Mapping[str, bytes], manifest: Manifest
+) -> dict[str, FieldValues]:
+    """The values of the runs' fields, once both are found sound."""
     _require(
         [run.id for run in runs] == list(range(1, len(runs) + 1)), "its rows are not all there"
     )
     changes = [change for run in runs for change in (run.added_in, run.withdrawn_in or 0)]
     _require(max(changes, default=0) <= manifest.revision, "its rows are newer than its manifest")
-    inputs, outputs = manifest.definition.input_names, manifest.definition.output_names
+    _require(_FIELDS in members or not manifest.definition.field_names, f"{_FIELDS} is missing")
     try:
-        as_matrix([run.x for run in runs], inputs, "x")
-        as_matrix([run.y for run in runs], outputs, "y", gaps=True)
-        noise = as_matrix([run.y_std for run in runs], outputs, "y_std", gaps=True)
+        fields = read_fields(members[_FIELDS]) if _FIELDS in members else {}
+        check_runs(runs, fields, manifest.definition)
     except InvalidError as error:
         raise _damaged(str(error).removesuffix(".")) from error
-    _require(not np.any(noise < 0), "a y_std is negative")
+    return fields
 
 
 def _check_fits(fits: list[ArchivedFit], manifest: Manifest) -> None:

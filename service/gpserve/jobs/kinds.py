@@ -7,9 +7,8 @@ import sqlalchemy as sa
 
 from gpserve.errors import InvalidError
 from gpserve.jobs.child import Call
-from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve.storage import analyses, evaluations, fits, jobs, model_format, surrogates
+from gpserve.storage import analyses, definitions, evaluations, fits, jobs, model_format, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.jobs import Claim
 from gpserve.tasks import File, Work
@@ -61,11 +60,11 @@ def _save_fit(connection: sa.Connection, claim: Claim, result: File) -> None:
 def _plan_analysis(connection: sa.Connection, analysis_id: int) -> Plan:
     row = analyses.row(connection, analysis_id)
     surrogate = surrogates.get_by_id(connection, row.surrogate_id)
-    fit_id = row.request["fit_id"]
+    fit_id, fields = row.request["fit_id"], row.request.get("fields")
     work = Work(
-        definition=Definition.model_validate(row.request["definition"]),
+        definition=definitions.read(connection, surrogate.id, row.request["definition"]),
         rows={
-            name: evaluations.load(connection, Selection(surrogate, split, revision))
+            name: evaluations.load(connection, Selection(surrogate, split, revision), fields)
             for name, (split, revision) in row.request["rows"].items()
         },
         fit=None if fit_id is None else fits.describe(connection, fit_id),

@@ -82,23 +82,20 @@ def _given(row: Any, names: tuple[str, ...], where: str) -> list[Any]:
 
 def read_fidelities(names: list[str], definition: Definition) -> NDArray[np.intp]:
     """The index (n,) of each row's fidelity."""
-    if definition.fidelities is None:
-        raise InvalidError(
-            f"Row x[0] has the fidelity {reprlib.repr(names[0])}, but {definition.name!r} "
-            "declares no fidelities. Leave it out, or make a surrogate that declares them."
-        )
-    indexes = {name: index for index, name in enumerate(definition.fidelities)}
-    for row, name in enumerate(names):
-        if name not in indexes:
-            raise InvalidError(
-                f"Row x[{row}] has the unknown fidelity {reprlib.repr(name)}. "
-                f"The fidelities are {quoted(definition.fidelities)}."
-            )
-    return np.array([indexes[name] for name in names], dtype=np.intp)
+    found = [fidelity_index(name, definition, f"Row x[{row}]") for row, name in enumerate(names)]
+    return np.array(found, dtype=np.intp)
+
+
+def fidelity_index(name: str, definition: Definition, where: str) -> int:
+    declared = definition.fidelities or []
+    if name not in declared:
+        known = f"The fidelities are {quoted(declared)}" if declared else "None are declared"
+        raise InvalidError(f"{where} has the unknown fidelity {reprlib.repr(name)}. {known}.")
+    return declared.index(name)
 
 
 def check_batch(batch: Batch, definition: Definition) -> None:
-    """Refuse runs that do not suit the definition, whether from JSON, a table or an archive."""
+    """Refuse runs that do not suit the definition, whether they came as JSON or as a table."""
     for field, values in vars(batch).items():
         if values is not None and len(values) != len(batch.x):
             raise InvalidError(
@@ -121,10 +118,12 @@ def check_batch(batch: Batch, definition: Definition) -> None:
                 f"index {gaps[row].argmax()} on. Give the whole field, or null for a failed run."
             )
     if batch.gradients is not None:
-        _check_gradients(~np.isnan(batch.gradients), definition)
+        check_gradients(batch.gradients, definition)
 
 
-def _check_gradients(known: NDArray[np.bool_], definition: Definition) -> None:
+def check_gradients(gradients: Matrix, definition: Definition) -> None:
+    known = ~np.isnan(gradients)
+
     def refuse(ruled_out: Any, reason: str) -> None:
         for row, k, j in np.argwhere(known & ruled_out)[:1]:
             raise InvalidError(

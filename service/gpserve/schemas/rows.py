@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,13 @@ class Dataset:
     def __setstate__(self, state: dict[str, Any]) -> None:
         noise = state["y_std"]
         vars(self).update(state, y_std=unknown(state["y"].shape) if noise is None else noise)
+
+
+class FieldValues(NamedTuple):
+    """One field of some runs."""
+
+    y: Matrix  # (n, size)
+    y_std: Matrix | None
 
 
 def unknown(shape: tuple[int, ...]) -> Matrix:

@@ -34,7 +34,7 @@ class EvaluateCall(ModelCall):
     model_config = examples(_AT_ZERO)
 
     input: list[Annotated[list[float], Field(fail_fast=True)]] = Field(min_length=1, max_length=1)
-    """One vector: the inputs in declared order."""
+    """One vector: the inputs in declared order, with the index of a level."""
 
 
 class DerivativeCall(EvaluateCall):
@@ -47,7 +47,7 @@ class GradientCall(DerivativeCall):
     model_config = examples(_AT_ZERO | {"inWrt": 0, "outWrt": 0, "sens": [1.0]})
 
     sens: list[float] = Field(fail_fast=True)
-    """A weight for each output."""
+    """A weight for each output, or for each value of a field."""
 
 
 class JacobianCall(DerivativeCall):

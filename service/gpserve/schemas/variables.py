@@ -77,11 +77,9 @@ class Input(_InputFields):
             return None if wrong is None else f"not hold {wrong!r:.200}, which it cannot be"
         if self.type == "categorical":
             return "be discrete, with levels as its values"
-        if self.type == "integer" and not (
-            given.type == "uniform" and math.ceil(given.lower) <= given.upper
-        ):
-            return "be discrete, or uniform with an integer between its bounds"
-        return None
+        # Any other distribution of an integer is rounded.
+        is_empty = given.type == "uniform" and math.ceil(given.lower) > given.upper
+        return "hold an integer" if self.type == "integer" and is_empty else None
 
     def _can_be(self, value: str | float) -> bool:
         if self.levels is not None:

@@ -4,8 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
+from gpserve.schemas.rows import FieldValues
+from gpserve.storage import field_values
+from gpserve.storage.evaluations import last_id
 from gpserve.storage.fits import save_model
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import ACTIVE, evaluations, fits, models
@@ -26,6 +30,19 @@ def read_runs(
     return [dict(row) for row in connection.execute(owned).mappings()]
 
 
+def read_field(
+    connection: sa.Connection, surrogate: StoredSurrogate, output: str, rows: int
+) -> FieldValues:
+    """Its values in every row, with the noise that the rows do not hold themselves."""
+    y, y_std = np.full((rows, surrogate.definition.output(output).width), np.nan), None
+    for row, values, noise in field_values.read(connection, surrogate, output, range(1, rows + 1)):
+        y[row] = values
+        if noise is not None:
+            y_std = np.full(y.shape, np.nan) if y_std is None else y_std
+            y_std[row] = noise
+    return FieldValues(y, y_std)
+
+
 def _ended(surrogate: StoredSurrogate, numbers: Numbers) -> sa.ColumnElement[bool]:
     ended = (fits.c.surrogate_id == surrogate.id) & fits.c.state.not_in(ACTIVE)
     return ended if numbers is None else ended & fits.c.number.in_(numbers)
@@ -40,13 +57,15 @@ def read_fits(
 
 def least_bytes(connection: sa.Connection, surrogate: StoredSurrogate, numbers: Numbers) -> int:
     """A lower bound on the size of the rows and the models, found without reading them."""
-    values = (evaluations.c[field] for field in ("x", "y", "y_std", "label"))
+    values = (evaluations.c[field] for field in ("x", "y", "y_std", "gradients", "label"))
     sizes = (sa.func.sum(sa.func.length(sa.cast(column, sa.Text))) for column in values)
     of_runs = sa.select(sa.func.count() * _LEAST_BYTES_PER_RUN, *sizes)
     of_runs = of_runs.where(evaluations.c.surrogate_id == surrogate.id)
     of_models = sa.select(sa.func.sum(sa.func.length(models.c.content)))
     of_models = of_models.select_from(models.join(fits)).where(_ended(surrogate, numbers))
-    found = (*connection.execute(of_runs).one(), connection.scalar(of_models))
+    in_fields = sum(each.size or 0 for each in surrogate.definition.outputs)
+    of_fields = 8 * in_fields * last_id(connection, surrogate)
+    found = (*connection.execute(of_runs).one(), connection.scalar(of_models), of_fields)
     return sum(int(size or 0) for size in found)
 
 

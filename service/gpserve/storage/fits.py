@@ -79,8 +79,8 @@ def served(
         return fit
     if (row := connection.execute(_LIVE, {"surrogate_id": surrogate.id}).first()) is None:
         raise ConflictError(
-            f"No fit of {surrogate.name!r} has succeeded yet. "
-            "Add runs, then start a fit and wait for it."
+            f"No fit of {surrogate.name!r} has succeeded yet. Add runs, then start a fit "
+            f"(POST /v1/surrogates/{surrogate.name}/fits) and wait for it."
         )
     return StoredFit(*row)
 

@@ -7,7 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from gpserve.errors import NotFoundError
-from gpserve.schemas.surrogates import NAME_PATTERN, Definition, EvaluationCounts, Surrogate
+from gpserve.schemas.surrogates import (
+    NAME_PATTERN,
+    Definition,
+    EvaluationCounts,
+    SplitCounts,
+    Surrogate,
+)
+from gpserve.storage import definitions
 from gpserve.storage.database import now, upsert
 from gpserve.storage.tables import DELETED, evaluations, fits, surrogates
 
@@ -18,6 +25,7 @@ class StoredSurrogate:
     definition: Definition
     default_fit: int | None
     revision: int
+    outline: definitions.Outline
 
     @property
     def name(self) -> str:
@@ -26,13 +34,21 @@ class StoredSurrogate:
 
 def insert(connection: sa.Connection, definition: Definition) -> bool:
     """Store a new surrogate. False means that its name is taken."""
+    outline = definitions.outline_of(definition)
     statement = (
         upsert(connection, surrogates)
-        .values(name=definition.name, definition=definition.model_dump(), created_at=now())
+        .values(name=definition.name, definition=outline, created_at=now())
         .on_conflict_do_nothing()
         .returning(surrogates.c.id)
     )
-    return connection.scalar(statement) is not None
+    if (surrogate_id := connection.scalar(statement)) is not None:
+        definitions.save_coordinates(connection, surrogate_id, definition)
+    return surrogate_id is not None
+
+
+def redefine(connection: sa.Connection, surrogate_id: int, definition: Definition) -> None:
+    definitions.save_coordinates(connection, surrogate_id, definition)
+    update(connection, surrogate_id, definition=definitions.outline_of(definition))
 
 
 _BY_NAME = sa.select(surrogates).where(surrogates.c.name == sa.bindparam("name"))
@@ -46,17 +62,17 @@ def get(connection: sa.Connection, name: str, *, lock: bool = False) -> StoredSu
         row = connection.execute(_BY_NAME_LOCKED if lock else _BY_NAME, {"name": name}).first()
     if row is None:
         raise NotFoundError(f"There is no surrogate named {name[:100]!r}.")
-    return _stored(row)
+    return _stored(connection, row)
 
 
 def get_by_id(connection: sa.Connection, surrogate_id: int) -> StoredSurrogate:
     statement = sa.select(surrogates).where(surrogates.c.id == surrogate_id)
-    return _stored(connection.execute(statement).one())
+    return _stored(connection, connection.execute(statement).one())
 
 
-def _stored(row: sa.Row[Any]) -> StoredSurrogate:
-    definition = Definition.model_validate(row.definition)
-    return StoredSurrogate(row.id, definition, row.default_fit, row.revision)
+def _stored(connection: sa.Connection, row: sa.Row[Any]) -> StoredSurrogate:
+    definition = definitions.read(connection, row.id, row.definition)
+    return StoredSurrogate(row.id, definition, row.default_fit, row.revision, row.definition)
 
 
 def update(connection: sa.Connection, surrogate_id: int, **values: Any) -> None:
@@ -96,20 +112,40 @@ _OVERVIEW = sa.select(
 
 
 def describe(connection: sa.Connection, surrogate_id: int) -> Surrogate:
-    return _described(connection.execute(_OVERVIEW.where(surrogates.c.id == surrogate_id)).one())
+    row = connection.execute(_OVERVIEW.where(surrogates.c.id == surrogate_id)).one()
+    return _described(connection, row, definitions.read(connection, row.id, row.definition))
 
 
 def describe_all(connection: sa.Connection) -> list[Surrogate]:
-    """In order of name. Sorted here, because the databases' collations differ."""
-    return sorted(map(_described, connection.execute(_OVERVIEW)), key=lambda s: s.name.lower())
+    """Without coordinates, and in order of name. Sorted here, as databases' collations differ."""
+    found = [
+        _described(connection, row, definitions.read_without_coordinates(row.definition))
+        for row in connection.execute(_OVERVIEW).all()
+    ]
+    return sorted(found, key=lambda each: each.name.lower())
 
 
-def _described(row: sa.Row[Any]) -> Surrogate:
+def _described(connection: sa.Connection, row: sa.Row[Any], definition: Definition) -> Surrogate:
+    names = definition.fidelities
+    by_fidelity = _count_by_fidelity(connection, row.id, names) if names else None
     return Surrogate(
-        **row.definition,
-        evaluations=EvaluationCounts(train=row.train, test=row.test),
+        **{field: getattr(definition, field) for field in Definition.model_fields},
+        evaluations=EvaluationCounts(train=row.train, test=row.test, by_fidelity=by_fidelity),
         default_fit=row.default_fit,
         served_fit=row.default_fit or row.live_fit,
         latest_fit=row.latest_fit,
         created_at=row.created_at,
     )
+
+
+def _count_by_fidelity(
+    connection: sa.Connection, surrogate_id: int, names: list[str]
+) -> dict[str, SplitCounts]:
+    groups = (evaluations.c.fidelity, evaluations.c.split)
+    statement = sa.select(*groups, sa.func.count()).group_by(*groups)
+    found = connection.execute(statement.filter_by(surrogate_id=surrogate_id, withdrawn_in=None))
+    counts = {(fidelity, split): count for fidelity, split, count in found}
+    return {
+        name: SplitCounts(train=counts.get((k, "train"), 0), test=counts.get((k, "test"), 0))
+        for k, name in enumerate(names)
+    }

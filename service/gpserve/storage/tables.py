@@ -50,12 +50,20 @@ surrogates = sa.Table(
     metadata,
     sa.Column("id", _Key, primary_key=True),
     sa.Column("name", sa.Text, nullable=False, unique=True),
-    sa.Column("definition", _Json, nullable=False),
+    sa.Column("definition", _Json, nullable=False),  # its outline; see `definitions`
     sa.Column("default_fit", sa.Integer),
     # Counts the changes to the evaluations: each batch added and each row withdrawn.
     sa.Column("revision", sa.Integer, nullable=False, server_default="0"),
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
+)
+
+coordinates = sa.Table(
+    "coordinates",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("axes", _Json, nullable=False),
 )
 
 # A run is never changed or deleted. It belongs to every revision from `added_in` up to, but not
@@ -69,12 +77,24 @@ evaluations = sa.Table(
     sa.Column("added_in", sa.Integer, nullable=False),
     sa.Column("withdrawn_in", sa.Integer),
     sa.Column("restored_as", sa.Integer),  # the id of the copy that took a withdrawn row's place
-    sa.Column("x", _Json, nullable=False),
-    sa.Column("y", _Json, nullable=False),
+    sa.Column("x", _Json, nullable=False),  # with the index of a level
+    sa.Column("y", _Json, nullable=False),  # one number for each output; see `field_values`
     sa.Column("y_std", _Json),
+    sa.Column("fidelity", sa.Integer),  # its index, if the surrogate has fidelities
+    sa.Column("gradients", _Json),
     sa.Column("label", _Json),  # JSON, because PostgreSQL's text cannot hold every string
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Index("ix_evaluations_split", "surrogate_id", "split", "withdrawn_in", "added_in"),
+)
+
+field_values = sa.Table(
+    "field_values",
+    metadata,
+    _owner(primary_key=True),
+    sa.Column("output", sa.Integer, primary_key=True, autoincrement=False),  # its index
+    sa.Column("evaluation_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("y", sa.LargeBinary),  # little-endian float64
+    sa.Column("y_std", sa.LargeBinary),
 )
 
 fits = sa.Table(

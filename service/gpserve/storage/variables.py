@@ -49,12 +49,18 @@ def add_outputs(
             fits.update(connection, fit.id, outputs=reports)
 
     runs, gaps = tables.evaluations, [None] * len(names)
-    read = sa.select(runs.c.id, runs.c.y, runs.c.y_std).filter_by(surrogate_id=surrogate.id)
+    no_slopes = [[None] * len(surrogate.definition.inputs)] * len(names)
+    read = sa.select(runs.c["id", "y", "y_std", "gradients"]).filter_by(surrogate_id=surrogate.id)
     write = sa.update(runs).filter_by(surrogate_id=surrogate.id, id=sa.bindparam("row_id"))
     for first in range(1, evaluations.last_id(connection, surrogate) + 1, _BLOCK_ROWS):
         block = connection.execute(read.where(runs.c.id.between(first, first + _BLOCK_ROWS - 1)))
         widened = [
-            {"row_id": row_id, "y": y + gaps, "y_std": y_std and y_std + gaps}
-            for row_id, y, y_std in block
+            {
+                "row_id": row_id,
+                "y": y + gaps,
+                "y_std": y_std and y_std + gaps,
+                "gradients": gradients and gradients + no_slopes,
+            }
+            for row_id, y, y_std, gradients in block
         ]
         connection.execute(write, widened)

@@ -63,7 +63,9 @@ class Work:
     def fitted(self) -> FittedSurrogate:
         if self.model is None:
             raise ConflictError("This needs a fit that has succeeded.")
-        return model_format.decode(self.model)
+        fitted = model_format.decode(self.model)
+        fitted.require_levels(self.definition)
+        return fitted
 
 
 @dataclass(frozen=True)

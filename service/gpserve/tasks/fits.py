@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpserve.fitted import FittedSurrogate, Model
+from gpserve.fitted import input_types as input_types
 from gpserve.schemas import fits as schemas
 from gpserve.schemas.fits import FitRequest, Options, OutputFit
 from gpserve.schemas.rows import Dataset, Matrix
@@ -18,7 +19,7 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
 from gpserve.tasks import File, Work, task
 from gpserve_engine.data.field_runs import FieldRuns
-from gpserve_engine.data.input_types import CONTINUOUS, InputType
+from gpserve_engine.data.input_types import CONTINUOUS
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fields.fit import condition_field, fit_field
@@ -41,13 +42,6 @@ class FitResult(File):
     outputs: dict[str, OutputFit]
     seconds: float
     error: str | None  # set if no output could be fitted
-
-
-def input_types(definition: Definition) -> tuple[InputType, ...]:
-    return tuple(
-        InputType(tuple(each.levels or ()), each.type == "integer", each.period)
-        for each in definition.inputs
-    )
 
 
 def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:

@@ -35,6 +35,7 @@ class Analysis(Generic[P, R]):
     parameters: P
     rows: tuple[RowSet, ...] = ()
     models: Sequence[str] | None = None  # the outputs whose models the task reads; by default all
+    reads_fields: bool = True  # whether `rows` hold the values of those outputs that are fields
     uses_fit: bool = True
     queue: Literal["analyses", "studies"] = "analyses"  # "studies" for what takes many refits
     key: str | None = None  # if given, only the task and this decide what counts as the same
@@ -92,10 +93,11 @@ def _identify(
     request = {
         # An option that was left out must stay so, or it would override a more general one.
         "parameters": analysis.parameters.model_dump(exclude_unset=True),
-        "definition": surrogate.definition.model_dump(),
+        "definition": surrogate.outline,
         "fit_id": fit and fit.id,
         "fit": fit and fit.number,
         "models": analysis.models,
+        "fields": analysis.models if analysis.reads_fields else [],
         "rows": {name: _fix_rows(connection, surrogate, fit, name) for name in analysis.rows},
     }
     identity = request if analysis.key is None else analysis.key

@@ -1,33 +1,29 @@
 """Add, list, withdraw and restore the runs of a simulator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import orjson
 import sqlalchemy as sa
 
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.formats.tables import records, repeats
 from gpserve.formats.tables.reader import Files
 from gpserve.runtime.node import Node
-from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, NewEvaluations, Split
-from gpserve.schemas.rows import Batch, Dataset, as_matrix
+from gpserve.schemas.base import to_json
+from gpserve.schemas.batches import check_batch, fidelity_index
+from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, Split
+from gpserve.schemas.rows import Batch, Dataset
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
-from gpserve.schemas.wording import counted
+from gpserve.settings import Limits
 from gpserve.storage import evaluations, fits, receipts
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.surrogates import StoredSurrogate
 
-
-def read_batch(body: NewEvaluations, definition: Definition) -> Batch:
-    outputs = definition.output_names
-    return Batch(
-        x=as_matrix(body.x, definition.input_names, "x"),
-        y=as_matrix(body.y, outputs, "y", gaps=True),
-        y_std=None if body.y_std is None else as_matrix(body.y_std, outputs, "y_std", gaps=True),
-        labels=body.labels,
-    )
+_PAGE_ROWS, _PAGE_VALUES = 1_000, 1_000_000
 
 
 def add(
@@ -36,33 +32,58 @@ def add(
     split: Split,
     read: Callable[[Definition], Batch],
     key: str | None = None,
+    fidelity: str | None = None,
 ) -> Added:
     """Store the batch that `read` makes for this surrogate: all of it, or nothing."""
     with node.read(name) as (_, before):
         definition = before.definition
-    return _add(node, before, split, read(definition), key)
+    return _add(node, before, split, _checked(read(definition), definition, fidelity), key)
 
 
 def add_table(
-    node: Node, name: str, split: Split, files: Files, key: str | None = None
+    node: Node,
+    name: str,
+    split: Split,
+    files: Files,
+    key: str | None = None,
+    fidelity: str | None = None,
 ) -> AddedRows:
     """Store the runs in a table, and say what it left out and whether it repeats earlier runs."""
+    settings = node.settings
     with node.read(name) as (connection, before):
         rows = Selection(before, split)
         # Reading what is stored should cost no more than reading the largest table would.
-        is_small = evaluations.count(connection, rows) <= node.settings.max_batch_rows
+        most = min(settings.max_batch_rows, settings.max_request_values // before.definition.width)
+        is_small = evaluations.count(connection, rows) <= most
         stored = evaluations.load(connection, rows) if is_small else None
-    batch, left_out = records.read_runs(files, before.definition, node.settings)
+    batch, left_out = records.read_runs(files, before.definition, settings)
+    batch = _checked(batch, before.definition, fidelity)
     added = _add(node, before, split, batch, key)
     if stored is not None:
         left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
     return AddedRows(**added.model_dump(), **left_out)
 
 
+def _checked(batch: Batch, definition: Definition, fidelity: str | None) -> Batch:
+    """The batch, if it is sound. Rows that name no fidelity get this one, else the dearest."""
+    check_batch(batch, definition)
+    if fidelity is None and (batch.fidelity is not None or not definition.fidelities):
+        return batch
+    index = definition.dearest
+    if fidelity is not None:
+        index = fidelity_index(fidelity, definition, "Row x[0], like all in this query,")
+    if batch.fidelity is not None and (others := batch.fidelity != index).any():
+        raise InvalidError(
+            f"The query gives the fidelity {fidelity!r}, but row x[{others.argmax()}] has "
+            "another. Give it in one place only."
+        )
+    return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))
+
+
 def _add(node: Node, before: StoredSurrogate, split: Split, batch: Batch, key: str | None) -> Added:
     """The batch was read outside the transaction, so that no writer had to wait for that."""
-    _check(batch, before.definition)
     node.settings.enforce("max_batch_rows", len(batch.x), "rows", "Send them in several requests")
+    content = key and (split, _identity(batch))
     with node.write(before.name) as (connection, surrogate):
         if (surrogate.id, surrogate.definition.names) != (before.id, before.definition.names):
             raise ConflictError(
@@ -70,37 +91,32 @@ def _add(node: Node, before: StoredSurrogate, split: Split, batch: Batch, key: s
             )
 
         def store() -> dict[str, Any]:
-            first_id = _insert(node, connection, surrogate, split, batch)
+            first_id = _next_id(node, connection, surrogate, len(batch.x))
+            evaluations.insert(connection, surrogate, split, batch, first_id)
             total = evaluations.count(connection, Selection(surrogate, split))
             return {"added": len(batch.x), "total": total, "first_id": first_id}
 
-        return Added(**receipts.once(connection, surrogate, "add", key, (split, batch), store))
+        return Added(**receipts.once(connection, surrogate, "add", key, content, store))
 
 
-def _insert(
-    node: Node, connection: sa.Connection, surrogate: StoredSurrogate, split: Split, batch: Batch
-) -> int:
-    """Store a batch, and return the id of its first row."""
+def _identity(batch: Batch) -> orjson.Fragment:
+    """Stored receipts knew only these four parts, in this order, and must still match."""
+    first = {part: getattr(batch, part) for part in ("x", "y", "y_std", "labels")}
+    given = {part: values for part, values in vars(batch).items() if values is not None}
+    return orjson.Fragment(to_json(first | given))
+
+
+def _next_id(node: Node, connection: sa.Connection, surrogate: StoredSurrogate, rows: int) -> int:
+    """The id of the first of this many new rows, if there is room for them."""
     stored = evaluations.last_id(connection, surrogate)
-    remedy = "Start another surrogate"
-    node.settings.enforce("max_stored_rows", stored + len(batch.x), "stored rows", remedy)
-    evaluations.insert(connection, surrogate, split, batch, first_id=stored + 1)
+    check_stored_size(surrogate.definition, stored + rows, node.settings)
     return stored + 1
 
 
-def _check(batch: Batch, definition: Definition) -> None:
-    for field, values in (("y", batch.y), ("y_std", batch.y_std), ("labels", batch.labels)):
-        if values is not None and len(values) != len(batch.x):
-            raise InvalidError(
-                f"x has {counted(len(batch.x), 'row')}, but {field} has {len(values)}. "
-                "Give one of each for every run."
-            )
-    if batch.y_std is not None and (batch.y_std < 0).any():
-        row, column = np.argwhere(batch.y_std < 0)[0]
-        raise InvalidError(
-            f"Row y_std[{row}], column {definition.output_names[column]!r}, is "
-            f"{batch.y_std[row, column]}. A standard deviation cannot be negative."
-        )
+def check_stored_size(definition: Definition, rows: int, settings: Limits) -> None:
+    remedy = "Start another surrogate"
+    settings.enforce("max_stored_rows", rows, "stored rows", remedy)
+    settings.enforce("max_stored_values", rows * definition.width, "stored values", remedy)
 
 
 def page(
@@ -109,26 +125,47 @@ def page(
     split: Split,
     *,
     offset: int = 0,
-    limit: int = 1_000,
+    limit: int | None = None,
     fit: int | None = None,
     withdrawn: bool = False,
+    fidelity: str | None = None,
+    fields: bool = True,
 ) -> EvaluationPage:
-    """Rows in order of id: those there now, or those there when `fit` was requested."""
+    """Rows in order of id: those there now, or those there when `fit` was requested.
+
+    Without `fields`, a field's mean stands in the place of its values.
+    """
     with node.read(name) as (connection, surrogate):
-        rows = _select(connection, surrogate, split, fit, withdrawn)
+        rows = _select(connection, surrogate, split, fit, withdrawn, fidelity)
+        definition = surrogate.definition
+        width = definition.width if fields else len(definition.outputs)
+        if limit is None:
+            limit = min(_PAGE_ROWS, max(1, _PAGE_VALUES // width))
         total = evaluations.count(connection, rows)
-        _check_answer_size(node, surrogate, min(limit, total - offset))
-        return EvaluationPage(total=total, items=evaluations.page(connection, rows, offset, limit))
+        _check_answer_size(node, min(limit, total - offset) * (len(definition.inputs) + width))
+        whole = definition.field_names if fields else ()
+        items = evaluations.page(connection, rows, offset, limit, whole)
+    return EvaluationPage(total=total, items=items)
 
 
 def load(
-    node: Node, name: str, split: Split, *, fit: int | None = None, withdrawn: bool = False
+    node: Node,
+    name: str,
+    split: Split,
+    *,
+    offset: int = 0,
+    limit: int | None = None,
+    fit: int | None = None,
+    withdrawn: bool = False,
+    fidelity: str | None = None,
 ) -> tuple[Definition, Dataset]:
-    """The same rows as `page`, all at once and as arrays."""
+    """The same rows as `page`, as arrays, and by default all at once."""
     with node.read(name) as (connection, surrogate):
-        rows = _select(connection, surrogate, split, fit, withdrawn)
-        _check_answer_size(node, surrogate, evaluations.count(connection, rows))
-        return surrogate.definition, evaluations.load(connection, rows)
+        rows = _select(connection, surrogate, split, fit, withdrawn, fidelity)
+        definition, left = surrogate.definition, evaluations.count(connection, rows) - offset
+        count = left if limit is None else min(limit, left)
+        _check_answer_size(node, count * (len(definition.inputs) + definition.width))
+        return definition, evaluations.load(connection, rows, offset=offset, limit=limit)
 
 
 def _select(
@@ -137,13 +174,16 @@ def _select(
     split: Split,
     fit: int | None,
     withdrawn: bool,
+    fidelity: str | None,
 ) -> Selection:
     revision = None if fit is None else fits.get(connection, surrogate, fit).revision
-    return Selection(surrogate, split, revision, withdrawn)
+    index = (
+        None if fidelity is None else fidelity_index(fidelity, surrogate.definition, "The query")
+    )
+    return Selection(surrogate, split, revision, withdrawn, index)
 
 
-def _check_answer_size(node: Node, surrogate: StoredSurrogate, row_count: int) -> None:
-    values = row_count * (len(surrogate.definition.inputs) + len(surrogate.definition.outputs))
+def _check_answer_size(node: Node, values: int) -> None:
     node.settings.enforce("max_answer_values", values, "values", "Ask for a page at a time")
 
 
@@ -180,8 +220,6 @@ def restore(node: Node, name: str, row_id: int) -> Evaluation:
         row = _as_it_is_now(connection, surrogate, row_id)
         if not row.withdrawn:
             return row
-        run = records.as_dataset(surrogate.definition, [row])
-        batch = Batch(run.x, run.y, None if row.y_std is None else run.y_std, run.labels)
-        copy_id = _insert(node, connection, surrogate, row.split, batch)
-        evaluations.mark_restored(connection, surrogate, row.id, copy_id)
+        copy_id = _next_id(node, connection, surrogate, 1)
+        evaluations.restore(connection, surrogate, row.id, copy_id)
         return evaluations.get(connection, surrogate, copy_id)

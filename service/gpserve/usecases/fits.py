@@ -18,9 +18,10 @@ from gpserve.storage import evaluations, fits, jobs, receipts, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fits import options_of, runs_of
+from gpserve.tasks.fits import field_runs_of, options_of, runs_of
 from gpserve.usecases.surrogates import refuse_open_suggestions
 from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fields.fit import check_field, field_bytes
 from gpserve_engine.fitting.fit import check, most_bytes
 
 
@@ -50,7 +51,7 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
     with node.read(name) as (connection, surrogate):
         try:
             _count_rows(node.settings, connection, surrogate)
-            rows = evaluations.load(connection, Selection(surrogate, "train"))
+            rows = evaluations.load(connection, Selection(surrogate, "train"), fields=())
             if request.from_fit is not None:  # what its options rule out, they still do
                 source = fits.served(connection, surrogate, request.from_fit).number
                 request = FitRequest.model_validate(
@@ -64,14 +65,20 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
 
 def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
     """The number of training rows, unless their model could not be fitted, kept or served."""
+    definition = surrogate.definition
     rows = evaluations.count(connection, Selection(surrogate, "train"))
-    inputs, outputs = len(surrogate.definition.inputs), len(surrogate.definition.outputs)
+    inputs, outputs = len(definition.inputs), len(definition.outputs)
     settings.enforce("max_fit_rows", rows, "training rows", "Withdraw some")
     remedy = "Use fewer rows, or share the outputs among several surrogates"
     what = f"values ({rows:,} rows x {inputs} inputs x {outputs} outputs)"
     settings.enforce("max_fit_values", rows * inputs * outputs, what, remedy)
+    sizes = [each.size for each in definition.outputs if each.size]
+    what = f"values of fields ({rows:,} rows x {sum(sizes):,})"
+    settings.enforce("max_fit_field_values", rows * sum(sizes), what, remedy)
+    nbytes = (outputs - len(sizes)) * most_bytes(rows, inputs)
+    nbytes += sum(field_bytes(rows, inputs, size) for size in sizes)
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
-    settings.enforce("model_cache_bytes", outputs * most_bytes(rows, inputs), what, remedy)
+    settings.enforce("model_cache_bytes", nbytes, what, remedy)
     return rows
 
 
@@ -84,8 +91,12 @@ def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -
         )
 
     def fault(output: str) -> str | None:
+        options = options_of(request.for_output(output))
         try:
-            check(runs_of(rows, definition, output), options_of(request.for_output(output)))
+            if output in definition.field_names:
+                check_field(field_runs_of(rows, definition, output), options)
+            else:
+                check(runs_of(rows, definition, output), options)
         except EngineError as error:
             return f"Output {output!r} cannot be fitted. {error}"
         return None
@@ -125,8 +136,8 @@ def origin(node: Node, name: str, number: int) -> Origin:
     with node.read(name) as (connection, surrogate):
         found, last_row = fits.origin(connection, surrogate, number), None
         if found.number != number:
-            seen = evaluations.load(connection, Selection(surrogate, "train", found.revision))
-            last_row = int(seen.ids.max())
+            seen = Selection(surrogate, "train", found.revision)
+            last_row = int(evaluations.load(connection, seen, fields=()).ids.max())
     return Origin(found.number, FitRequest.model_validate(found.options), last_row)
 
 

@@ -19,6 +19,14 @@ from gpserve.storage.surrogates import StoredSurrogate
 def check_size(definition: Definition, settings: Settings) -> None:
     settings.enforce("max_inputs", len(definition.inputs), "inputs", "Leave some out")
     settings.enforce("max_outputs", len(definition.outputs), "outputs", "Use several surrogates")
+    levels = sum(len(each.levels or ()) for each in definition.inputs)
+    settings.enforce("max_levels", levels, "levels of all inputs together", "Merge rare levels")
+    settings.enforce("max_fidelities", len(definition.fidelities or ()), "fidelities", "Use fewer")
+    for each in definition.outputs:
+        what = f"values of the field {each.name!r}"
+        settings.enforce("max_field_size", each.width, what, "Use a coarser mesh")
+    what = "values of all outputs together"
+    settings.enforce("max_run_values", definition.width, what, "Use several surrogates")
 
 
 def create(node: Node, definition: Definition, key: str | None = None) -> Surrogate:
@@ -61,19 +69,26 @@ def get_all(node: Node) -> list[Surrogate]:
 def update(node: Node, name: str, changes: SurrogateChanges) -> Surrogate:
     with node.write(name) as (connection, surrogate):
         old, new = surrogate.definition, _changed(surrogate.definition, changes)
-        if new.names != old.names:
+        if _extent(new) != _extent(old):  # limits that were lowered since bar no other change
             check_size(new, node.settings)
+        if new.names != old.names:
             _follow_variables(connection, surrogate, new)
         repinned = "default_fit" in changes.model_fields_set
         pin = changes.default_fit if repinned else surrogate.default_fit
         if pin is not None:
             fits.served(connection, surrogate, pin)  # refuses a fit that has no model
-        surrogates.update(connection, surrogate.id, definition=new.model_dump(), default_fit=pin)
+        surrogates.redefine(connection, surrogate.id, new)
+        surrogates.update(connection, surrogate.id, default_fit=pin)
         return surrogates.describe(connection, surrogate.id)
 
 
+def _extent(definition: Definition) -> list[object]:
+    return [definition.names, *(each.levels for each in definition.inputs)]
+
+
 def _changed(old: Definition, changes: SurrogateChanges) -> Definition:
-    fields = old.model_dump() | changes.model_dump(include={"description"}, exclude_unset=True)
+    given = changes.model_dump(include={"description", "costs"}, exclude_unset=True)
+    fields = old.model_dump() | given
     fields["inputs"] = _amended(old.inputs, changes.inputs, "input")
     fields["outputs"] = _amended(old.outputs, changes.outputs, "output") + changes.add_outputs
     try:
@@ -85,7 +100,7 @@ def _changed(old: Definition, changes: SurrogateChanges) -> Definition:
 def _amended(
     variables: Sequence[Input | Output], changes: Sequence[InputChange | OutputChange], kind: str
 ) -> list[Any]:
-    by_name = {variable.name: variable.model_dump() for variable in variables}
+    by_name = {variable.name: dict(variable) for variable in variables}
     for change in changes:
         if change.name not in by_name:
             raise InvalidError(
@@ -93,8 +108,25 @@ def _amended(
                 f"{quoted(list(by_name))}."
             )
         given = {field: getattr(change, field) for field in change.model_fields_set - {"new_name"}}
+        _keep_meaning(change.name, by_name[change.name], given)
         by_name[change.name] |= given | {"name": change.new_name or change.name}
     return list(by_name.values())
+
+
+def _keep_meaning(name: str, old: dict[str, Any], given: dict[str, Any]) -> None:
+    """Refuse a change after which the stored rows would say something else."""
+    for field in ("type", "period", "size", "coordinates"):
+        if field in given and given[field] != old[field]:
+            raise InvalidError(
+                f"The {field} of {name!r} cannot change, since stored runs would change their "
+                "meaning. Make a new surrogate, and send it the runs."
+            )
+    levels = old.get("levels")
+    if levels and (given.get("levels", levels) or [])[: len(levels)] != levels:
+        raise InvalidError(
+            f"The levels of {name!r} can only be added to. Give {quoted(levels)} first, in that "
+            "order, and then the new ones."
+        )
 
 
 def _follow_variables(
