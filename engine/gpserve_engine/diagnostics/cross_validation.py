@@ -6,22 +6,26 @@ The closed form then predicts the run from all the others.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpserve_engine.arrays import Flags, Indices
+from gpserve_engine.arrays import Flags, Floats, Indices
+from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.diagnostics.validation import HeldOut
+from gpserve_engine.diagnostics.validation import HeldOut, scored_rows
 from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fields.fit import condition_field, fit_field
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import on_runs
 from gpserve_engine.models.emulator import Emulator, Prediction
+from gpserve_engine.models.field import Field
 
 # (most rows, folds). Few rows need many folds, since each row moves the hyperparameters. With
 # many rows half of them settle the hyperparameters, and the refits cost less than the fit did.
 _FOLDS = ((20, 20), (150, 10), (400, 5))
+_FIELD_FOLDS = ((20, 10), (60, 5), (150, 3))  # each of its refits is many of a scalar's
 _FEWEST_FOLDS = 2
 
 
@@ -33,42 +37,76 @@ class CrossValidation:
 
 
 def cross_validate(
-    model: Emulator,
+    model: Emulator | Field,
     options: FitOptions,
     *,
+    runs: Runs | FieldRuns | None = None,
     tuned_on: Flags | None = None,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> CrossValidation:
     """Predict each of the model's runs from the others.
 
+    A field does not hold its runs' values, so it needs `runs`: those of the model, in its order.
     `tuned_on` (n,) marks the runs that the hyperparameters were fitted to, if not all were.
     """
-    runs, closed_form = model.runs, model.leave_one_out()
+    runs = model.runs if runs is None else runs
+    scored = scored_rows(runs)
+    closed_form = np.array(_left_out(model, runs, scored))
     tuned = np.arange(len(runs)) if tuned_on is None else np.flatnonzero(tuned_on)
-    count = next((folds for most, folds in _FOLDS if len(tuned) <= most), _FEWEST_FOLDS)
+    schedule = _FIELD_FOLDS if isinstance(model, Field) else _FOLDS
+    count = next((folds for most, folds in schedule if len(tuned) <= most), _FEWEST_FOLDS)
     folds = [tuned[fold] for fold in split(runs.take(tuned), count)]
     options = replace(options, outliers="keep")  # those that were set aside are not among the runs
-    table, refits = np.array(astuple(closed_form)), 0
+    table, refits = closed_form.copy(), 0
     for done, fold in enumerate(folds):
 
         def report(fraction: float, done: int = done) -> None:
             progress((done + fraction) / len(folds))
 
+        own = np.isin(scored, fold)
         try:
-            blind = fit_model(runs.take(np.setdiff1d(tuned, fold)), options, report)
-            table[:, fold] = np.array(astuple(on_runs(blind, runs).leave_one_out()))[:, fold]
+            blind = fit_output(runs.take(np.setdiff1d(tuned, fold)), options, report)
+            table[:, own] = _left_out(_on_runs(blind, runs), runs, scored[own])
         except EngineError:
             continue  # the other runs are too few to fit, or lack what only this fold shows
         refits += 1
+    ids, y = runs.row_ids[scored], runs.y[scored]
     return CrossValidation(
-        HeldOut(runs.row_ids, runs.y, Prediction(*table), model.tail_weight),
-        HeldOut(runs.row_ids, runs.y, closed_form, model.tail_weight),
+        HeldOut(ids, y, Prediction(*table), model.tail_weight),
+        HeldOut(ids, y, Prediction(*closed_form), model.tail_weight),
         refits,
     )
 
 
-def split(runs: Runs, count: int, seed: int = 0) -> list[Indices]:
+def fit_output(
+    runs: Runs | FieldRuns,
+    options: FitOptions,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> Emulator | Field:
+    if isinstance(runs, FieldRuns):
+        return fit_field(runs, options, progress)
+    return fit_model(runs, options, progress)
+
+
+def _on_runs(model: Emulator | Field, runs: Runs | FieldRuns) -> Emulator | Field:
+    if isinstance(model, Field):
+        assert isinstance(runs, FieldRuns)
+        return condition_field(model, runs)
+    assert isinstance(runs, Runs)
+    return on_runs(model, runs)
+
+
+def _left_out(model: Emulator | Field, runs: Runs | FieldRuns, rows: Indices) -> list[Floats]:
+    """The four parts of the closed form's `Prediction`, at some of the model's runs."""
+    if isinstance(model, Field):
+        assert isinstance(runs, FieldRuns)
+        return [each[rows] for each in vars(model.leave_one_out(runs)).values()]
+    return [each[rows] for each in vars(model.leave_one_out()).values()]
+
+
+def split(runs: Runs | FieldRuns, count: int, seed: int = 0) -> list[Indices]:
     """At most `count` random folds of rows. Repeats share a fold, as do the steps of a sweep."""
-    groups = runs.groups.max() + 1
-    fold = np.random.default_rng(seed).permutation(groups)[runs.groups] % count
+    labels = (runs.scalar(runs.y[:, 0]) if isinstance(runs, FieldRuns) else runs).groups
+    groups = labels.max() + 1
+    fold = np.random.default_rng(seed).permutation(groups)[labels] % count
     return [np.flatnonzero(fold == each) for each in range(min(count, groups))]

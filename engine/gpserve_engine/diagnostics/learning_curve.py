@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import ROUND_OFF, Runs
-from gpserve_engine.diagnostics.cross_validation import split
+from gpserve_engine.diagnostics.cross_validation import fit_output, split
 from gpserve_engine.diagnostics.validation import rms
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 
 FOLDS = 5
@@ -19,6 +19,7 @@ SIZES = 6
 
 # (most rows, random subsets of each size). Large subsets cost more and vary less.
 _REPEATS = ((200, 5), (500, 3))
+_FIELD_REPEATS = ((50, 3), (150, 2))  # each of its fits is many of a scalar's
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Curve:
 
 
 def learning_curve(
-    runs: Runs,
+    runs: Runs | FieldRuns,
     options: FitOptions,
-    test: Runs | None = None,
+    test: Runs | FieldRuns | None = None,
     *,
     most_rows: int | None = None,
     progress: Callable[[float], None] = lambda fraction: None,
@@ -39,7 +40,8 @@ def learning_curve(
 
     Those are `test`; or, without it, a fifth of `runs`, and another fifth at each repeat.
     """
-    repeats = next((count for most, count in _REPEATS if len(runs) <= most), 1)
+    schedule = _FIELD_REPEATS if isinstance(runs, FieldRuns) else _REPEATS
+    repeats = next((count for most, count in schedule if len(runs) <= most), 1)
     random, everything = np.random.default_rng(0), np.arange(len(runs))
     if test is None:
         folds = split(runs, FOLDS)[:repeats]
@@ -50,9 +52,9 @@ def learning_curve(
     sizes = _sizes(min(len(pool) for pool, _ in trials))
     sizes = sizes[sizes <= (most_rows or len(runs))]
 
-    def error(rows: Indices, others: Runs) -> float:
+    def error(rows: Indices, others: Runs | FieldRuns) -> float:
         try:
-            return rms(others.y - fit_model(runs.take(rows), options).mean(others.x))
+            return rms(others.y - fit_output(runs.take(rows), options).mean(others.x))
         except EngineError:  # too few rows for these options
             return np.nan
 

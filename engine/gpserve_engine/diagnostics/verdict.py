@@ -12,13 +12,17 @@ from gpserve_engine.diagnostics.validation import (
     HeldOut,
     Metrics,
     is_mostly_noise,
+    leading,
     measure,
     noise_level,
     rms,
+    spread,
+    typical_std,
 )
 from gpserve_engine.fitting.explanation import about_set_aside
 from gpserve_engine.models.blind_spots import Gaps, few_levels
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.field import Field
 from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
 from gpserve_engine.wording import percent
 
@@ -41,15 +45,15 @@ class Verdict:
     message: str
 
 
-def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
+def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdict:
     """The verdict on `model`, from `independent` test runs or from leave-one-out."""
-    verdict, runs = _judge(model, held, independent), model.runs
+    verdict, runs = _judge(model, held, independent), leading(model).runs
     remarks = [about_mixtures(runs), about_set_aside(model) if model.set_aside else ""]
     if runs.swept is not None and not independent:
         remarks.append(
             f"Runs that differ only in {runs.input_name(runs.swept)} were left out together."
         )
-    if gaps := _measured_gaps(model):
+    if gaps := _measured_gaps(leading(model)):
         between = percent(rms(gaps.std(box_points(runs))) / runs.y.std())
         remarks.append(f"Between the design's levels, expect an error of {between} of the spread.")
     if verdict.code == "good" and _warns_of_no_skill(model):
@@ -57,8 +61,8 @@ def judge(model: Emulator, held: HeldOut, *, independent: bool) -> Verdict:
     return Verdict(verdict.code, " ".join(filter(None, [verdict.message, *remarks])))
 
 
-def _judge(model: Emulator, held: HeldOut, independent: bool) -> Verdict:
-    metrics, limits = measure(held), design_limits(model)
+def _judge(model: Emulator | Field, held: HeldOut, independent: bool) -> Verdict:
+    metrics, limits = measure(held), design_limits(leading(model))
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
@@ -66,9 +70,10 @@ def _judge(model: Emulator, held: HeldOut, independent: bool) -> Verdict:
         needed = max(needed, ROWS_PER_INPUT * int(model.runs.varying.sum()))
 
     if held.is_constant and metrics.count >= FEWEST_ROWS and not limits:
+        value = "the same" if isinstance(model, Field) else f"{held.y[0]:.10g}"
         return Verdict(
             "good",  # the share is that of the rule of three
-            f"The output is {held.y[0]:.10g} in all {rows}, as predicted. That many cannot rule "
+            f"The output is {value} in all {rows}, as predicted. That many cannot rule "
             f"out another value at {percent(3 / metrics.count)} of the points.",
         )
     lacks_skill = metrics.r2 is not None and metrics.r2 < SKILLED_R2
@@ -129,7 +134,7 @@ def _judge(model: Emulator, held: HeldOut, independent: bool) -> Verdict:
             f"{_findings(metrics, rows)} The model shows the trend, but is rough: add runs. "
             "The learning curve estimates how many.",
         )
-    if not independent and (expected := _expected_error(model)) > EXPECTED_NRMSE:
+    if not independent and (expected := _expected_error(leading(model))) > EXPECTED_NRMSE:
         return Verdict(
             "too_few_runs",
             f"{_findings(metrics, rows)} But that may be luck: over the runs' ranges, the model "
@@ -168,12 +173,11 @@ def _is_over_confident(metrics: Metrics) -> bool:
     return metrics.coverage_2sigma < TOLERATED_COVERAGE and metrics.coverage_interval[1] < TWO_SIGMA
 
 
-def _error_between_clusters(model: Emulator, held: HeldOut) -> float | None:
+def _error_between_clusters(model: Emulator | Field, held: HeldOut) -> float | None:
     """The expected error over the spread, where close neighbours make leave-one-out too easy."""
-    expected = float(np.median(model.predict(box_points(model.runs)).std))
-    spread = rms(held.y - held.y.mean())
-    if spread and expected > max(ACCURATE_NRMSE * spread, 2 * rms(held.predicted.std)):
-        return expected / spread
+    expected, scatter = float(np.median(typical_std(model, box_points(model.runs)))), spread(held.y)
+    if scatter and expected > max(ACCURATE_NRMSE * scatter, 2 * rms(held.predicted.std)):
+        return expected / scatter
     return None
 
 
@@ -203,5 +207,5 @@ def _levelled_inputs(runs: Runs) -> list[str]:
     ]
 
 
-def _warns_of_no_skill(model: Emulator) -> bool:
+def _warns_of_no_skill(model: Emulator | Field) -> bool:
     return any(each.code == "no_skill" for each in model.warnings)

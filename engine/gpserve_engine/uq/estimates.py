@@ -6,6 +6,7 @@ Sobol samples. The functions show the first error and the samples the second.
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -31,6 +32,9 @@ class Estimate:
         return Estimate(
             self.value, np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
         )
+
+    def take(self, index: Any) -> "Estimate":
+        return Estimate(self.value[index], self.lower[index], self.upper[index])
 
     def clipped(self, least: float, most: float | Floats = np.inf) -> "Estimate":
         parts = (self.value, self.lower, self.upper)
@@ -59,3 +63,26 @@ def estimate(by_replicate: Floats, pooled: Floats | None = None) -> Estimate:
     plausible = pooled + np.multiply.outer(_STUDENT, error)
     lower, upper = np.quantile(plausible, [0.025, 0.975], axis=(0, 1))
     return Estimate(np.clip(np.median(pooled, axis=0), lower, upper), lower, upper)
+
+
+def estimate_around(value: Floats, by_replicate: Floats, departure: Floats, draws: int) -> Estimate:
+    """For a field, whose functions are too large to evaluate each on every sample.
+
+    `value` (...) is the statistic of the mean function, and `by_replicate` (REPLICATES, ...) that
+    on each sample. `departure` (...) is the root mean square by which `draws` functions move it, on
+    one sample. That counts their bias as an error to either side, since the std is cautious.
+    """
+    sampling = by_replicate.std(axis=0, ddof=1) / sqrt(REPLICATES)
+    reach = np.hypot(stdtrit(REPLICATES - 1, 0.975) * sampling, stdtrit(draws, 0.975) * departure)
+    return Estimate(value, value - reach, value + reach)
+
+
+def allowing_for_noise(shares: Estimate, noise_share: float | Floats) -> Estimate:
+    """What was fitted as noise may be an effect too fine for the runs to show, and any input's."""
+    lower, upper = (1 - noise_share) * shares.lower, (1 - noise_share) * shares.upper + noise_share
+    return Estimate(shares.value, lower, np.maximum(upper, shares.upper))
+
+
+def affordable(values: float, size: int, least: int, most: int) -> int:
+    """The largest power of two between these, of which as many fields hold so many values."""
+    return int(np.clip(2 ** np.floor(np.log2(values / size)), least, most))

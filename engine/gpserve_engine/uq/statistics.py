@@ -58,7 +58,7 @@ def _describe(
     std = _std(samples, values)
     values.sort()
     at = np.array(probabilities)
-    quantiles = estimate(level + _quantiles(samples, at), level + _quantiles(values, at))
+    quantiles = estimate(level + quantiles_of(samples, at), level + quantiles_of(values, at))
     return Statistics(
         mean=estimate(level + samples.mean(axis=-1)).clipped(*model.bounds),
         std=std,
@@ -82,7 +82,7 @@ def _std(samples: Floats, values: Floats) -> Estimate:
     )
 
 
-def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+def quantiles_of(ordered: Floats, probabilities: Floats) -> Floats:
     """Of samples that are sorted along their last axis."""
     count = ordered.shape[-1]
     position = np.clip(probabilities * count - 0.5, 0, count - 1)
@@ -96,7 +96,7 @@ def _density(
 ) -> Curve | None:
     """Histograms on a grid, smoothed over a tenth of the output's spread."""
     probabilities = np.array([0.001, 0.16, 0.84, 0.999])
-    first, low, high, last = np.median(_quantiles(ordered, probabilities), axis=0)
+    first, low, high, last = np.median(quantiles_of(ordered, probabilities), axis=0)
     if last - first <= 1e-13 * abs(level) + 1e-290:
         return None
     bandwidth = (high - low) / 20
