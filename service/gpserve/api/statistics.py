@@ -46,7 +46,8 @@ async def read_statistics(
 
     Gives the mean, the standard deviation, quantiles and a density; and with a `threshold`, the
     probability of passing it, however small. Each interval covers both the surrogate's error and
-    that of sampling, at 95%.
+    that of sampling, at 95%. A field has them at each point and for its maximum, its minimum and
+    its average; the threshold is a limit on its maximum.
     """
     context, options = (
         await fit_context.load(node, name, fit, wait),
@@ -67,7 +68,7 @@ async def read_sensitivity(
     """Which inputs matter: first-order and total Sobol indices, and main-effect curves.
 
     The inputs follow their distributions, independently. Each interval covers both the
-    surrogate's error and that of sampling, at 95%.
+    surrogate's error and that of sampling, at 95%. A field also has the indices at each point.
     """
     context = await fit_context.load(node, name, fit, wait)
     return json_response(await statistics.sensitivity(context, output, seed))

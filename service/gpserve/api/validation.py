@@ -13,11 +13,17 @@ from gpserve.usecases import fit_context, validation
 router = new_router(SURROGATE, tag="Validation")
 
 OneOutput = Annotated[str | None, Query(description="One output's name. By default, all.")]
+Pointwise = Annotated[bool, Query(description="Whether a field has its scores at each point.")]
 
 
 @router.get("/validation", response_model=Validation, responses=MAY_BE_PENDING)
 async def validate(
-    node: CurrentNode, name: Name, fit: FitNumber = None, output: OneOutput = None, wait: Wait = 30
+    node: CurrentNode,
+    name: Name,
+    fit: FitNumber = None,
+    output: OneOutput = None,
+    pointwise: Pointwise = True,
+    wait: Wait = 30,
 ) -> Response:
     """How far the fit can be trusted: a verdict, with the errors and the coverage behind it.
 
@@ -26,4 +32,4 @@ async def validate(
     done once, on the workers.
     """
     context = await fit_context.load(node, name, fit, wait)
-    return json_response(await validation.validate(context, output))
+    return json_response(await validation.validate(context, output, pointwise))

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from gpserve.schemas.base import Answer, Number, Request, Rows, Seed, examples
 from gpserve.schemas.fits import Kernel
+from gpserve.schemas.variables import Names
 
 
 class SampleRequest(Request):
@@ -15,6 +16,8 @@ class SampleRequest(Request):
     """The points at which each path is given."""
     count: Number
     source: Literal["posterior", "prior"] = "posterior"
+    outputs: Names | None = None
+    """By default, all. An output's paths are the same whichever others are drawn."""
     seed: Seed = 0
     """The same seed gives the same paths."""
     kernel: Kernel | None = None

@@ -2,14 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from gpserve.schemas.base import Answer, Computed
+from gpserve.schemas.base import IF_SET, Answer, Computed
 
 Source = Literal["leave_one_out", "test"]
 Metric = Literal["relative_l2", "nrmse", "rmse"]
 
-_OF_A_FIELD = Field(exclude_if=lambda value: value is None)
 _LONG = ("worst_rows", "ids", "standardised_residuals", "pointwise")
 
 
@@ -37,9 +36,9 @@ class WorstRow(Answer):
     mean: Computed
     std: Computed
     standardised_residual: float | None
-    point: Annotated[int | None, _OF_A_FIELD] = None
+    point: Annotated[int | None, IF_SET] = None
     """Of a field: the index of the run's worst point, to which the four numbers above belong."""
-    rmse: Annotated[float | None, _OF_A_FIELD] = None
+    rmse: Annotated[float | None, IF_SET] = None
     """Of a field: the run's error over all of its points."""
 
 
@@ -87,7 +86,7 @@ class Scores(Answer):
     ids: list[int]
     standardised_residuals: list[float | None]
     """(y - mean) / std for each of `ids`; for a field, its root mean square over the points."""
-    pointwise: Annotated[PointwiseScores | None, _OF_A_FIELD] = None
+    pointwise: Annotated[PointwiseScores | None, IF_SET] = None
 
     # With a return type, the OpenAPI document would show that in place of the fields.
     @model_serializer(mode="wrap")

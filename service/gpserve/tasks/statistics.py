@@ -1,27 +1,28 @@
 """The statistics and the sensitivity of one output."""
 
-from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
-
-import numpy as np
 
 from gpserve.schemas import statistics as schemas
 from gpserve.schemas.base import Caveat
-from gpserve.schemas.rows import quoted
-from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics
-from gpserve.tasks import Payload, Work, task
+from gpserve.schemas.statistics import (
+    FieldSensitivity,
+    FieldStatistics,
+    OutputSensitivity,
+    OutputStatistics,
+    PointwiseIndices,
+    Summary,
+)
+from gpserve.schemas.surrogates import Input
+from gpserve.tasks import Payload, Work, caveats, task
 from gpserve.tasks.inputs import assumptions, inputs_of
-from gpserve_engine.data.correlations import correlated_pairs
-from gpserve_engine.data.distributions import Inputs, sobol_scores
-from gpserve_engine.models.emulator import Emulator
-from gpserve_engine.models.limits import design_limits, in_words
+from gpserve.tasks.outputs import scalar_view
+from gpserve_engine.models.field import Field
 from gpserve_engine.uq import reliability, sensitivity, statistics
 from gpserve_engine.uq.estimates import Curve, Estimate
-from gpserve_engine.wording import listed
+from gpserve_engine.uq.field_sensitivity import analyse_field
+from gpserve_engine.uq.field_statistics import describe_field
 
 T = TypeVar("T")
-
-_NOTABLE_NOISE = 0.01  # of the output's variance
 
 
 class StatisticsParameters(Payload):
@@ -30,6 +31,7 @@ class StatisticsParameters(Payload):
     quantiles: list[float]
     include_noise: bool
     seed: int
+    summary: Summary = "maximum"  # the number that stands for a field
 
 
 class SensitivityParameters(Payload):
@@ -44,20 +46,21 @@ class Finding(Payload, Generic[T]):
 
 @task("statistics")
 def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputStatistics]:
-    inputs, model = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
+    inputs = inputs_of(work.definition, work.rows["seen"].x)
+    model = scalar_view(work, asked.output, asked.summary)
     threshold, probabilities = asked.threshold, asked.quantiles
     options = asked.model_dump(include={"include_noise", "seed"})
     found = statistics.describe(model, inputs, probabilities, **options)
-    warnings, above, below = list(_caveats(work, model, inputs)), None, None
+    warnings, above, below = list(caveats.about_runs(work, model, inputs)), None, None
     if threshold is not None:
         chances = reliability.probabilities(model, inputs, threshold, **options)
         above, below = _estimate(chances.above), _estimate(chances.below)
-        warnings += _threshold_caveats(model, threshold)
+        warnings += caveats.about_threshold(model, threshold)
     quantiles = found.quantiles.estimate
     output = OutputStatistics(
         mean=_estimate(found.mean),
         std=_estimate(found.std),
-        quantiles={str(p): _estimate(quantiles, k) for k, p in enumerate(probabilities)},
+        quantiles={str(p): _estimate(quantiles.take(k)) for k, p in enumerate(probabilities)},
         density=None if found.density is None else _curve(found.density),
         probability_above=above,
         probability_below=below,
@@ -66,94 +69,86 @@ def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputSt
     return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
-@task("sensitivity")
-def analyse_output(work: Work, asked: SensitivityParameters) -> Finding[OutputSensitivity]:
-    inputs, model = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
-    inputs = inputs.independent
-    found = sensitivity.analyse(model, inputs, seed=asked.seed)
-    names, warnings = work.definition.input_names, list(_caveats(work, model, inputs))
-    if found.total is None:
-        message = "The output does not vary, so it has no variance to share out."
-        warnings.append(Caveat(code="constant_output", message=message))
-    if found.noise_share > _NOTABLE_NOISE:
-        message = (
-            f"The fit takes {found.noise_share:.0%} of the variance for noise. The indices share "
-            "out the rest, and their intervals allow for that part to be an input's after all."
-        )
-        warnings.append(Caveat(code="noisy_output", message=message))
-
-    def by_input(indices: Estimate | None) -> dict[str, schemas.Estimate | None]:
-        return {name: _estimate(indices, j) if indices else None for j, name in enumerate(names)}
-
-    output = OutputSensitivity(
-        first_order=by_input(found.first_order),
-        total=by_input(found.total),
-        main_effects=dict(zip(names, map(_curve, found.main_effects), strict=True)),
-        warnings=warnings,
+@task("statistics.pointwise")
+def describe_points(work: Work, asked: StatisticsParameters) -> Finding[FieldStatistics]:
+    """All but what `describe_output` says of the field's summaries."""
+    inputs, field = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
+    assert isinstance(field, Field)
+    options = asked.model_dump(include={"include_noise", "seed"})
+    found = describe_field(field, inputs, asked.quantiles, **options, progress=work.progress)
+    quantiles = zip(asked.quantiles, found.quantiles, strict=True)
+    output = FieldStatistics(
+        mean=_pointwise(found.mean),
+        std=_pointwise(found.std),
+        quantiles={str(p): _pointwise(each) for p, each in quantiles},
+        probability_above=None,
+        probability_below=None,
+        overall={},
+        warnings=list(caveats.about_runs(work, field, inputs)),
     )
     return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
-def _caveats(work: Work, model: Emulator, inputs: Inputs) -> Iterator[Caveat]:
-    support = model.support
-    usual = 0.1 + 6 / len(model.runs)  # n random runs leave 2 / (n + 1) outside, on average
-    columns = work.definition.input_names, inputs.marginals, support.lower, support.upper
-    if beyond := [
-        name
-        for name, marginal, lower, upper in zip(*columns, strict=True)
-        if marginal.probability_outside(lower, upper) > min(usual, 0.9)
-    ]:
-        message = (
-            f"Much of the distribution of {quoted(beyond)} lies outside the range of the runs, "
-            "so the answer rests on extrapolation. Add runs there."
+@task("sensitivity")
+def analyse_output(
+    work: Work, asked: SensitivityParameters
+) -> Finding[FieldSensitivity | OutputSensitivity]:
+    inputs = inputs_of(work.definition, work.rows["seen"].x).independent
+    model, names = work.fitted.model(asked.output), work.definition.input_names
+    found = sensitivity.analyse(scalar_view(work, asked.output, "average"), inputs, seed=asked.seed)
+    curves = zip(found.main_effects, work.definition.inputs, strict=True)
+    effects = {each.name: _main_effect(curve, each) for curve, each in curves}
+
+    def overall(first: Estimate | None, total: Estimate | None, noise: float) -> OutputSensitivity:
+        return OutputSensitivity(
+            first_order=_by_input(names, first),
+            total=_by_input(names, total),
+            main_effects=effects,
+            warnings=[
+                *caveats.about_runs(work, model, inputs),
+                *caveats.about_indices(total is not None, noise),
+            ],
         )
-        yield Caveat(code="extrapolated", message=message)
-    x = inputs.from_scores(sobol_scores(256, len(inputs), np.random.default_rng(0)))
-    if limits := design_limits(model, x):
-        message = f"The intervals are wide for what the runs cannot show. {in_words(limits)}"
-        yield Caveat(code="limited_design", message=message)
-    if pairs := correlated_pairs(model.runs.x, inputs.mixtures):
-        names = work.definition.input_names
-        shown = listed(f"{names[i]!r} with {names[j]!r} ({rho:.2f})" for i, j, rho in pairs)
-        message = (
-            f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so "
-            "if they are correlated in reality it can be far off, in the tails most of all. Then "
-            "declare as inputs the independent variables from which they are made."
+
+    if isinstance(model, Field):
+        shares = analyse_field(model, inputs, seed=asked.seed, progress=work.progress)
+        first, total = (
+            {name: _pointwise(each.take(j)) for j, name in enumerate(names)}
+            for each in (shares.pointwise_first_order, shares.pointwise_total)
         )
-        yield Caveat(code="correlated_runs", message=message)
-    if model.set_aside:
-        message = f"The answer leaves out rows that were set aside: {listed(model.set_aside)}."
-        yield Caveat(code="set_aside", message=message)
-    if model.failed_runs:
-        message = (
-            f"{model.failed_runs} of the runs failed. The answer takes the output to go on "
-            "smoothly where they did, and does not count them as passing any threshold."
+        output: OutputSensitivity = FieldSensitivity(
+            **dict(overall(shares.first_order, shares.total, shares.noise_share)),
+            pointwise=PointwiseIndices(first_order=first, total=total),
         )
-        yield Caveat(code="failed_runs", message=message)
+    else:
+        output = overall(found.first_order, found.total, found.noise_share)
+    return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
-def _threshold_caveats(model: Emulator, threshold: float) -> Iterator[Caveat]:
-    lower, upper = model.unbounded.bounds
-    if not lower < threshold < upper:
-        message = (
-            "The fit was given a log of the output, which says that the output cannot reach 0 "
-            'or this threshold. If it can, fit again with "auto".'
-        )
-        yield Caveat(code="ruled_out_by_transform", message=message)
-    elif model.bounds[0] <= threshold < model.bounds[1] and not (
-        model.runs.y.min() <= threshold <= model.runs.y.max()
-    ):
-        message = (
-            "No run has passed the threshold, so its probability rests on extrapolation. "
-            "Suggestions that refine this threshold find the runs that would settle it."
-        )
-        yield Caveat(code="threshold_not_reached", message=message)
+def _by_input(
+    names: tuple[str, ...], indices: Estimate | None
+) -> dict[str, schemas.Estimate | None]:
+    return {name: _estimate(indices.take(j)) if indices else None for j, name in enumerate(names)}
 
 
-def _estimate(estimate: Estimate, index: Any = ()) -> schemas.Estimate:
-    return schemas.Estimate(**{part: values[index] for part, values in vars(estimate).items()})
+def _estimate(estimate: Estimate) -> schemas.Estimate:
+    return schemas.Estimate(**_as_lists(estimate))
+
+
+def _pointwise(estimate: Estimate) -> schemas.Pointwise:
+    return schemas.Pointwise(**_as_lists(estimate))
 
 
 def _curve(curve: Curve) -> schemas.Curve:
-    parts = {part: values.tolist() for part, values in vars(curve.estimate).items()}
-    return schemas.Curve(at=curve.at.tolist(), **parts)
+    return schemas.Curve(at=curve.at.tolist(), **_as_lists(curve.estimate))
+
+
+def _main_effect(curve: Curve, declared: Input) -> schemas.Curve:
+    at = curve.at.tolist()
+    if declared.type != "continuous":
+        at = [declared.levels[round(each)] if declared.levels else round(each) for each in at]
+    return schemas.Curve(at=at, **_as_lists(curve.estimate))
+
+
+def _as_lists(estimate: Estimate) -> dict[str, Any]:
+    return {part: values.tolist() for part, values in vars(estimate).items()}

@@ -11,7 +11,7 @@ from gpserve.errors import ConflictError
 from gpserve.runtime.node import Node
 from gpserve.schemas.comparisons import ComparedFit, Comparison, OutputComparison
 from gpserve.schemas.validation import Source
-from gpserve.tasks.validation import Points
+from gpserve.tasks.validation import RunScores
 from gpserve.usecases import fit_context, fits, validation
 from gpserve.usecases.analyses import Pending
 from gpserve.usecases.fit_context import FitContext
@@ -53,8 +53,8 @@ async def _compare(contexts: Sequence[FitContext], output: str) -> OutputCompari
     """On the test runs if they can check every fit, else on the training runs that all saw."""
     sources = {(await validation.held_out(context, output, None))[0] for context in contexts}
     source: Source = "test" if sources == {"test"} else "leave_one_out"
-    points = [(await validation.held_out(each, output, source))[1].points for each in contexts]
-    shared = reduce(np.intersect1d, [np.array(each.ids) for each in points])
+    runs = [(await validation.held_out(each, output, source))[1].runs for each in contexts]
+    shared = reduce(np.intersect1d, [np.array(each.ids) for each in runs])
     if not len(shared):
         raise ConflictError(
             f"These fits share no run of {output!r}. Add 30 test runs, to compare them on those."
@@ -62,19 +62,21 @@ async def _compare(contexts: Sequence[FitContext], output: str) -> OutputCompari
     scored = [
         ComparedFit(
             fit=context.fit.number,
-            verdict=(await validation.validate(context, output)).outputs[output].verdict,
+            verdict=(await validation.validate(context, output, False)).outputs[output].verdict,
             warnings=context.fit.outputs[output].warnings,
             **_errors(own, shared.tolist()),
         )
-        for context, own in zip(contexts, points, strict=True)
+        for context, own in zip(contexts, runs, strict=True)
     ]
     return OutputComparison(based_on=source, count=len(shared), fits=scored)
 
 
-def _errors(points: Points, ids: Sequence[int]) -> dict[str, float | None]:
-    y, mean, std = np.array([points.y, points.mean, points.std])[:, np.isin(points.ids, ids)]
+def _errors(runs: RunScores, ids: Sequence[int]) -> dict[str, float | None]:
+    shared = np.isin(runs.ids, ids)
+    rmse, size = rms(runs.rmse[shared]), rms(runs.size[shared])
+    coverage = float(runs.coverage_2sigma[shared].mean())
     return {
-        "rmse": rms(y - mean),
-        "relative_l2": rms(y - mean) / rms(y) if y.any() else None,
-        "coverage_2sigma": float(np.mean(np.abs(y - mean) <= 2 * std)) if np.ptp(y) else None,
+        "rmse": rmse,
+        "relative_l2": rmse / size if size else None,
+        "coverage_2sigma": None if np.isnan(coverage) else coverage,
     }

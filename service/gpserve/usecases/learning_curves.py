@@ -7,10 +7,11 @@ import numpy as np
 from gpserve.schemas.fits import Options
 from gpserve.schemas.learning_curves import LearningCurves, OutputLearningCurve
 from gpserve.schemas.validation import Metric, OutputValidation
+from gpserve.tasks import RowSet
 from gpserve.tasks.learning_curves import CurveParameters, MeasuredCurve, measure_learning_curve
 from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
-from gpserve.usecases.validation import validate
+from gpserve.usecases.validation import require_scorable, validate
 from gpserve_engine.diagnostics.forecast import forecast, in_light_of
 from gpserve_engine.diagnostics.learning_curve import Curve
 from gpserve_engine.gp.kernels import MATERN52, SQUARED_EXPONENTIAL
@@ -23,8 +24,8 @@ async def curves(
     context: FitContext, output: str | None, metric: Metric, target: float | None
 ) -> LearningCurves:
     outputs = context.outputs(output)
-    steps = [_study(name, context.request.for_output(name)) for name in outputs]
-    measured, validated = await context.results(steps), await validate(context, output)
+    steps = [_study(context, name, context.request.for_output(name)) for name in outputs]
+    measured, validated = await context.results(steps), await validate(context, output, False)
     pairs = zip(measured, validated.outputs.values(), strict=True)
     found = [_describe(context, curve, metric, target, report) for curve, report in pairs]
     return LearningCurves(fit=context.fit.number, outputs=dict(zip(outputs, found, strict=True)))
@@ -39,19 +40,22 @@ async def comparison(context: FitContext, output: str) -> dict[str, OutputLearni
     } | {"Default": Options()}
     same = next((k for k, each in variants.items() if each.model_dump() == own.model_dump()), None)
     others = {label: options for label, options in variants.items() if label != same}
-    steps = [_study(output, own)]
-    steps += [_study(output, options, _MOST_COMPARED_ROWS) for options in others.values()]
+    steps = [_study(context, output, own)]
+    steps += [_study(context, output, options, _MOST_COMPARED_ROWS) for options in others.values()]
     found = [_describe(context, each, "relative_l2", None) for each in await context.results(steps)]
     return dict(zip([f"{same} (this fit)" if same else "This fit", *others], found, strict=True))
 
 
 def _study(
-    output: str, options: Options, most_rows: int | None = None
+    context: FitContext, output: str, options: Options, most_rows: int | None = None
 ) -> Analysis[CurveParameters, MeasuredCurve]:
     # Without its defaults, so that options which mean the same share one curve.
     options = Options.model_validate(options.model_dump(exclude_defaults=True))
     asked = CurveParameters(output=output, options=options, most_rows=most_rows)
-    return Analysis(measure_learning_curve, asked, ("test",), [output], queue="studies")
+    is_field = context.surrogate.definition.output(output).is_field
+    rows: tuple[RowSet, ...] = ("seen", "test") if is_field else ("test",)
+    require_scorable(context, output)
+    return Analysis(measure_learning_curve, asked, rows, [output], queue="studies")
 
 
 def _describe(

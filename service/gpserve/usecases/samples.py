@@ -4,9 +4,12 @@ from functools import partial
 
 from anyio import to_thread
 
+from gpserve.errors import InvalidError
 from gpserve.runtime.node import Node
-from gpserve.schemas.rows import as_matrix
+from gpserve.schemas.points import read_points
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.samples import SampleRequest
+from gpserve.schemas.surrogates import Definition, Output
 from gpserve.tasks import File
 from gpserve.tasks.samples import Paths, draw_samples, paths
 from gpserve.usecases import analyses, surrogates
@@ -27,20 +30,31 @@ async def draw(
     if served is None:
         definition = await to_thread.run_sync(surrogates.get_definition, node, name)
         number, fitted = None, None
-        outputs = len(definition.outputs)
-        operations = outputs * path_operations(points, len(definition.inputs))
+        outputs = [
+            _declared(definition, each) for each in request.outputs or definition.output_names
+        ]
+        width = sum(each.width for each in outputs)
+        operations = len(outputs) * path_operations(points, len(definition.inputs))
     else:
         definition, number, fitted = served.definition, served.number, served.fitted
-        outputs = len(fitted.models)
+        fitted = fitted.only(request.outputs)
+        width = fitted.width
         operations = sum(model.path_operations(points) for model in fitted.models.values())
 
-    values = points * request.count * outputs
+    values = points * request.count * width
     node.settings.enforce("max_covariance_points", points, "points of a sample path", "Use fewer")
     node.settings.enforce("max_answer_values", values, "values in the answer", "Draw fewer paths")
 
     if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
         drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
         return Paths(fit=number, outputs=drawn)
-    await node.compute(partial(as_matrix, request.x, definition.input_names, "x"))  # refuse now
-    analysis = Analysis(draw_samples, request, uses_fit=served is not None)
+    await node.compute(partial(read_points, request.x, definition))  # refuse now
+    analysis = Analysis(draw_samples, request, models=request.outputs, uses_fit=served is not None)
     return await analyses.result(node, name, analysis, fit=number, wait=wait)
+
+
+def _declared(definition: Definition, output: str) -> Output:
+    if output not in definition.output_names:
+        names = quoted(definition.output_names)
+        raise InvalidError(f"There is no output named {output!r}. The outputs are {names}.")
+    return definition.output(output)

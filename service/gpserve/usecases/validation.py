@@ -22,18 +22,25 @@ from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
 from gpserve_engine.diagnostics.verdict import FEWEST_ROWS, prefer_test
 
-# Refits of more rows take minutes, and should neither hold up figures nor share their time limit.
-_QUICK_ROWS = 1_000
+# Refits of more rows, or of a field, can take minutes. They should neither hold up figures nor
+# share their time limit.
+QUICK_ROWS = 1_000
 
 
-async def validate(context: FitContext, output: str | None = None) -> Validation:
-    outputs, tests = context.outputs(output), context.surrogate.evaluations.test
+async def validate(
+    context: FitContext, output: str | None = None, pointwise: bool = True
+) -> Validation:
+    outputs, tests = context.outputs(output), context.surrogate.evaluations.dearest.test
     values = 2 * len(outputs) * (context.fit.rows + tests)
+    if pointwise:
+        values += 6 * sum(context.surrogate.definition.output(name).size or 0 for name in outputs)
     context.node.settings.enforce("max_answer_values", values, "values", "Ask for one output")
     # One list, so that the progress that is reported is that of them all.
     steps: list[Analysis[Any, Any]] = [_leave_one_out(context, name) for name in outputs]
-    steps += [_test(name) for name in outputs if tests]
+    steps += [_test(context, name) for name in outputs if tests]
     scores = [report and report.scores for report in await context.results(steps)]
+    if not pointwise:
+        scores = [each and each.model_copy(update={"pointwise": None}) for each in scores]
     left_out, tested = scores[: len(outputs)], scores[len(outputs) :] or [None] * len(outputs)
     found = dict(zip(outputs, map(_conclude, left_out, tested), strict=True))
     return Validation(fit=context.fit.number, outputs=found)
@@ -43,13 +50,15 @@ async def held_out(
     context: FitContext, output: str, source: Source | None
 ) -> tuple[Source, Report[Scores]]:
     """The report from `source`; by default from the test split, if it is large enough."""
-    if source != "leave_one_out" and context.surrogate.evaluations.test:
-        [tested] = await context.results([_test(output)])
+    if source != "leave_one_out" and context.surrogate.evaluations.dearest.test:
+        [tested] = await context.results([_test(context, output)])
         if tested and (source or _independent_rows(tested.scores) >= FEWEST_ROWS):
             return "test", tested
     if source == "test":
+        definition = context.surrogate.definition
+        level = f" at the fidelity {definition.fidelities[-1]!r}" if definition.fidelities else ""
         raise ConflictError(
-            f"The test split has no run of {output!r}. "
+            f"The test split has no run of {output!r}{level}. "
             "Add some with ?split=test, or leave out source."
         )
     [left_out] = await context.results([_leave_one_out(context, output)])
@@ -59,6 +68,7 @@ async def held_out(
 def _leave_one_out(
     context: FitContext, output: str
 ) -> Analysis[LeaveOneOutParameters, Report[LeaveOneOut]]:
+    is_field = context.surrogate.definition.output(output).is_field
     return Analysis(
         leave_one_out,
         LeaveOneOutParameters(
@@ -66,12 +76,23 @@ def _leave_one_out(
         ),
         rows=("seen",),
         models=[output],
-        queue="studies" if context.fit.rows > _QUICK_ROWS else "analyses",
+        queue="studies" if is_field or context.fit.rows > QUICK_ROWS else "analyses",
         key=f"{context.fit.number} {output}",  # so that new units do not throw the refits away
     )
 
 
-def _test(output: str) -> Analysis[ScoreParameters, Report[HeldOutTest] | None]:
+def require_scorable(context: FitContext, output: str) -> None:
+    """A worker reads the whole test split of a field, which may be far larger than any fit."""
+    surrogate = context.surrogate
+    values = surrogate.evaluations.test * (surrogate.definition.output(output).size or 0)
+    what = f"values of {output!r} in the test split"
+    context.node.settings.enforce("max_fit_field_values", values, what, "Withdraw some test runs")
+
+
+def _test(
+    context: FitContext, output: str
+) -> Analysis[ScoreParameters, Report[HeldOutTest] | None]:
+    require_scorable(context, output)
     return Analysis(score_test_split, ScoreParameters(output=output), ("test",), [output])
 
 

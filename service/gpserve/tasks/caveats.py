@@ -1,0 +1,86 @@
+"""What statistics and sensitivities rest on, that the caller may not expect."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpserve.fitted import Model
+from gpserve.schemas.base import Caveat
+from gpserve.schemas.rows import quoted
+from gpserve.tasks import Work
+from gpserve_engine.data.correlations import correlated_pairs
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.diagnostics.validation import leading
+from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.limits import design_limits, in_words
+from gpserve_engine.wording import listed
+
+_NOTABLE_NOISE = 0.01  # of the output's variance
+
+
+def about_runs(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
+    support = model.support
+    usual = 0.1 + 6 / len(model.runs)  # n random runs leave 2 / (n + 1) outside, on average
+    columns = work.definition.input_names, inputs.marginals, support.lower, support.upper
+    if beyond := [
+        name
+        for name, marginal, lower, upper in zip(*columns, strict=True)
+        if marginal.probability_outside(lower, upper) > min(usual, 0.9)
+    ]:
+        message = (
+            f"Much of the distribution of {quoted(beyond)} lies outside the range of the runs, "
+            "so the answer rests on extrapolation. Add runs there."
+        )
+        yield Caveat(code="extrapolated", message=message)
+    x = inputs.from_scores(sobol_scores(256, len(inputs), np.random.default_rng(0)))
+    if limits := design_limits(leading(model), x):
+        message = f"The intervals are wide for what the runs cannot show. {in_words(limits)}"
+        yield Caveat(code="limited_design", message=message)
+    if pairs := correlated_pairs(model.runs.x, inputs.mixtures):
+        names = work.definition.input_names
+        shown = listed(f"{names[i]!r} with {names[j]!r} ({rho:.2f})" for i, j, rho in pairs)
+        message = (
+            f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so "
+            "if they are correlated in reality it can be far off, in the tails most of all. Then "
+            "declare as inputs the independent variables from which they are made."
+        )
+        yield Caveat(code="correlated_runs", message=message)
+    if model.set_aside:
+        message = f"The answer leaves out rows that were set aside: {listed(model.set_aside)}."
+        yield Caveat(code="set_aside", message=message)
+    if model.failed_runs:
+        message = (
+            f"{model.failed_runs} of the runs failed. The answer takes the output to go on "
+            "smoothly where they did, and does not count them as passing any threshold."
+        )
+        yield Caveat(code="failed_runs", message=message)
+
+
+def about_threshold(model: Emulator, threshold: float) -> Iterator[Caveat]:
+    lower, upper = model.unbounded.bounds
+    if not lower < threshold < upper:
+        message = (
+            "The fit was given a log of the output, which says that the output cannot reach 0 "
+            'or this threshold. If it can, fit again with "auto".'
+        )
+        yield Caveat(code="ruled_out_by_transform", message=message)
+    elif model.bounds[0] <= threshold < model.bounds[1] and not (
+        model.runs.y.min() <= threshold <= model.runs.y.max()
+    ):
+        message = (
+            "No run has passed the threshold, so its probability rests on extrapolation. "
+            "Suggestions that refine this threshold find the runs that would settle it."
+        )
+        yield Caveat(code="threshold_not_reached", message=message)
+
+
+def about_indices(varies: bool, noise_share: float) -> Iterator[Caveat]:
+    if not varies:
+        message = "The output does not vary, so it has no variance to share out."
+        yield Caveat(code="constant_output", message=message)
+    if noise_share > _NOTABLE_NOISE:
+        message = (
+            f"The fit takes {noise_share:.0%} of the variance for noise. The indices share "
+            "out the rest, and their intervals allow for that part to be an input's after all."
+        )
+        yield Caveat(code="noisy_output", message=message)
