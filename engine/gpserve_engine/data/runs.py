@@ -106,6 +106,16 @@ class Runs:
         return np.full(self.x.shape, np.nan) if self.gradients is None else self.gradients
 
     @property
+    def observations(self) -> int:
+        """Values and derivatives. Each is a row of K, so the cost of a fit goes by this."""
+        return len(self) + (0 if self.gradients is None else int(np.isfinite(self.gradients).sum()))
+
+    @property
+    def differentiated(self) -> Flags:
+        """The inputs (d,) along which most runs have a derivative."""
+        return np.asarray(2 * np.isfinite(self.known_gradients).sum(axis=0) > len(self))
+
+    @property
     def row_ids(self) -> Indices:
         return np.arange(len(self)) if self.ids is None else self.ids
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import exp, log
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.fitting.latent import Latents
@@ -38,6 +38,11 @@ class Likelihood:
     profiled: bool  # the variance takes its best value, which has a closed form
     repeats: list[Indices]  # groups of rows that are held out together
     latents: Latents  # the last of `inputs` are its features
+
+    @property
+    def observations(self) -> int:
+        """The rows of K."""
+        return len(self.known_variance)
 
     def at(self, vector: Floats) -> "Evaluation | None":
         """None where K cannot be factorised."""
@@ -79,11 +84,15 @@ class Evaluation:
             self.points = np.hstack([self.points, latent])
         z, log_slope = self.output.values[:, 0] + likelihood.offset, self.output.log_slope[:, 0]
         self.known = likelihood.known_variance * np.exp(2 * log_slope - parameters.log_variance)
+        self._solve(z, self.known + (likelihood.nugget + exp(parameters.log_noise)))
 
-        self.gram = gram(likelihood.kernel, self.points)
-        diagonal = self.known + (likelihood.nugget + exp(parameters.log_noise))
-        self.gram.matrix.flat[:: len(z) + 1] += diagonal
-        factor = Factor.of(self.gram.matrix, self.basis)
+    def _solve(self, z: Floats, diagonal: Floats) -> None:
+        self.gram = gram(self.likelihood.kernel, self.points)
+        self._factorise(self.gram.matrix, diagonal, z, self.output.log_slope[:, 0])
+
+    def _factorise(self, matrix: Floats, diagonal: Floats, z: Floats, log_slope: Floats) -> None:
+        matrix.flat[:: len(z) + 1] += diagonal
+        factor = Factor.of(matrix, self.basis)
         if factor is None:
             raise np.linalg.LinAlgError
         self.factor = factor
@@ -91,7 +100,7 @@ class Evaluation:
         self.residual = z - self.basis @ self.coefficients
 
         self.freedom = len(z) - self.basis.shape[1]
-        if likelihood.profiled:
+        if self.likelihood.profiled:
             self.parameters.log_variance = log(max(misfit / self.freedom, LEAST_VARIANCE))
         self.variance = exp(self.parameters.log_variance)
         self.value = factor.neg_log_likelihood(self.basis, misfit, self.variance, log_slope)
@@ -100,9 +109,7 @@ class Evaluation:
         """Work out the derivatives. This overwrites the matrices, so it can be done only once."""
         columns = self.likelihood.basis.columns
         trend = self.factor.trend_precision()
-        precision = lapack.dpotri(self.factor.lower, lower=True, overwrite_c=True)[0]
-        if trend.size:
-            precision = blas.dsyrk(-1.0, trend, 1.0, precision, lower=True, overwrite_c=True)
+        precision = self.factor.into_precision(trend)
         traces, pushes = self._covariance_derivatives(precision)
         shifts = self.parameters.filled(0.0, len(pushes))  # the derivatives of z - H beta
         shifts.output_warp = self.output.motion[:, 0]

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
-class _Block:
+class Block:
     """A view of one block of the array, which assignment writes through."""
 
     place: Callable[[int], int | slice]  # from the number of inputs
@@ -29,28 +29,28 @@ class Parameters:
     input counts as an input here.
     """
 
-    log_scales = _Block(lambda d: slice(0, d))  # the kernel's length scales, in ranges of the input
-    input_warps = _Block(lambda d: slice(d, 2 * d))
-    log_variance = _Block(lambda d: 2 * d)  # of the process
-    log_noise = _Block(lambda d: 2 * d + 1)  # the noise's variance over the process's
-    output_warp = _Block(lambda d: 2 * d + 2)
-    coordinates = _Block(lambda d: slice(2 * d + 3, None))  # of levels, on latent axes
+    log_scales = Block(lambda d: slice(0, d))  # the kernel's length scales, in ranges of the input
+    input_warps = Block(lambda d: slice(d, 2 * d))
+    log_variance = Block(lambda d: 2 * d)  # of the process
+    log_noise = Block(lambda d: 2 * d + 1)  # the noise's variance over the process's
+    output_warp = Block(lambda d: 2 * d + 2)
+    coordinates = Block(lambda d: slice(2 * d + 3, None))  # of levels, on latent axes
 
     def __init__(self, array: NDArray[Any], coordinates: int = 0) -> None:
         self.array, self.inputs = array, (array.shape[-1] - coordinates - 3) // 2
 
     @classmethod
-    def full(cls, inputs: int, value: float, *leading: int, coordinates: int = 0) -> "Parameters":
+    def full(cls, inputs: int, value: float, *leading: int, coordinates: int = 0) -> Self:
         """An array (*leading, p) of one value, and of its type."""
         return cls(np.full((*leading, 2 * inputs + 3 + coordinates), value), coordinates)
 
-    def naming(self, array: NDArray[Any]) -> "Parameters":
+    def naming(self, array: NDArray[Any]) -> Self:
         """The same names for another array."""
-        return Parameters(array, self.coordinates.shape[-1])
+        return type(self)(array, self.coordinates.shape[-1])
 
-    def filled(self, value: float, *leading: int) -> "Parameters":
+    def filled(self, value: float, *leading: int) -> Self:
         """The same names for an array (*leading, p) of one value."""
         return self.naming(np.full((*leading, self.array.shape[-1]), value))
 
-    def copy(self) -> "Parameters":
+    def copy(self) -> Self:
         return self.naming(self.array.copy())

@@ -62,15 +62,28 @@ class Problem:
         """The input that each column of `inputs` belongs to."""
         return np.append(np.arange(len(self.runs.types)), self.features.inputs)
 
+    @property
+    def observations(self) -> int:
+        """The rows of K."""
+        return len(self.runs)
+
+    def runs_within(self, rows: int) -> int:
+        """How many of the runs make a K of about this many rows."""
+        return rows
+
     @cached_property
     def inputs(self) -> UnitColumns:
+        return UnitColumns.of(self._columns)
+
+    @property
+    def _columns(self) -> Floats:
         """The inputs after any transform that the user chose, and then the features.
 
         Warps go on top of "none" only.
         """
         x = self.runs.x
         own = transform_inputs(self._transforms(self._input_names), x) * self._on_a_line
-        return UnitColumns.of(np.hstack([own, self.features.at(x)]))
+        return np.hstack([own, self.features.at(x)])
 
     @cached_property
     def latents(self) -> Latents:
@@ -192,6 +205,13 @@ class Problem:
 
     def component(self, form: Form, parameters: Parameters) -> Component:
         """Put the parameters in the user's units, and condition on the runs."""
+        warps = parameters.input_warps
+        widths = [self.inputs.transform(*each)[1] for each in enumerate(warps)]
+        initial = self._by_input(np.exp(self.start(form.kernel).log_scales) * widths)
+        component = Component.condition(self.hyperparameters(form, parameters), self.runs)
+        return replace(component, initial_length_scales=initial)
+
+    def hyperparameters(self, form: Form, parameters: Parameters) -> Hyperparameters:
         given, warps, d = self.options, parameters.input_warps, len(self.runs.types)
         names, widths = zip(*map(self.inputs.transform, range(len(warps)), warps), strict=True)
         output_transform, width = self.output_transform(parameters)
@@ -205,7 +225,7 @@ class Problem:
         if self.features:
             latent = self.latents.loadings(parameters.coordinates)
             embedding = embed(self.features, scales[d:], self.varying[d:], latent, length_scales)
-        hyperparameters = Hyperparameters(
+        return Hyperparameters(
             kernel=form.kernel,
             trend=form.trend,
             input_transforms=self._transforms(names[:d] if warps.any() else self._input_names),
@@ -216,9 +236,6 @@ class Problem:
             nugget=self._nugget * variance if given.nugget is None else given.nugget,
             embedding=embedding,
         )
-        initial = self._by_input(np.exp(self.start(form.kernel).log_scales) * widths)
-        component = Component.condition(hyperparameters, self.runs)
-        return replace(component, initial_length_scales=initial)
 
     def _by_input(self, scales: Floats) -> Floats:
         """One length scale (d,) for each input: the median, for one whose features vary."""
@@ -253,7 +270,7 @@ class Problem:
     @property
     def _nugget(self) -> float:
         """It limits the accuracy on very smooth outputs, so with few rows it is smaller."""
-        least = NUGGET_A_ROW * max(len(self.runs), 100)
+        least = NUGGET_A_ROW * max(self.observations, 100)
         return min(least, NUGGET) if self.automatic else NUGGET
 
     @property

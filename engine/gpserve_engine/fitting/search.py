@@ -66,6 +66,10 @@ def _most_components(rows: int) -> int:
     return 1 if rows > BLEND_ROWS else MOST_COMPONENTS
 
 
+def _observations(stage: Stage) -> int:
+    return len(stage.rows) * stage.problem.observations // len(stage.problem.runs)
+
+
 def _spread_rows(problem: Problem) -> Indices:
     """One row from each tight cluster, such as an optimiser leaves as it converges.
 
@@ -99,7 +103,7 @@ def _finalists(tried: list[Candidate]) -> list[Candidate]:
 
 
 def _blend(stage: Stage, finalists: list[Candidate]) -> list[tuple[Candidate, float]]:
-    chosen = _worth_blending(finalists)[: _most_components(len(stage.problem.runs))]
+    chosen = _worth_blending(finalists)[: _most_components(stage.problem.observations)]
     total = sum(weight for _, weight in chosen)
     return [(_settle(stage, each), weight / total) for each, weight in chosen]
 
@@ -137,7 +141,8 @@ def _search(stage: Stage) -> list[Candidate]:
             attempt(base, replace(base.form, kernel=MATERN52_ANOVA))
         if has_products and best().form.kernel != SQUARED_EXPONENTIAL:
             attempt(base, replace(base.form, kernel=MATERN52_PRODUCT))
-    if given.trend == "auto" and len(stage.rows) >= 3 * (inputs + 1) + len(problem.features):
+    spare = _observations(stage) - 3 * (inputs + 1), len(stage.rows) - (inputs + 3)
+    if given.trend == "auto" and min(spare) >= len(problem.features):
         attempt(best(), replace(best().form, trend="linear"))
     if problem.latents and not best().form.latent:
         attempt(best(), replace(best().form, latent=True))
@@ -169,7 +174,7 @@ def _restart(start: Parameters, best: Candidate, random: np.random.Generator | N
 
 def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
     """Refit the finalists on a stage with more rows, which can also pay for fitted transforms."""
-    finalists = _finalists(finalists)[: _most_components(len(stage.rows))]
+    finalists = _finalists(finalists)[: _most_components(_observations(stage))]
     hopeless = HOPELESS * finalists[0].assessment.error
     finalists = [each for each in finalists if each.assessment.error < hopeless]
     warped = stage.problem.can_warp
@@ -182,7 +187,7 @@ def _advance(stage: Stage, finalists: list[Candidate]) -> list[Candidate]:
 
 def _settle(stage: Stage, candidate: Candidate) -> Candidate:
     """Drop noise that the runs do not call for, since most simulators have none."""
-    problem, searched = stage.problem, len(stage.rows) <= SEARCH_ROWS
+    problem, searched = stage.problem, len(stage.rows) <= stage.problem.runs_within(SEARCH_ROWS)
     if problem.options.noise == "auto":
         form = replace(candidate.form, noisy=False)
         effort = replace(SEARCH, steps=8) if searched else replace(POLISH, steps=1)
@@ -208,7 +213,8 @@ def _stages(problem: Problem, rows: Indices, progress: Callable[[float], None]) 
     # Rows that disagree are the one proof of noise, so the smallest subset must hold some.
     proof = [row for group in problem.runs.conflicts()[:5] for row in group[:10]]
     order = order[np.argsort(~np.isin(order, proof), kind="stable")]
-    sizes = sorted({min(len(rows), most) for most in (SEARCH_ROWS, BLEND_ROWS, len(rows))})
+    limits = (*map(problem.runs_within, (SEARCH_ROWS, BLEND_ROWS)), len(rows))
+    sizes = sorted({min(len(rows), most) for most in limits})
     expected_steps = np.array([100, 40, 15][: len(sizes)])
     work = np.cumsum([0, *(expected_steps * np.array(sizes) ** 2.5)])
 

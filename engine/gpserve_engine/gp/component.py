@@ -9,7 +9,9 @@ from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.embedding import Embedding
+from gpserve_engine.gp.enhanced import EnhancedPosterior
 from gpserve_engine.gp.kernels import FAR, Kernel
+from gpserve_engine.gp.partials import Partials
 from gpserve_engine.gp.posterior import Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, InputTransforms, Log, Transform
 
@@ -27,6 +29,9 @@ class Hyperparameters:
     noise: float  # standard deviation of a new evaluation
     nugget: float  # a variance, there for the numerics
     embedding: Embedding | None = None  # of categorical and periodic inputs
+    # (d,) the variance of the error in each input's derivatives, over their prior variance.
+    # NaN for an input whose derivatives are not used, and None if none are.
+    gradient_noise: Floats | None = None
 
     @cached_property
     def inputs(self) -> InputTransforms:
@@ -57,6 +62,19 @@ class Hyperparameters:
             gradient = self.embedding.pull_back(x, gradient)
         return gradient * self.inputs.slope(x) / self.length_scales
 
+    def partials(self, runs: Runs) -> Partials | None:
+        """The derivatives of these runs that it is conditioned on, if there are any."""
+        if self.gradient_noise is None:
+            return None
+        known = np.isfinite(runs.known_gradients) & np.isfinite(self.gradient_noise)
+        tangents = self.inputs.slope(runs.x)
+        if self.embedding:
+            features, loadings = self.embedding.features, self.embedding.loadings
+            own = tangents * features.on_a_line(len(self.length_scales))
+            tangents = np.hstack([own, features.slopes(runs.x) @ loadings])
+        tangents /= self.length_scales[self.owners]
+        return Partials.of(self.kernel, known, self.owners, tangents) or None
+
 
 @dataclass(frozen=True)
 class Component:
@@ -78,15 +96,23 @@ class Component:
         noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
         diagonal = np.minimum(noise + hyper.nugget, 1e60 * hyper.variance) / hyper.variance
         points = hyper.points(runs.x, centre)
-        posterior = Posterior.condition(hyper.kernel, hyper.trend, points, diagonal, z)
-        jitter = float(np.min(posterior.diagonal - diagonal))
+        prior = Posterior.unconditioned(hyper.kernel, hyper.trend, points, diagonal)
+        basis, log_slope, scaling = prior.design(), np.log(slope), 0.0
+        if hyper.gradient_noise is not None and (partials := hyper.partials(runs)):
+            noise = hyper.gradient_noise[partials.inputs] + hyper.nugget / hyper.variance
+            prior = EnhancedPosterior.of(prior, partials, noise)
+            z = np.append(z, partials.observed(runs.known_gradients * slope[:, None]))
+            basis, log_slope = (
+                np.pad(basis, [(0, len(noise)), (0, 0)]),
+                log_slope[partials.run_of_row],
+            )
+            scaling = float(np.log(partials.stds).sum())
+        posterior = prior.given(z)
+        jitter = float(np.min(posterior.diagonal - prior.diagonal))
         hyper = replace(hyper, nugget=hyper.nugget + jitter * hyper.variance)
-        basis = posterior.basis.at(points)
-        misfit = float((z - basis @ posterior.coefficients) @ posterior.weights)
-        likelihood = posterior.factor.neg_log_likelihood(
-            basis, misfit, hyper.variance, np.log(slope)
-        )
-        return cls(hyper, centre, posterior, likelihood, hyper.length_scales)
+        misfit = float((z - posterior.design() @ posterior.coefficients) @ posterior.weights)
+        likelihood = posterior.factor.neg_log_likelihood(basis, misfit, hyper.variance, log_slope)
+        return cls(hyper, centre, posterior, likelihood + scaling, hyper.length_scales)
 
     def on(self, runs: Runs) -> "Component":
         """The same component, with its weight and calibration, conditioned on other runs."""

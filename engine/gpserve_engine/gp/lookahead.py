@@ -90,7 +90,7 @@ class ComponentBelief:
 
     @property
     def run_noise(self) -> float:
-        return max(float(np.median(self.component.posterior.diagonal)), NUGGET)
+        return max(float(np.median(self.component.posterior.value_noise)), NUGGET)
 
     def mean(self, x: Floats) -> Floats:
         return self.component.posterior.mean(self.component.points(x)) / self._unit

@@ -6,10 +6,10 @@ data, and P = K^-1 less its projection on H.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, pi
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack, qr
@@ -104,6 +104,13 @@ class Factor:
         spread: Floats = blas.dtrsm(1.0, self.lower, self.span, lower=True, trans_a=True)
         return spread
 
+    def into_precision(self, trend: Floats) -> Floats:
+        """P's lower triangle, given `trend_precision`. It takes the place of L in memory."""
+        precision: Floats = lapack.dpotri(self.lower, lower=True, overwrite_c=True)[0]
+        if trend.size:
+            precision = blas.dsyrk(-1.0, trend, 1.0, precision, lower=True, overwrite_c=True)
+        return precision
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -117,23 +124,42 @@ class Posterior:
     coefficients: Floats  # (p,) of the trend
 
     @classmethod
-    def condition(
-        cls, kernel: Kernel, trend: Trend, points: Floats, diagonal: Floats, z: Floats
-    ) -> "Posterior":
-        """Condition on z (n,). The result's diagonal is larger than the one given if K needs it."""
-        basis = Basis.of(trend, points)
-        factor, diagonal = _factorise(kernel, basis, points, diagonal)
+    def unconditioned(cls, kernel: Kernel, trend: Trend, points: Floats, diagonal: Floats) -> Self:
+        """It has no weights yet, and is of use only to `given`."""
+        return cls(kernel, Basis.of(trend, points), points, diagonal, diagonal[:0], diagonal[:0])
+
+    def given(self, z: Floats) -> Self:
+        """Condition on a datum for each row of K. The result's diagonal is larger if K needs it."""
+        design = self.design()
+        factor, diagonal = factorise(self.matrix, design, self.diagonal)
         # Solving for the deviations keeps the digits of an output with a large offset.
-        level = float(np.median(z)) if basis.constant else 0.0
-        weights, coefficients, _ = factor.solve(z - level)
+        level = float(np.median(z[: len(self.points)])) if self.basis.constant else 0.0
+        weights, coefficients, _ = factor.solve(z - level * design[:, :1].sum(axis=1))
         coefficients[:1] += level
-        posterior = cls(kernel, basis, points, diagonal, weights, coefficients)
+        posterior = replace(self, diagonal=diagonal, weights=weights, coefficients=coefficients)
         vars(posterior)["factor"] = factor
         return posterior
 
     @cached_property
     def factor(self) -> Factor:
-        return _factorise(self.kernel, self.basis, self.points, self.diagonal)[0]
+        return factorise(self.matrix, self.design(), self.diagonal)[0]
+
+    @property
+    def value_noise(self) -> Floats:
+        """The part (n,) of `diagonal` that belongs to the runs' values."""
+        return self.diagonal[: len(self.points)]
+
+    def matrix(self) -> Floats:
+        """K without `diagonal`. Only its upper triangle is sure to be there."""
+        return self.kernel.cross(self.points, self.points)
+
+    def design(self) -> Floats:
+        """H."""
+        return self.basis.at(self.points)
+
+    def cross(self, points: Floats) -> Floats:
+        """The correlations of points (m, d) with the rows of K, in Fortran order."""
+        return self.kernel.cross(self.points, points).T
 
     def mean(self, points: Floats) -> Floats:
         """Equation (2.41), as (m,)."""
@@ -163,8 +189,7 @@ class Posterior:
 
     def project(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean (m,), and E (m, n) and T (m, p) such that the covariance is k - E E' + T T'."""
-        cross = self.kernel.cross(self.points, points).T  # in Fortran order
-        basis, factor = self.basis.at(points), self.factor
+        cross, basis, factor = self.cross(points), self.basis.at(points), self.factor
         mean = basis.dot(self.coefficients) + cross.dot(self.weights)
         explained = linalg.solve_rows(factor.lower, cross)
         return mean, explained, basis.dot(factor.unmix) - explained.dot(factor.span)
@@ -229,13 +254,13 @@ def log_volume(basis: Floats) -> float:
     return float(np.linalg.slogdet(basis.T @ basis)[1]) / 2
 
 
-def _factorise(
-    kernel: Kernel, basis: Basis, points: Floats, diagonal: Floats
+def factorise(
+    build: Callable[[], Floats], design: Floats, diagonal: Floats
 ) -> tuple[Factor, Floats]:
     """Factorise K, adding no more to its diagonal than this machine's LAPACK needs."""
     for jitter in JITTERS:
-        matrix = kernel.cross(points, points)
+        matrix = build()
         matrix[np.diag_indices_from(matrix)] += diagonal + jitter
-        if factor := Factor.of(matrix, basis.at(points)):
+        if factor := Factor.of(matrix, design):
             return factor, diagonal + jitter
     raise EngineError("The rows cannot be fitted with these options: try the defaults.")

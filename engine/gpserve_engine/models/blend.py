@@ -45,12 +45,17 @@ class Blend(Emulator):
         return np.array([each.weight for each in self.components])
 
     @property
+    def size(self) -> int:
+        """The rows of K: one for each run, and one for each derivative that is used."""
+        return max(len(each.posterior.weights) for each in self.components)
+
+    @property
     def nbytes(self) -> int:
-        return blend_bytes(len(self.runs), len(self.runs.x.T), len(self.components))
+        return blend_bytes(self.size, len(self.runs.x.T), len(self.components))
 
     @cached_property
     def operations_per_point(self) -> int:
-        count, inputs = len(self.runs), len(self.runs.x.T)
+        count, inputs = self.size, len(self.runs.x.T)
         kernels = [each.hyperparameters.kernel for each in self.components]
         profiles = sum(each.profiles_per_pair(inputs) for each in kernels)
         return count * (len(kernels) * (count + 10 * inputs) + 100 * profiles)
@@ -88,7 +93,7 @@ class Blend(Emulator):
         for each in self.components:
             errors, variances = each.posterior.leave_one_out(together)
             mean = (each.hyperparameters.output_transform.forward(self.runs.y) - errors)[own]
-            variance = each.scale * np.maximum(variances - each.posterior.diagonal, 0)[own]
+            variance = each.scale * np.maximum(variances - each.posterior.value_noise, 0)[own]
             if (own < 0).any():
                 mean[own < 0], variance[own < 0] = each.latent(runs.x[own < 0])
             latents.append((mean, variance))

@@ -49,7 +49,10 @@ def _chain(
     posterior, hyper = component.posterior, component.hyperparameters
     ranges = np.zeros(len(hyper.length_scales))  # in length scales
     np.maximum.at(ranges, hyper.owners, np.ptp(posterior.points, axis=0))
-    varying = np.flatnonzero(ranges > 0)
+    # Derivatives show an input's effect at every run, and leave no such doubt about it.
+    varying = np.flatnonzero((ranges > 0) & ~runs.differentiated)
+    if not len(varying):
+        return []
     basis, z = posterior.basis.at(posterior.points), hyper.output_transform.forward(runs.y)
     z = (z - np.median(z) * posterior.basis.constant) / hyper.variance**0.5
 
@@ -57,7 +60,7 @@ def _chain(
         """With the variance integrated out, for length scales that are exp(stretch) as long."""
         points = posterior.points * np.exp(-stretch[hyper.owners])
         matrix = hyper.kernel.cross(points, points)
-        matrix[np.diag_indices_from(matrix)] += posterior.diagonal
+        matrix[np.diag_indices_from(matrix)] += posterior.value_noise
         if (factor := Factor.of(matrix, basis)) is None:
             return 1.0, np.inf
         misfit = factor.solve(z)[2] + 1e-6

@@ -4,7 +4,7 @@ With one input varied at a time, the product of any two vanishes. With b = a^2, 
 The simulator could hold any multiple of such a polynomial, and the runs would be the same.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
 from math import comb
 
@@ -20,6 +20,7 @@ from gpserve_engine.wording import listed
 MOST_ROWS = 1_000  # a relation is sought in this many, and its tolerance is then set by all
 MOST_TERMS = 120
 HEIGHT = 0.5  # of the output's range. Effects that cancel along a relation can be that large.
+GAP_SHARE, RELATION_SHARE = 0.2, 0.4  # of their heights, where the runs have gradients
 EXACT = 1e-12  # mean squares at the runs, over those where the inputs are independent
 NEAR = 0.01
 ONE = -1  # in a term, the column that stands for the factor 1
@@ -95,8 +96,18 @@ class Relations(BlindSpot):
 
 
 def design_blind_spots(runs: Runs) -> list[BlindSpot]:
-    """All that follows from the inputs alone."""
-    return [*filter(None, [Gaps.of(runs)]), *find_relations(runs)]
+    """All that follows from the inputs alone. Gradients leave only terms of higher order unseen."""
+    gaps, relations = Gaps.of(runs), find_relations(runs)
+    if gaps:
+        shares = np.where(runs.differentiated[gaps.columns], GAP_SHARE, 1)
+        gaps = replace(gaps, heights=gaps.heights * shares)
+    relations = [
+        replace(each, height=each.height * RELATION_SHARE)
+        if runs.differentiated[each.terms[each.terms != ONE]].all()
+        else each
+        for each in relations
+    ]
+    return [*filter(None, [gaps]), *relations]
 
 
 def find_relations(runs: Runs) -> list[Relations]:

@@ -25,7 +25,14 @@ from gpserve_engine.models.state.components import read_component, write_compone
 from gpserve_engine.models.state.fields import MOST_SCORES, read_field, write_field
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
 from gpserve_engine.models.state.input_types import read_input_types
-from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
+from gpserve_engine.models.state.reading import (
+    State,
+    read_array,
+    read_indices,
+    read_list,
+    read_with_gaps,
+    require,
+)
 
 MOST_PIECES = 17  # models and components in all; more than any fit gives
 
@@ -56,6 +63,7 @@ def to_state(model: Emulator | Field) -> State:
         "x": np.ascontiguousarray(runs.x),
         "y": np.ascontiguousarray(runs.y),
         "y_std": None if runs.y_std is None else runs.known_noise,
+        "gradients": runs.gradients,
         "ids": runs.row_ids,
         "input_names": runs.input_names,
         "input_types": runs.input_types and [asdict(each) for each in runs.input_types],
@@ -202,4 +210,5 @@ def _read_runs(state: State) -> Runs:
         input_names=names,
         bounds=(lower, upper),
         input_types=read_input_types(state),
+        gradients=read_with_gaps(state, "gradients", count, inputs),
     )

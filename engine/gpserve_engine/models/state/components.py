@@ -8,10 +8,17 @@ import numpy as np
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.embedding import Embedding, Features
+from gpserve_engine.gp.enhanced import MOST_ROWS, EnhancedPosterior
 from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.posterior import Basis, Posterior, Trend
 from gpserve_engine.gp.transforms import Identity, Log, Transform
-from gpserve_engine.models.state.reading import State, read_array, read_list, require
+from gpserve_engine.models.state.reading import (
+    State,
+    read_array,
+    read_list,
+    read_with_gaps,
+    require,
+)
 
 MOST_FEATURES = 1_000  # each is another column of every run
 
@@ -33,6 +40,7 @@ def write_component(component: Component) -> State:
         "noise": hyper.noise,
         "nugget": hyper.nugget,
         "embedding": hyper.embedding and hyper.embedding.loadings,
+        "gradient_noise": hyper.gradient_noise,
         "centre": component.centre,
         "trend_columns": posterior.basis.columns.tolist(),
         "diagonal": posterior.diagonal,
@@ -56,6 +64,7 @@ def read_component(state: State, runs: Runs) -> Component:
         noise=float(read_array(state, "noise", above=-1e-300, below=1e151)),
         nugget=float(read_array(state, "nugget", above=-1e-300)),
         embedding=_read_embedding(state, Features.of(runs.types)),
+        gradient_noise=read_with_gaps(state, "gradient_noise", inputs, above=0, below=1e50),
     )
     basis = Basis(
         hyper.trend != "zero", np.arange(len(hyper.owners))[read_list(state, "trend_columns")]
@@ -64,15 +73,18 @@ def read_component(state: State, runs: Runs) -> Component:
     require(basis.columns.ndim == 1 and len(basis) <= count, "trend_columns")
     centre = read_array(state, "centre", inputs)
     with np.errstate(over="raise", invalid="raise"):
-        points = hyper.points(runs.x, centre)
-    posterior = Posterior(
-        kernel=hyper.kernel,
-        basis=basis,
-        points=points,
-        diagonal=read_array(state, "diagonal", count, above=-1e-300),
-        weights=read_array(state, "weights", count),
-        coefficients=read_array(state, "coefficients", len(basis)),
-    )
+        points, partials = hyper.points(runs.x, centre), hyper.partials(runs)
+    rows = count + len(partials or ())
+    require(not partials or rows <= MOST_ROWS, "gradients")
+    fields: State = {
+        "kernel": hyper.kernel,
+        "basis": basis,
+        "points": points,
+        "diagonal": read_array(state, "diagonal", rows, above=-1e-300),
+        "weights": read_array(state, "weights", rows),
+        "coefficients": read_array(state, "coefficients", len(basis)),
+    }
+    posterior = EnhancedPosterior(**fields, partials=partials) if partials else Posterior(**fields)
     return Component(
         hyper,
         centre,

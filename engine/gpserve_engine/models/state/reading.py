@@ -32,3 +32,15 @@ def require(condition: bool, field: str) -> None:
 
 def read_indices(state: State, name: str, *shape: int, below: int, least: int = 0) -> Indices:
     return read_array(state, name, *shape, above=least - 0.5, below=below - 0.5).astype(np.intp)
+
+
+def read_with_gaps(
+    state: State, name: str, *shape: int, above: float = -np.inf, below: float = np.inf
+) -> Floats | None:
+    """An array that may be absent, and may hold NaN."""
+    if state.get(name) is None:
+        return None
+    require(np.shape(state[name]) == shape, name)
+    values = np.array(state[name], dtype=float)
+    require(not np.any((values <= above) | (values >= below)), name)
+    return values
