@@ -55,7 +55,7 @@ async def statistics(
         summaries = [asked.model_copy(update={"summary": each}) for each in _SUMMARIES]
         queue = _queue(context, name)
         return [
-            Analysis(describe_points, of_points, ("seen",), [name]),
+            Analysis(describe_points, of_points, ("seen",), [name], reads_fields=False),
             *(
                 Analysis(describe_output, each, ("seen",), [name], queue=queue)
                 for each in summaries
