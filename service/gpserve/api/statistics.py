@@ -8,6 +8,7 @@ from pydantic import Field
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
+from gpserve.api.validation import Pointwise
 from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.usecases import fit_context, statistics
 
@@ -38,6 +39,7 @@ async def read_statistics(
     threshold: Threshold = None,
     quantile: Quantiles = None,
     include_noise: IncludeNoise = True,
+    pointwise: Pointwise = True,
     seed: Seed = 0,
     fit: FitNumber = None,
     wait: Wait = 30,
@@ -51,7 +53,7 @@ async def read_statistics(
     """
     context, options = (
         await fit_context.load(node, name, fit, wait),
-        (quantile, include_noise, seed),
+        (quantile, include_noise, seed, pointwise),
     )
     return json_response(await statistics.statistics(context, output, threshold, *options))
 
@@ -61,6 +63,7 @@ async def read_sensitivity(
     node: CurrentNode,
     name: Name,
     output: Output = None,
+    pointwise: Pointwise = True,
     seed: Seed = 0,
     fit: FitNumber = None,
     wait: Wait = 30,
@@ -71,4 +74,4 @@ async def read_sensitivity(
     surrogate's error and that of sampling, at 95%. A field also has the indices at each point.
     """
     context = await fit_context.load(node, name, fit, wait)
-    return json_response(await statistics.sensitivity(context, output, seed))
+    return json_response(await statistics.sensitivity(context, output, seed, pointwise))

@@ -13,7 +13,7 @@ from gpserve.usecases import fit_context, validation
 router = new_router(SURROGATE, tag="Validation")
 
 OneOutput = Annotated[str | None, Query(description="One output's name. By default, all.")]
-Pointwise = Annotated[bool, Query(description="Whether a field has its scores at each point.")]
+Pointwise = Annotated[bool, Query(description="Whether a field is also given point by point.")]
 
 
 @router.get("/validation", response_model=Validation, responses=MAY_BE_PENDING)

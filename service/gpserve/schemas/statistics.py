@@ -47,6 +47,8 @@ class OutputStatistics(Answer):
 
 
 class FieldStatistics(Answer):
+    """With `pointwise=false`, `mean`, `std` and `quantiles` are empty."""
+
     mean: Pointwise
     std: Pointwise
     quantiles: dict[str, Pointwise]

@@ -6,9 +6,9 @@ from gpserve.schemas import statistics as schemas
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.statistics import (
     FieldSensitivity,
-    FieldStatistics,
     OutputSensitivity,
     OutputStatistics,
+    Pointwise,
     PointwiseIndices,
     Summary,
 )
@@ -44,6 +44,13 @@ class Finding(Payload, Generic[T]):
     warnings: list[Caveat]  # those that hold for all outputs
 
 
+class PointwiseStatistics(Payload):
+    mean: Pointwise
+    std: Pointwise
+    quantiles: dict[str, Pointwise]
+    warnings: list[Caveat]
+
+
 @task("statistics")
 def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputStatistics]:
     inputs = inputs_of(work.definition, work.rows["seen"].x)
@@ -70,23 +77,18 @@ def describe_output(work: Work, asked: StatisticsParameters) -> Finding[OutputSt
 
 
 @task("statistics.pointwise")
-def describe_points(work: Work, asked: StatisticsParameters) -> Finding[FieldStatistics]:
-    """All but what `describe_output` says of the field's summaries."""
+def describe_points(work: Work, asked: StatisticsParameters) -> PointwiseStatistics:
     inputs, field = inputs_of(work.definition, work.rows["seen"].x), work.fitted.model(asked.output)
     assert isinstance(field, Field)
     options = asked.model_dump(include={"include_noise", "seed"})
     found = describe_field(field, inputs, asked.quantiles, **options, progress=work.progress)
     quantiles = zip(asked.quantiles, found.quantiles, strict=True)
-    output = FieldStatistics(
+    return PointwiseStatistics(
         mean=_pointwise(found.mean),
         std=_pointwise(found.std),
         quantiles={str(p): _pointwise(each) for p, each in quantiles},
-        probability_above=None,
-        probability_below=None,
-        overall={},
         warnings=list(caveats.about_runs(work, field, inputs)),
     )
-    return Finding(output=output, warnings=assumptions(work.definition, inputs))
 
 
 @task("sensitivity")
@@ -135,8 +137,8 @@ def _estimate(estimate: Estimate) -> schemas.Estimate:
     return schemas.Estimate(**_as_lists(estimate))
 
 
-def _pointwise(estimate: Estimate) -> schemas.Pointwise:
-    return schemas.Pointwise(**_as_lists(estimate))
+def _pointwise(estimate: Estimate) -> Pointwise:
+    return Pointwise(**_as_lists(estimate))
 
 
 def _curve(curve: Curve) -> schemas.Curve:

@@ -5,16 +5,20 @@ the whole time limit, and a figure finds its numbers ready.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 from gpserve.schemas.statistics import (
     FieldStatistics,
+    OutputSensitivity,
     OutputStatistics,
+    Pointwise,
     Sensitivity,
     Statistics,
     Summary,
 )
 from gpserve.tasks.statistics import (
+    PointwiseStatistics,
     SensitivityParameters,
     StatisticsParameters,
     analyse_output,
@@ -36,44 +40,53 @@ async def statistics(
     quantiles: Sequence[float] | None = None,
     include_noise: bool = True,
     seed: int = 0,
+    pointwise: bool = True,
 ) -> Statistics:
     names, probabilities = context.outputs(output), sorted(set(quantiles or PROBABILITIES))
-    _admit(context, names, 2 + len(probabilities), "Ask for one output, or fewer quantiles")
-
-    def steps(name: str) -> list[Analysis[StatisticsParameters, Any]]:
-        asked = StatisticsParameters(
-            output=name,
-            threshold=threshold,
-            quantiles=probabilities,
-            include_noise=include_noise,
-            seed=seed,
+    fields = [name for name in names if name in context.surrogate.definition.field_names]
+    by_point = fields if pointwise else []
+    _admit(context, by_point, 2 + len(probabilities), "Ask for one output, or fewer quantiles")
+    ask = partial(
+        StatisticsParameters, quantiles=probabilities, include_noise=include_noise, seed=seed
+    )
+    # One list, so that the progress that is reported is that of them all.
+    steps: list[Analysis[StatisticsParameters, Any]] = [
+        Analysis(
+            describe_output,
+            ask(output=name, threshold=threshold, summary=summary),
+            ("seen",),
+            [name],
+            queue=_queue(context, name),
         )
-        if not context.surrogate.definition.output(name).is_field:
-            return [Analysis(describe_output, asked, ("seen",), [name])]
-        # The costly part has no use for the threshold, so another one finds it done.
-        of_points = asked.model_copy(update={"threshold": None})
-        summaries = [asked.model_copy(update={"summary": each}) for each in _SUMMARIES]
-        queue = _queue(context, name)
-        return [
-            Analysis(describe_points, of_points, ("seen",), [name], reads_fields=False),
-            *(
-                Analysis(describe_output, each, ("seen",), [name], queue=queue)
-                for each in summaries
-            ),
-        ]
-
-    planned = {name: steps(name) for name in names}
-    found = await context.results([step for each in planned.values() for step in each])
-    parts = (each.output for each in found)
-    outputs = {name: _joined(*(next(parts) for _ in each)) for name, each in planned.items()}
+        for name in names
+        for summary in (_SUMMARIES if name in fields else _SUMMARIES[:1])
+    ]
+    steps += [  # with no threshold, so that another one finds the costly part done
+        Analysis(
+            describe_points, ask(output=name, threshold=None), ("seen",), [name], reads_fields=False
+        )
+        for name in by_point
+    ]
+    found = await context.results(steps)
+    points = dict(zip(by_point, found[len(steps) - len(by_point) :], strict=True))
+    numbers, outputs = (each.output for each in found), {}
+    for name in names:
+        if name in fields:
+            outputs[name] = _of_field(
+                {each: next(numbers) for each in _SUMMARIES}, points.get(name)
+            )
+        else:
+            outputs[name] = next(numbers)
     return Statistics(
         fit=context.fit.number, outputs=outputs, warnings=found[0].warnings, threshold=threshold
     )
 
 
-async def sensitivity(context: FitContext, output: str | None = None, seed: int = 0) -> Sensitivity:
-    names = context.outputs(output)
-    _admit(context, names, 2 * len(context.surrogate.inputs), "Ask for one output")
+async def sensitivity(
+    context: FitContext, output: str | None = None, seed: int = 0, pointwise: bool = True
+) -> Sensitivity:
+    names, estimates = context.outputs(output), 2 * len(context.surrogate.inputs)
+    _admit(context, names, estimates, "Ask for one output")
     steps = [
         Analysis(
             analyse_output,
@@ -85,25 +98,28 @@ async def sensitivity(context: FitContext, output: str | None = None, seed: int 
         for name in names
     ]
     found = await context.results(steps)
-    outputs = {name: each.output for name, each in zip(names, found, strict=True)}
+    outputs = {
+        name: each.output if pointwise else OutputSensitivity(**dict(each.output))
+        for name, each in zip(names, found, strict=True)
+    }
     return Sensitivity(fit=context.fit.number, outputs=outputs, warnings=found[0].warnings)
 
 
-def _joined(
-    own: OutputStatistics | FieldStatistics, *summaries: OutputStatistics
-) -> OutputStatistics | FieldStatistics:
+def _of_field(
+    overall: dict[Summary, OutputStatistics], points: PointwiseStatistics | None
+) -> FieldStatistics:
     """A field takes its probabilities, and the warnings on those, from its maximum."""
-    if not summaries:
-        return own
-    overall = dict(zip(_SUMMARIES, summaries, strict=True))
-    maximum, said = overall["maximum"], {each.code for each in own.warnings}
-    return own.model_copy(
-        update={
-            "overall": overall,
-            "probability_above": maximum.probability_above,
-            "probability_below": maximum.probability_below,
-            "warnings": own.warnings + [each for each in maximum.warnings if each.code not in said],
-        }
+    empty, maximum = Pointwise(value=[], lower=[], upper=[]), overall["maximum"]
+    points = points or PointwiseStatistics(mean=empty, std=empty, quantiles={}, warnings=[])
+    warnings = {each.code: each for each in [*maximum.warnings, *points.warnings]}
+    return FieldStatistics(
+        mean=points.mean,
+        std=points.std,
+        quantiles=points.quantiles,
+        probability_above=maximum.probability_above,
+        probability_below=maximum.probability_below,
+        overall=overall,
+        warnings=list(warnings.values()),
     )
 
 

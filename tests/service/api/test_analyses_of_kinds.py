@@ -78,6 +78,8 @@ def test_a_fields_statistics_come_point_by_point_and_for_its_maximum(sqlite_api,
     expected = {"maximum": 1.5, "minimum": 0, "average": np.mean(T**2 + T / 2)}
     assert means == pytest.approx(expected, abs=0.01)
     assert "failed_runs" in [each["code"] for each in found["warnings"]]
+    brief = get(sqlite_api, f"{field}/statistics", threshold=2.6, pointwise=False)["outputs"]["u"]
+    assert (brief["overall"], brief["mean"]["value"]) == (found["overall"], [])
 
 
 def test_a_fields_indices_come_point_by_point_and_overall(sqlite_api, field):
@@ -87,6 +89,8 @@ def test_a_fields_indices_come_point_by_point_and_overall(sqlite_api, field):
     assert found["total"]["a"]["value"] == pytest.approx(share, abs=0.02)
     along = found["pointwise"]["first_order"]["b"]["value"]
     assert (along[0], along[-1]) == (None, pytest.approx(0.2, abs=0.01))
+    del found["pointwise"]
+    assert get(sqlite_api, f"{field}/sensitivity", pointwise=False)["outputs"]["u"] == found
 
 
 def test_paths_of_a_field_pass_through_its_runs(sqlite_api, field):
