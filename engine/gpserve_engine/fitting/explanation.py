@@ -23,6 +23,11 @@ from gpserve_engine.models.piecewise import Piecewise
 from gpserve_engine.wording import listed, percent
 
 NOTABLE_WARP = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
+NO_SKILL = Notice(
+    "no_skill",
+    "The model predicts held-out runs no better than their mean does. Add runs, narrow "
+    "the inputs' ranges, or check that no input that matters is missing.",
+)
 
 
 def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
@@ -33,11 +38,7 @@ def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
         message = f"The output is {runs.y[0]:.10g} in every run, so that is the prediction."
         yield Notice("constant_output", message)
     elif not has_skill(runs, held_out_error) or _owes_it_to_close_pairs(model, held_out_error):
-        yield Notice(
-            "no_skill",
-            "The model predicts held-out runs no better than their mean does. Add runs, narrow "
-            "the inputs' ranges, or check that no input that matters is missing.",
-        )
+        yield NO_SKILL
     if limits := design_limits(model):
         yield Notice("limited_design", in_words(limits))
     if unrun := about_unrun_levels(runs):

@@ -57,8 +57,8 @@ def read_component(state: State, runs: Runs) -> Component:
     hyper = Hyperparameters(
         kernel=KERNELS[state["kernel"]],
         trend=state["trend"],
-        input_transforms=tuple(_read_transform(each) for each in state["input_transforms"]),
-        output_transform=_read_transform(state["output_transform"]),
+        input_transforms=tuple(read_transform(each) for each in state["input_transforms"]),
+        output_transform=read_transform(state["output_transform"]),
         length_scales=read_array(state, "length_scales", inputs, above=0),
         variance=float(read_array(state, "variance", above=0)),
         noise=float(read_array(state, "noise", above=-1e-300, below=1e151)),
@@ -105,7 +105,7 @@ def _read_embedding(state: State, features: Features) -> Embedding | None:
     return Embedding(features, read_array(state, "embedding", len(features), axes))
 
 
-def _read_transform(state: State) -> Transform:
+def read_transform(state: State) -> Transform:
     if state == {}:
         return Identity()
     near = float(read_array(state, "near", above=0))
