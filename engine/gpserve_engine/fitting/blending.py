@@ -23,11 +23,16 @@ PRECISE, ROUGH = 1e-3, 1e-2  # held-out errors, over the output's range
 def fit_blend(
     runs: Runs, options: FitOptions, progress: Callable[[float], None] = lambda fraction: None
 ) -> Fitted:
+    """From the values alone."""
     problem = Problem(runs, _without_search(options) if runs.is_constant else options)
+    return blend_for(problem, progress)
+
+
+def blend_for(problem: Problem, progress: Callable[[float], None]) -> Fitted:
     selection = select(problem, progress)
     components = tuple(calibrated(problem, each, weight) for each, weight in selection.blend)
-    model = Blend(components=components, runs=runs)
-    explanation = tuple(explain(model, selection, options))
+    model = Blend(components=components, runs=problem.runs)
+    explanation = tuple(explain(model, selection, problem.options))
     return Fitted(replace(model, explanation=explanation), selection.blend[0][0].assessment.error)
 
 

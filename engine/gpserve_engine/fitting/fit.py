@@ -2,6 +2,7 @@
 
 One smooth surface is fitted first. Its held-out errors then show whether more is called for:
 wrong runs to set aside, a bound, regimes, or noise that varies. Most outputs call for none.
+Any gradients come in last.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from gpserve_engine.fitting import explanation, noise, pile_up
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.checks import check
 from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.gradients.choosing import vouched_for
+from gpserve_engine.fitting.gradients.enhancing import enhance
 from gpserve_engine.fitting.grids import best_between_levels
 from gpserve_engine.fitting.hedging import hedge, tail_weight
 from gpserve_engine.fitting.options import FitOptions
@@ -35,8 +38,9 @@ def fit_model(
 ) -> Emulator:
     """Fit one output. The same runs, in any order, and the same options give the same model."""
     check(runs, options)
-    usable = replace(runs.usable(), bounds=NO_BOUNDS)
-    first = fit_blend(usable, options, lambda fraction: progress(0.8 * fraction))
+    usable = replace(runs.usable(), bounds=NO_BOUNDS, gradients=None)
+    share = 0.8 if runs.observations == len(runs) else 0.1  # of the time
+    first = fit_blend(usable, options, lambda fraction: progress(share * fraction))
     screened = screen(usable, *first.held_out) if options.screens else Screened(usable)
     fitted = _fit_kept(replace(screened.kept, bounds=runs.bounds), first, options)
     if screened.peaks and runs.bounds == NO_BOUNDS and options.chooses_form:
@@ -44,6 +48,12 @@ def fit_model(
         pieces = find_regimes(first, options.seed) if is_rough(fitted) else None
         if pieces and pieces.mean_error < fitted.mean_error:
             fitted, screened = pieces, Screened(usable)
+    fitted, about_gradients = enhance(
+        fitted,
+        vouched_for(runs, screened.set_aside),
+        options,
+        lambda done: progress(share + (0.95 - share) * done),
+    )
 
     model = fitted.model
     if options.calibrate:
@@ -59,7 +69,7 @@ def fit_model(
     progress(1.0)
     return replace(
         model,
-        warnings=tuple(explanation.warnings(model, fitted.corrected_error or fitted.error)),
+        warnings=(*explanation.warnings(model, fitted.expected_error), *about_gradients),
         explanation=(*explanation.explain_parts(model), *fitted.model.explanation),
     )
 

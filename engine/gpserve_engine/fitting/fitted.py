@@ -29,6 +29,11 @@ class Fitted:
         return float(np.sqrt(np.mean(self.held_out[0] ** 2)))
 
     @property
+    def expected_error(self) -> float:
+        """On new runs."""
+        return self.corrected_error or self.error
+
+    @property
     def mean_error(self) -> float:
         return float(np.abs(self.held_out[0]).mean())
 

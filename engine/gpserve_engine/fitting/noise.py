@@ -36,7 +36,7 @@ def from_stated(model: Emulator) -> Emulator:
     first, site, counts = stated.sites
     logs = np.bincount(site, 2 * np.log(stated.known_noise)) / counts
     rows = np.sort(np.random.default_rng(0).permutation(len(first))[:MOST_STATED])
-    targets = replace(stated.take(first), y=logs, y_std=None).take(rows)
+    targets = replace(stated.take(first), y=logs, y_std=None, gradients=None).take(rows)
     log_variance = fit_blend(targets, replace(_LOG_VARIANCE, noise="auto")).model
     return Heteroscedastic(parts=(model,), runs=runs, log_variance=log_variance, stated=True)
 
@@ -81,6 +81,13 @@ def from_scatter(even: Fitted, options: FitOptions) -> Fitted:
     return Fitted(last)
 
 
+def for_site_means(options: FitOptions) -> FitOptions:
+    """The options for a fit to the mean at each point, whose noise is known."""
+    if options.output_transform == "auto":
+        options = replace(options, output_transform="none")  # a mean of repeats is not a median
+    return replace(options, noise="none", restarts=0)
+
+
 def _rounds(even: Fitted, options: FitOptions) -> Iterator[Heteroscedastic]:
     """Fit the mean and the log of the noise's variance in turn, starting from held-out errors.
 
@@ -89,9 +96,7 @@ def _rounds(even: Fitted, options: FitOptions) -> Iterator[Heteroscedastic]:
     """
     runs, (errors, _) = even.model.runs, even.held_out
     first, site, counts = runs.sites
-    if options.output_transform == "auto":
-        options = replace(options, output_transform="none")  # a mean of repeats is not a median
-    options = replace(options, noise="none", restarts=0)
+    options = for_site_means(options)
     means = np.bincount(site, runs.y) / counts
     within, floor = np.bincount(site, (runs.y - means[site]) ** 2), (1e-6 * runs.spread) ** 2
     # Repeats show the noise by themselves. A single run shows it only mixed with the model's error.

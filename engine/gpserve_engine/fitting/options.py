@@ -36,6 +36,11 @@ class FitOptions:
         return self.kernel != "auto" and not self.calibrate
 
     @property
+    def has_scales(self) -> bool:
+        """Whether anything is said of the length scales, which is then in the inputs' own units."""
+        return any((self.length_scales, self.initial_length_scales, self.length_scale_bounds))
+
+    @property
     def screens(self) -> bool:
         return self.outliers == "auto" and not self.is_textbook
 

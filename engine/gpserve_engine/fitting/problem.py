@@ -87,7 +87,7 @@ class Problem:
 
     @cached_property
     def latents(self) -> Latents:
-        is_free = self.automatic and not self._has_given_scales
+        is_free = self.automatic and not self.options.has_scales
         return Latents.of(self.features, self.varying[len(self.runs.types) :] & is_free)
 
     @cached_property
@@ -116,7 +116,7 @@ class Problem:
     @cached_property
     def _can_warp(self) -> tuple[Flags, bool]:
         given, inputs = self.options, np.zeros(len(self.owners), dtype=bool)
-        if given.input_transform == "auto" and not self._has_given_scales:
+        if given.input_transform == "auto" and not self.options.has_scales:
             inputs[: len(self._on_a_line)] = self._on_a_line & list(map(_has_middle, self.runs.x.T))
         sized = given.variance or given.nugget or self._given_noise or given.trend == "zero"
         return inputs, given.output_transform == "auto" and not sized and _has_middle(self.runs.y)
@@ -251,11 +251,6 @@ class Problem:
     @cached_property
     def _on_a_line(self) -> Flags:
         return self.features.on_a_line(len(self.runs.types))
-
-    @property
-    def _has_given_scales(self) -> bool:
-        given = self.options
-        return any((given.length_scales, given.initial_length_scales, given.length_scale_bounds))
 
     @cached_property
     def _warp_limits(self) -> Floats:

@@ -10,6 +10,8 @@ from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.checks import check_rows, check_side, refuse_conflicts
 from gpserve_engine.fitting.explanation import warnings
 from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.gradients.choosing import vouched_for
+from gpserve_engine.fitting.gradients.refit import with_trusted_gradients
 from gpserve_engine.fitting.screening import Screened, screen
 from gpserve_engine.models.blind_spots import Peaks
 from gpserve_engine.models.bounded import bounded_by, within_bounds
@@ -32,7 +34,12 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
         held = model.held_out(usable, 0.0)
         stds = np.maximum(held.std, 1e-14 * usable.spread)
         screened = screen(usable, usable.y - held.mean, stds, spared=is_fitted)
-    fitted = Fitted(on_runs(model, screened.kept).unbounded)
+    fitted, about_gradients = with_trusted_gradients(
+        model,
+        screened.kept,
+        vouched_for(runs, screened.set_aside),
+        lambda runs: Fitted(on_runs(model, runs).unbounded),
+    )
     core = _hedged(fitted, ~np.isin(fitted.model.runs.row_ids, model.runs.row_ids), screened.peaks)
     updated = replace(
         bounded_by(core),
@@ -42,7 +49,7 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
         tail_weight=model.tail_weight,
         explanation=(_EXPLANATION,),
     )
-    return replace(updated, warnings=tuple(warnings(updated, fitted.error)))
+    return replace(updated, warnings=(*warnings(updated, fitted.error), *about_gradients))
 
 
 def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:

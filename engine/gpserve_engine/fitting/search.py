@@ -11,6 +11,7 @@ from gpserve_engine.fitting.candidates import Candidate, Stage, rank
 from gpserve_engine.fitting.optimise import Effort
 from gpserve_engine.fitting.parameters import Parameters
 from gpserve_engine.fitting.problem import Form, Problem
+from gpserve_engine.gp.enhanced import MOST_ROWS
 from gpserve_engine.gp.kernels import (
     KERNELS,
     MATERN32,
@@ -57,9 +58,11 @@ def select(problem: Problem, progress: Callable[[float], None]) -> Selection:
     return Selection(blend, tried)
 
 
-def most_bytes(rows: int, inputs: int) -> int:
-    """The memory of the largest model that a fit to this many rows can give."""
-    return blend_bytes(rows, inputs, _most_components(rows))
+def most_bytes(rows: int, inputs: int, derivatives: int = 0) -> int:
+    """The memory of the largest model that a fit to this many rows, and derivatives, can give."""
+    most = max(min(rows + derivatives, MOST_ROWS), rows)
+    sizes = (most, max(min(most, BLEND_ROWS), rows))  # some derivatives may go unused
+    return max(blend_bytes(each, inputs, _most_components(each)) for each in sizes)
 
 
 def _most_components(rows: int) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.gp.enhanced_gram import EnhancedGram
 from gpserve_engine.gp.jets import Jet
+from gpserve_engine.gp.linalg import mirrored
 from gpserve_engine.gp.partials import Partials
 from gpserve_engine.gp.posterior import Posterior
 
@@ -26,8 +27,9 @@ class EnhancedPosterior(Posterior):
         diagonal, none = np.append(values.diagonal, noise), noise[:0]
         return cls(values.kernel, values.basis, values.points, diagonal, none, none, partials)
 
-    def matrix(self) -> Floats:
-        return EnhancedGram(self.kernel, self.points, self.partials).matrix
+    def matrix(self, order: Indices | None = None) -> Floats:
+        matrix = EnhancedGram(self.kernel, self.points, self.partials).matrix
+        return matrix if order is None else mirrored(matrix)[np.ix_(order, order)]
 
     def design(self) -> Floats:
         slopes = np.ones(self.points.shape[1])

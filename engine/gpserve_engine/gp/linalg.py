@@ -16,7 +16,7 @@ import numpy as np
 from scipy import LowLevelCallable
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, blocks
 
 BRIEF_OPERATIONS = 2_000_000  # below this, the call is over sooner than ctypes could set it up
 
@@ -79,3 +79,12 @@ def solve_rows(lower: Floats, rows: Floats) -> Floats:
     one = ctypes.byref(ctypes.c_double(1.0))
     dtrsm(b"R", b"L", b"T", b"N", m, n, one, lower.ctypes, n, solved.ctypes, m)
     return solved
+
+
+def mirrored(matrix: Floats) -> Floats:
+    """The same matrix, with its upper triangle copied over its lower."""
+    for rows in blocks(len(matrix), len(matrix), at_least=64):
+        matrix[rows.stop :, rows] = matrix[rows, rows.stop :].T
+        corner = np.triu(matrix[rows, rows], 1)
+        matrix[rows, rows] = corner + corner.T + np.diag(matrix[rows, rows].diagonal())
+    return matrix

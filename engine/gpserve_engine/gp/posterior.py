@@ -149,9 +149,10 @@ class Posterior:
         """The part (n,) of `diagonal` that belongs to the runs' values."""
         return self.diagonal[: len(self.points)]
 
-    def matrix(self) -> Floats:
-        """K without `diagonal`. Only its upper triangle is sure to be there."""
-        return self.kernel.cross(self.points, self.points)
+    def matrix(self, order: Indices | None = None) -> Floats:
+        """K without `diagonal`, with its rows in any order. Only its upper triangle is certain."""
+        points = self.points if order is None else self.points[order]
+        return self.kernel.cross(points, points)
 
     def design(self) -> Floats:
         """H."""

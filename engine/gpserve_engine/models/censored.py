@@ -62,7 +62,10 @@ class Censored(Composite):
 
 def root_of(runs: Runs, onset: float, power: float) -> Runs:
     """The runs as values of f. A power other than 1 is for runs with no `y_std`."""
-    return replace(runs, y=_power(runs.y - onset, 1 / power), bounds=NO_BOUNDS)
+    f, gradients = _power(runs.y - onset, 1 / power), runs.gradients
+    if gradients is not None:
+        gradients = gradients / np.where(f == 0, np.nan, power * np.abs(f) ** (power - 1))[:, None]
+    return replace(runs, y=f, bounds=NO_BOUNDS, gradients=gradients)
 
 
 def _power(values: Floats, power: float) -> Floats:

@@ -36,7 +36,8 @@ def branch(component: Component, exact: Runs, limits: Runs, sides: Floats) -> Bl
     y = transform.inverse(transform.forward(limits.y) + sides * sites.values)
     # K holds the noise before calibration, and in the output's units.
     y_std = np.sqrt(sites.variances) / (component.inflation or 1.0) / transform.slope(y)
-    runs = exact.joined(replace(limits, y=y, y_std=y_std).take(sites.shares > LEAST_SHARE))
+    limits = replace(limits, y=y, y_std=y_std, gradients=None)
+    runs = exact.joined(limits.take(sites.shares > LEAST_SHARE))
     return Blend(components=(component.on(runs),), runs=runs, is_branch=True)
 
 
@@ -48,7 +49,7 @@ def classifier(component: Component, runs: Runs, sides: Floats) -> tuple[Blend, 
     points = component.points(runs.x)
     prior = component.hyperparameters.kernel.cross(points, points) * np.outer(sides, sides)
     sites = propagation.positive(np.zeros(len(runs)), prior)
-    runs = replace(runs, y=sides * sites.values, y_std=np.sqrt(sites.variances))
+    runs = replace(runs, y=sides * sites.values, y_std=np.sqrt(sites.variances), gradients=None)
     runs = runs.take(sites.shares > min(LEAST_SHARE, np.sort(sites.shares)[-3:][0] / 2))
     fitted = Blend(components=(component.on(runs),), runs=runs, is_branch=True)
     return fitted, float(sites.log_chances.sum())

@@ -11,11 +11,13 @@ from math import log, sqrt
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from gpserve.formats.onnx_gradients import correlations
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.gp import kernels, moments
 from gpserve_engine.gp.component import Component, Hyperparameters
-from gpserve_engine.gp.posterior import Posterior
+from gpserve_engine.gp.enhanced import EnhancedPosterior
+from gpserve_engine.gp.posterior import Factor, Posterior, factorise
 from gpserve_engine.gp.transforms import FAR_REACH, Log
 from gpserve_engine.models.blend import Blend
 
@@ -23,7 +25,7 @@ _PANEL = 256  # columns of the triangular factor that are stored together
 
 
 def blend_bytes(model: Blend) -> int:
-    rows, inputs = len(model.runs), max(len(each.posterior.points.T) for each in model.components)
+    rows, inputs = model.size, max(len(each.posterior.points.T) for each in model.components)
     values = rows * (min(rows, (rows + _PANEL) // 2 + 1) + 2 * inputs + 2) + (inputs + 9) ** 2
     return int(len(model.components) * (8 * values + 15_000))
 
@@ -61,7 +63,7 @@ def _extrapolation_std(model: Blend, x: Tensor, latent_means: list[Tensor]) -> T
 
 def _latent(component: Component, x: Tensor) -> tuple[Tensor, Tensor]:
     """`Component.latent`, but with the std of a new evaluation in place of the variance."""
-    mean, variance = _posterior_moments(_pivoted(component.posterior), _points(component, x))
+    mean, variance = _posterior_moments(component.posterior, _points(component, x))
     # In units of the process, since a runtime drops a term that is 0 in single precision.
     variance += component.white_variance(True) / component.scale
     return mean, variance.sqrt() * sqrt(component.scale)
@@ -90,34 +92,35 @@ def _embedded(hyper: Hyperparameters, x: Tensor) -> Tensor:
     return side_by_side([x * features.on_a_line(len(hyper.length_scales)).astype(float), axes])
 
 
-def _pivoted(posterior: Posterior) -> Posterior:
-    """The same posterior, with each run next that the earlier ones say least about.
+def _pivoted(posterior: Posterior) -> tuple[Indices, Factor]:
+    """An order of K's rows with each next that the earlier ones say least about, and that factor.
 
     ONNX has no triangular solve, and a product with L^-1 has errors as large as the nugget. In this
     order the large rows of L^-1 meet only small parts of the variance, and the errors vanish.
     """
-    matrix = posterior.kernel.cross(posterior.points, posterior.points)
+    matrix = posterior.matrix()
     matrix[np.diag_indices_from(matrix)] += posterior.diagonal
     order = lapack.dpstrf(matrix.T, lower=True, overwrite_a=True)[1] - 1
-    return replace(
-        posterior,
-        points=posterior.points[order],
-        diagonal=posterior.diagonal[order],
-        weights=posterior.weights[order],
-    )
+    design, diagonal = posterior.design()[order], posterior.diagonal[order]
+    return order, factorise(lambda: posterior.matrix(order), design, diagonal)[0]
 
 
 def _posterior_moments(posterior: Posterior, points: Tensor) -> tuple[Tensor, Tensor]:
     """`Posterior.moments`. The variance needs L^-1: with K^-1 it would be all round-off."""
-    cross, factor = _correlation(posterior, points), posterior.factor
-    rows, panels = len(posterior.points), []
+    order, factor = _pivoted(posterior)
+    if isinstance(posterior, EnhancedPosterior):
+        profile = _PROFILES[posterior.kernel.profile]
+        cross = correlations(posterior, points, profile).op("Gather", order.tolist(), axis=1)
+    else:
+        cross = _correlation(replace(posterior, points=posterior.points[order]), points)
+    rows, panels, weights = len(order), [], posterior.weights[order]
     for start in range(0, rows, _PANEL):
         stop = min(start + _PANEL, rows)
         unit = np.eye(stop, stop - start, -start)
         inverse = solve_triangular(factor.lower[:stop, :stop], unit, lower=True, trans="T")
         panels.append(cross.slice(1, [stop]) @ inverse)
     explained = side_by_side(panels)
-    mean, variance = _weighted_sum(cross, posterior.weights), 1 - explained.square().sum(1)
+    mean, variance = _weighted_sum(cross, weights), 1 - explained.square().sum(1)
     if posterior.basis.constant:
         trend = _trend(posterior, points, np.column_stack([posterior.coefficients, factor.unmix]))
         unknown = trend.op("Slice", [1], [len(posterior.basis) + 1], [1]) - explained @ factor.span

@@ -15,6 +15,7 @@ from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.fitting.likelihood import Evaluation, Expansion, Likelihood
 from gpserve_engine.fitting.parameters import Block, Parameters
 from gpserve_engine.gp.enhanced_gram import Deformations, EnhancedGram
+from gpserve_engine.gp.linalg import mirrored
 from gpserve_engine.gp.partials import Partials
 from gpserve_engine.gp.posterior import closed_form_errors, log_volume
 
@@ -82,8 +83,7 @@ class GradientEvaluation(Evaluation):
     def expand(self) -> Expansion:
         partials, count = self.partials, len(self.points)
         trend = self.factor.trend_precision()
-        precision = self.factor.into_precision(trend).T
-        precision += np.triu(precision, 1).T
+        precision = mirrored(self.factor.into_precision(trend).T)
         traces, pushes = self._covariance_derivatives(precision)
 
         shifts = self.parameters.filled(0.0, len(pushes))  # the derivatives of z - H beta

@@ -16,9 +16,8 @@ from gpserve_engine.gp.component import Hyperparameters
 from gpserve_engine.gp.kernels import Kernel
 from gpserve_engine.gp.transforms import InputTransforms
 
-IDLE = 1e-7  # of the steepest input's slope
-FEWEST_SEARCH_RUNS = 40  # as long as K has no more than
-MOST_SEARCH_ROWS = 1_000
+FEWEST_SEARCH_RUNS = 40
+MOST_SEARCH_ROWS = 1_000  # of K, even if that leaves fewer runs
 
 # The prior of the log of the gradients' noise. The inputs' are alike, unless the runs say not.
 LOG_NOISE_MEAN = -8.0
@@ -31,17 +30,9 @@ LARGEST_LOG_NOISE = 20.0
 class GradientProblem(Problem):
     """Its runs have gradients only along inputs that vary, and are not categorical."""
 
-    @cached_property
-    def idle(self) -> Flags:
-        """The inputs (d,) whose derivative is 0 in most runs, and is known in no other.
-
-        They are left out altogether. As data, so many exact zeros would drag every parameter
-        towards whatever makes a zero most probable.
-        """
-        slopes = np.abs(self.runs.known_gradients) * np.ptp(self.runs.x, axis=0)
-        counts, steepest = np.isfinite(slopes).sum(axis=0), np.nan_to_num(slopes).max(axis=0)
-        idle = (steepest <= IDLE * steepest.max()) & (counts >= max(len(self.runs) / 2, 3))
-        return np.asarray(idle & steepest.any() & (not self._has_given_scales))
+    # The inputs (d,) that are known to have no effect, and are left out altogether. As data, so
+    # many exact zeros would drag every parameter towards whatever makes a zero most probable.
+    idle: Flags
 
     @cached_property
     def gradients(self) -> Floats:

@@ -1,0 +1,170 @@
+"""Find the gradients that contradict the values: those of an input, or those of a few runs.
+
+Gradients with a wrong sign or unit agree with each other, and outnumber the values, so a fit alone
+would take the values for noise. Instead, each factor that there is a lead for is tried, and the
+likelihood decides. The runs that look worst are left out meanwhile, and judged by the result.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpserve_engine.arrays import Flags, Floats, Indices
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.candidates import Candidate, Stage
+from gpserve_engine.fitting.gradients.choosing import holders, idle_inputs, unit_slopes, without
+from gpserve_engine.fitting.gradients.held_out import HeldOutGradients
+from gpserve_engine.fitting.gradients.problem import GradientProblem
+from gpserve_engine.fitting.gradients.trapezoids import Trapezoids, is_far_off
+from gpserve_engine.fitting.optimise import Effort
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.problem import Form
+from gpserve_engine.fitting.sketch import worst
+from gpserve_engine.gp.component import Component, Hyperparameters
+from gpserve_engine.gp.kernels import MATERN52
+
+TRIAL_ROWS = 400  # of K, unless that would leave fewer runs than
+TRIAL_RUNS = 20
+TRIMMED = 0.2
+MOST_LEADS = 6
+LEAST_GAIN = 6.0  # in log likelihood
+GAIN_A_ROW = 0.15  # and more for each derivative that a factor changes
+LEAST_SCORE = 4.0  # of a wrong run, over that of a typical one
+LEAST_MISS = 0.5  # of its gradient's size
+
+_FORM = Form(MATERN52, "constant", noisy=True, warped=True)
+_EFFORT = Effort(tolerance=0.5, steps=20)
+
+
+@dataclass(frozen=True)
+class Findings:
+    factors: Floats  # (d,) each input's derivatives over what the values show; 1 where they agree
+    wrong_runs: Flags  # (n,)
+
+
+def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
+    """`expected` (n, d) are the gradients of a fit to the values alone."""
+    none, zero = np.zeros(len(runs), dtype=bool), idle_inputs(runs)
+    runs = without(runs, zero)
+    if runs.is_constant:
+        steep = np.nan_to_num(np.abs(unit_slopes(runs, runs.known_gradients))).max(axis=0) > 1e-7
+        return Findings(np.where(steep, np.nan, 1.0), none)
+    if not (runs.varying & ~zero).any():
+        return Findings(1.0 - zero, none)
+
+    count = int(holders(runs).sum())
+    trimmed, out = round(TRIMMED * count) * (count > 3 and judges_runs), none
+    trapezoids = Trapezoids.of(runs, expected)
+    for _ in range(2 * bool(trimmed)):
+        out = worst(trapezoids.misses(out), trimmed)
+    for _ in range(2):
+        trial = _best_trial(_Trial.of(without(runs, out[:, None]), zero), trapezoids.leads(out))
+        wrong, suspects = _wrong_runs(trial, runs, out) if trimmed else (none, none)
+        if not (wrong & ~out).any():
+            break
+        out = suspects
+    factors = np.where(is_far_off(trial.factors), trial.factors, 1.0)
+    return Findings(np.where(zero & ~trial.problem.idle, 0.0, factors), wrong)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A quick fit to some of the runs, with each input's derivatives divided by a factor."""
+
+    given: Runs
+    factors: Floats  # (d,)
+    problem: GradientProblem
+    rows: Indices
+    candidate: Candidate
+
+    @classmethod
+    def of(
+        cls, given: Runs, idle: Flags, factors: Floats | None = None, start: "_Trial | None" = None
+    ) -> "_Trial":
+        factors = np.ones(len(idle)) if factors is None else factors
+        runs = replace(given, gradients=given.known_gradients / factors)
+        problem, rows = GradientProblem(runs, FitOptions(), idle), _some_rows(runs)
+        parameters = start.candidate.parameters if start else problem.start(MATERN52)
+        candidate = Stage(problem, rows, lambda: None).fit(_FORM, parameters, _EFFORT)
+        return cls(given, factors, problem, rows, candidate)
+
+    @cached_property
+    def counts(self) -> Indices:
+        """Of each input's derivatives (d,) among the rows."""
+        return np.asarray(np.isfinite(self.given.known_gradients[self.rows]).sum(axis=0))
+
+    @property
+    def cost(self) -> float:
+        """Of the data as they were given, and of the claim that some are wrong."""
+        changed, factors = is_far_off(self.factors), self.factors
+        claims = LEAST_GAIN * len(np.unique(factors[changed]))
+        claims += GAIN_A_ROW * self.counts[changed].sum()
+        return self.candidate.cost + float(self.counts @ np.log(np.abs(factors)) + claims)
+
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        return self.problem.hyperparameters(_FORM, self.candidate.parameters)
+
+
+def _some_rows(runs: Runs) -> Indices:
+    """Random runs, but that those with gradients come first if they are few."""
+    order = np.random.default_rng(0).permutation(len(runs))
+    first = order[holders(runs)[order]][:TRIAL_RUNS]
+    order = np.append(first, order[~np.isin(order, first)])
+    rows = np.cumsum(1 + np.isfinite(runs.known_gradients[order]).sum(axis=1))
+    count = max(np.sum(rows <= TRIAL_ROWS), min(np.sum(rows <= 3 * TRIAL_ROWS), TRIAL_RUNS))
+    return np.sort(order[:count])
+
+
+def _best_trial(as_given: _Trial, leads: list[Floats]) -> _Trial:
+    best = as_given = _with_real_zeros(as_given)
+    runs, idle = best.given, best.problem.idle
+    for factors in leads:
+        best = min(best, _Trial.of(runs, idle, factors), key=lambda each: each.cost)
+    for _ in range(MOST_LEADS):
+        held_out = HeldOutGradients.of(best.hyperparameters, best.problem.runs.take(best.rows))
+        if held_out is None:
+            break
+        factors, gains = held_out.factors()
+        gains *= is_far_off(factors) & (factors != 0)
+        if gains.max() < LEAST_GAIN / 2:
+            break
+        trial = _Trial.of(runs, idle, best.factors * np.where(gains == gains.max(), factors, 1))
+        if trial.cost >= best.cost:
+            break
+        best = trial
+    if best is as_given:
+        return best
+    # The gradients as given may have lost only by a poor start.
+    return min(best, _Trial.of(runs, idle, start=best), key=lambda each: each.cost)
+
+
+def _with_real_zeros(trial: _Trial) -> _Trial:
+    """Free the inputs whose derivatives are all 0, if the values show that they have an effect."""
+    runs, zero = trial.given, trial.problem.idle
+    if not zero.any():
+        return trial
+    free = _Trial.of(runs, np.zeros_like(zero))
+    if free.cost > trial.cost - LEAST_GAIN:
+        return trial
+    some = runs.take(free.rows)
+    slopes = unit_slopes(runs, Component.condition(free.hyperparameters, some).gradient(some.x))
+    effects = np.linalg.norm(slopes, axis=0) * zero
+    return _Trial.of(runs, zero & (effects < effects.max() / 10))
+
+
+def _wrong_runs(trial: _Trial, runs: Runs, out: Flags) -> tuple[Flags, Flags]:
+    """The runs (n,) whose gradients the rest contradict, and as many suspects as were `out`."""
+    corrected = replace(runs, gradients=runs.known_gradients / trial.factors)
+    held_out = HeldOutGradients.of(trial.hyperparameters, corrected)
+    if held_out is None:
+        return np.zeros_like(out), out
+    for _ in range(3):
+        scores, judged = held_out.runs(out), out
+        if ((out := worst(scores.of_gradient, int(out.sum()))) == judged).all():
+            break
+    typical = np.median(scores.of_gradient[holders(runs)])
+    wrong = judged & (scores.of_gradient > LEAST_SCORE * typical) & (scores.misses > LEAST_MISS)
+    # Where the value surprises too, the run has found a kink or a peak, and its gradient is news.
+    return wrong & (scores.of_value < scores.of_gradient / 2), out

@@ -1,0 +1,127 @@
+"""What a fit tells the user about their gradients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.gradients.audit import Findings
+from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders, unit_slopes
+from gpserve_engine.gp.enhanced import MOST_ROWS, EnhancedPosterior
+from gpserve_engine.models.composite import Composite
+from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.wording import listed, percent
+
+CONTRADICTED, UNUSED = "contradicted_gradients", "unused_gradients"
+INEXACT = 0.01  # the error of an input's derivatives, over their size
+MOSTLY_NOISE = 0.7
+NOTABLE_SLOPE = 0.03  # of the steepest input's
+
+
+def about_thinning(offered: Runs, taken: Runs) -> list[Notice]:
+    given, used = (int(holders(each).sum()) for each in (offered, taken))
+    if used == given:
+        return []
+    message = (
+        f"The gradients of {given - used:,} of the {given:,} runs that have them are not used. "
+        f"A fit with gradients takes at most {MOST_RUNS:,} runs, and {MOST_ROWS:,} values and "
+        "derivatives in all."
+    )
+    return [Notice(UNUSED, message)]
+
+
+def about_findings(findings: Findings, runs: Runs) -> list[Notice]:
+    is_given = np.isfinite(runs.known_gradients).any(axis=0)
+    by_fault: dict[str, list[str]] = {}
+    for j in np.flatnonzero((findings.factors != 1) & is_given).tolist():
+        by_fault.setdefault(_fault(findings.factors[j]), []).append(runs.input_name(j))
+    faults = [f"those along {listed(names, most=20)} {fault}" for fault, names in by_fault.items()]
+    message = (
+        f"Some gradients contradict the values, and are not used: {'; '.join(faults)}. "
+        "Check their sign, their units and the order of the inputs."
+    )
+    return [Notice(CONTRADICTED, message)] * bool(faults) + about_runs(runs, findings.wrong_runs)
+
+
+def _fault(factor: float) -> str:
+    if np.isnan(factor):
+        return "are not 0, though the output is constant"
+    if factor == 0:
+        return "are 0, or next to it, though the values show an effect"
+    if -1.5 < factor < -1 / 1.5:
+        return "have the wrong sign"
+    return f"are about {float(f'{factor:.2g}'):g} times what the values show"
+
+
+def about_runs(runs: Runs, wrong: Flags) -> list[Notice]:
+    rows = listed(sorted(runs.row_ids[wrong]), most=20) if wrong.any() else ""
+    named = f"gradients of rows {rows} are" if wrong.sum() > 1 else f"gradient of row {rows} is"
+    message = (
+        f"The {named} contradicted by the values and the other gradients, and not used. "
+        "Check for an adjoint that did not converge, or a wrong sign or unit."
+    )
+    return [Notice(CONTRADICTED, message)] * bool(rows)
+
+
+def about_noise(model: Emulator) -> list[Notice]:
+    """Of the inputs whose derivatives no factor can mend, and that the fit all but ignores."""
+    if not (names := _names(model.runs, _relative_noise(model) > MOSTLY_NOISE)):
+        return []
+    message = (
+        f"The gradients along {names} contradict the values, and count for next to nothing. "
+        "They may be wrong or in another order, or show detail finer than the runs' spacing."
+    )
+    return [Notice(CONTRADICTED, message)]
+
+
+def about_harm(plain: Fitted, enhanced: Fitted) -> Notice:
+    message = (
+        f"The gradients are not used: runs that are left out are missed by {_error(enhanced)} of "
+        f"the output's std with them, and by {_error(plain)} without. They may be inexact, or the "
+        "output may not be smooth."
+    )
+    return Notice(UNUSED, message)
+
+
+def explain(plain: Fitted, enhanced: Fitted) -> Iterator[str]:
+    runs, noise = enhanced.model.runs, _relative_noise(enhanced.model)
+    yield (
+        f"The fit uses the gradients of {holders(runs).sum():,} runs. A run that is left out, with "
+        f"its gradient, is missed by {_error(enhanced)} of the output's std; from the values "
+        f"alone, by {_error(plain)}."
+    )
+    if names := _names(runs, noise > INEXACT):
+        yield (
+            f"The gradients along {names} scatter about the surface by up to "
+            f"{percent(min(noise.max(), 1))} of their size, which is fitted as noise."
+        )
+
+
+def _relative_noise(model: Emulator) -> Floats:
+    """The fitted error (d,) of each input's derivatives, over their size; 0 if they are slight."""
+    while isinstance(model, Composite):
+        model = model.parts[0]
+    component, runs = model.processes[0], model.runs
+    posterior, hyper, inputs = component.posterior, component.hyperparameters, runs.x.shape[1]
+    if not isinstance(posterior, EnhancedPosterior):
+        return np.zeros(inputs)
+    partials, slopes = posterior.partials, hyper.output_transform.slope(runs.y)
+    data = partials.observed(runs.known_gradients * slopes[:, None]) / hyper.variance**0.5
+    errors, sizes = (
+        np.bincount(partials.inputs, each, inputs)
+        for each in (posterior.diagonal[len(runs) :], data**2)
+    )
+    steepness = np.linalg.norm(np.nan_to_num(unit_slopes(runs, runs.known_gradients)), axis=0)
+    is_notable = (steepness > NOTABLE_SLOPE * steepness.max()) & (sizes > 0)
+    return np.asarray(np.sqrt(np.divide(errors, sizes, out=np.zeros(inputs), where=is_notable)))
+
+
+def _names(runs: Runs, inputs: Flags) -> str:
+    names = [runs.input_name(j) for j in np.flatnonzero(inputs).tolist()]
+    return listed(names, most=20) if names else ""
+
+
+def _error(fitted: Fitted) -> str:
+    return percent(fitted.expected_error / float(fitted.model.runs.y.std()))
