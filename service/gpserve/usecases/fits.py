@@ -14,7 +14,7 @@ from gpserve.schemas.fits import Fit, FitPage, FitRequest
 from gpserve.schemas.rows import Dataset, quoted
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve.storage import evaluations, fits, jobs, receipts, surrogates
+from gpserve.storage import evaluations, fits, jobs, model_format, receipts, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
@@ -53,14 +53,19 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
             _count_rows(node.settings, connection, surrogate)
             rows = evaluations.load(connection, Selection(surrogate, "train"), fields=())
             if request.from_fit is not None:  # what its options rule out, they still do
-                source = fits.served(connection, surrogate, request.from_fit).number
-                request = FitRequest.model_validate(
-                    fits.origin(connection, surrogate, source).options
-                )
+                source = fits.served(connection, surrogate, request.from_fit)
+                _check_levels(connection, surrogate.definition, source)
+                options = fits.origin(connection, surrogate, source.number).options
+                request = FitRequest.model_validate(options)
             _check_content(surrogate.definition, request, rows)
         except ServiceError as error:
             return error
     return None
+
+
+def _check_levels(connection: sa.Connection, definition: Definition, source: StoredFit) -> None:
+    if any(each.levels for each in definition.inputs):
+        model_format.decode(fits.load_model(connection, source.id)).require_levels(definition)
 
 
 def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
