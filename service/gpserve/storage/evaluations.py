@@ -132,6 +132,11 @@ def count(connection: sa.Connection, rows: Selection, *, before: int | None = No
     return connection.execute(statement).scalar_one()
 
 
+def count_with_gradients(connection: sa.Connection, rows: Selection) -> int:
+    statement = sa.select(sa.func.count(table.c.gradients)).where(rows.condition())
+    return connection.execute(statement).scalar_one()
+
+
 def count_difference(connection: sa.Connection, rows: Selection, others: Selection) -> int:
     """How many of `rows` are not among `others`."""
     statement = sa.select(sa.func.count()).where(rows.condition(), others.condition().is_not(True))

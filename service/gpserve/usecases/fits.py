@@ -70,8 +70,8 @@ def _check_levels(connection: sa.Connection, definition: Definition, source: Sto
 
 def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
     """The number of training rows, unless their model could not be fitted, kept or served."""
-    definition = surrogate.definition
-    rows = evaluations.count(connection, Selection(surrogate, "train"))
+    definition, training = surrogate.definition, Selection(surrogate, "train")
+    rows = evaluations.count(connection, training)
     inputs, outputs = len(definition.inputs), len(definition.outputs)
     settings.enforce("max_fit_rows", rows, "training rows", "Withdraw some")
     remedy = "Use fewer rows, or share the outputs among several surrogates"
@@ -80,7 +80,8 @@ def _count_rows(settings: Settings, connection: sa.Connection, surrogate: Stored
     sizes = [each.size for each in definition.outputs if each.size]
     what = f"values of fields ({rows:,} rows x {sum(sizes):,})"
     settings.enforce("max_fit_field_values", rows * sum(sizes), what, remedy)
-    nbytes = (outputs - len(sizes)) * most_bytes(rows, inputs)
+    derivatives = inputs * evaluations.count_with_gradients(connection, training)
+    nbytes = (outputs - len(sizes)) * most_bytes(rows, inputs, derivatives)
     nbytes += sum(field_bytes(rows, inputs, size) for size in sizes)
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
     settings.enforce("model_cache_bytes", nbytes, what, remedy)
