@@ -158,7 +158,7 @@ def test_statistics_and_indices_match_their_closed_forms():
     variance, found = parts.sum() + interaction, analyse(fitted(), INPUTS)
     assert found.first_order.value == pytest.approx(parts / variance, abs=0.02)
     assert found.total.value == pytest.approx(
-        (parts + [interaction, 0, interaction]) / variance, abs=0.02
+        (parts + interaction * np.array([1, 0, 1])) / variance, abs=0.02
     )
     assert found.main_effects[0].at.tolist() == list(range(6))
     assert found.main_effects[1].estimate.value == pytest.approx(by_ribs, abs=0.02)
