@@ -57,9 +57,10 @@ def check_rows(usable: Runs, *, linear_trend: bool) -> None:
         columns = Problem(usable, FitOptions()).inputs.rising
         needed, purpose = len(Basis.of("linear", columns)) + 2, "A linear trend"
     if distinct < needed:
+        level = f" at the fidelity {usable.fidelity!r}" if usable.fidelity else ""
         raise EngineError(
-            f"{purpose} needs at least {needed} successful training rows with different inputs, "
-            f"and has {distinct}: add more evaluations."
+            f"{purpose} needs at least {needed} successful training rows with different inputs"
+            f"{level}, and has {distinct}: add more evaluations."
         )
     ranges = np.ptp(np.column_stack([usable.x, usable.y]), axis=0)
     for j in np.flatnonzero((ranges > 0) & (ranges < 1 / LARGEST_VALUE)):

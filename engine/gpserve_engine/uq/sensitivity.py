@@ -16,7 +16,14 @@ from scipy.special import ndtri, softmax
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Discrete, Inputs, Marginal
 from gpserve_engine.models.emulator import DRAWS, Emulator
-from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
+from gpserve_engine.uq.estimates import (
+    REPLICATES,
+    Curve,
+    Estimate,
+    allowing_for_noise,
+    estimate,
+    replicated_scores,
+)
 
 CURVE_POINTS = 41
 CURVE_SCORE = 2.576  # curves span the middle 99% of an input
@@ -137,10 +144,7 @@ def _shares(parts: Floats, variance: Floats, unsure: Floats, noise_share: float)
     # For the same reason the value is that of their mean: doubt about an input is no effect of it.
     value = pooled[-1, 0]
     lower, upper = np.minimum(shares.lower - spurious, value), np.maximum(shares.upper, value)
-    shares = Estimate(value, lower, upper).clipped(0, 1)
-    # What was fitted as noise may be an effect too fine for the runs to show, and any input's.
-    lower, upper = (1 - noise_share) * shares.lower, (1 - noise_share) * shares.upper + noise_share
-    return Estimate(shares.value, lower, np.maximum(upper, shares.upper))
+    return allowing_for_noise(Estimate(value, lower, upper).clipped(0, 1), noise_share)
 
 
 def _main_effects(
