@@ -88,12 +88,17 @@ class Metrics:
 
 def hold_out(model: Emulator | Field, runs: Runs | FieldRuns) -> HeldOut:
     """Predict independent runs. Failed ones are left out, and known noise widens the interval."""
-    runs = runs.take(np.isfinite(by_run(runs.y)).all(axis=1))
+    runs = successful(runs)
     runs = runs.take(scored_rows(runs))
     predicted = model.predict(runs.x)
     if (noise := _unmodelled_noise(model, runs)).any():
         predicted = predicted.widened(noise, ndtri(0.975))
     return HeldOut(runs.row_ids, runs.y, predicted, model.tail_weight)
+
+
+def successful(runs: Runs | FieldRuns) -> Runs | FieldRuns:
+    rows = np.flatnonzero(np.isfinite(by_run(runs.y)).all(axis=1))
+    return runs if len(rows) == len(runs) else runs.take(rows)  # a field is large to copy
 
 
 def scored_rows(runs: Runs | FieldRuns) -> Indices:

@@ -9,7 +9,7 @@ from gpserve.tasks import Work
 from gpserve.tasks.fits import field_runs_of, runs_of
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.diagnostics.validation import by_run
+from gpserve_engine.diagnostics.validation import by_run, successful
 from gpserve_engine.fitting.checks import LARGEST_VALUE
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
@@ -35,7 +35,7 @@ def runs_to_test(work: Work, output: str) -> Runs | FieldRuns:
     """The successful runs of the test split, at the dearest fidelity."""
     read = field_runs_of if work.definition.output(output).is_field else runs_of
     runs = read(work.rows["test"], work.definition, output)
-    runs = runs.take(np.isfinite(by_run(runs.y)).all(axis=1))
+    runs = successful(runs)
     for values in (runs.x, runs.y, runs.y_std):
         is_wild = values is not None and (np.abs(by_run(values)) > LARGEST_VALUE).any(axis=1)
         if np.any(is_wild):

@@ -87,5 +87,5 @@ def _placed(declared: Input, column: Matrix) -> Matrix:
     if declared.period:
         radius = declared.period / (2 * np.pi)
         angle = column % declared.period / radius
-        return radius * np.column_stack([np.cos(angle), np.sin(angle)])
+        return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
     return column[:, None]

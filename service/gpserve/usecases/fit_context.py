@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from anyio import to_thread
 
@@ -15,6 +16,9 @@ from gpserve.tasks import P, R
 from gpserve.usecases import analyses, fits, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
 
+_QUICK_ROWS = 1_000
+_QUICK_SECONDS = 10  # for each output; fields and gradients are slow to fit with few rows too
+
 
 @dataclass(frozen=True)
 class FitContext:
@@ -24,6 +28,12 @@ class FitContext:
     request: FitRequest  # the options that chose its hyperparameters, through any `from_fit`
     last_tuned_row: int | None  # after a `from_fit`, the last row that had a say in them
     deadline: float  # of the caller's wait, on the monotonic clock
+
+    @property
+    def queue_for_refits(self) -> Literal["analyses", "studies"]:
+        """Those that take minutes should neither hold up figures nor share their time limit."""
+        seconds = (self.fit.seconds or 0) / len(self.fit.outputs)
+        return "studies" if self.fit.rows > _QUICK_ROWS or seconds > _QUICK_SECONDS else "analyses"
 
     def outputs(self, wanted: str | None = None) -> list[str]:
         """The output that is wanted, or else all that were fitted."""

@@ -27,7 +27,6 @@ from gpserve.tasks.statistics import (
 )
 from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
-from gpserve.usecases.validation import QUICK_ROWS
 from gpserve_engine.uq.statistics import PROBABILITIES
 
 _SUMMARIES: tuple[Summary, ...] = get_args(Summary)
@@ -132,4 +131,4 @@ def _admit(context: FitContext, names: Sequence[str], estimates: int, remedy: st
 def _queue(context: FitContext, name: str) -> Literal["analyses", "studies"]:
     """A summary of a field takes a fit."""
     is_field = context.surrogate.definition.output(name).is_field
-    return "studies" if is_field and context.fit.rows > QUICK_ROWS else "analyses"
+    return context.queue_for_refits if is_field else "analyses"

@@ -22,10 +22,6 @@ from gpserve.usecases.analyses import Analysis
 from gpserve.usecases.fit_context import FitContext
 from gpserve_engine.diagnostics.verdict import FEWEST_ROWS, prefer_test
 
-# Refits of more rows, or of a field, can take minutes. They should neither hold up figures nor
-# share their time limit.
-QUICK_ROWS = 1_000
-
 
 async def validate(
     context: FitContext, output: str | None = None, pointwise: bool = True
@@ -68,7 +64,6 @@ async def held_out(
 def _leave_one_out(
     context: FitContext, output: str
 ) -> Analysis[LeaveOneOutParameters, Report[LeaveOneOut]]:
-    is_field = context.surrogate.definition.output(output).is_field
     return Analysis(
         leave_one_out,
         LeaveOneOutParameters(
@@ -76,7 +71,7 @@ def _leave_one_out(
         ),
         rows=("seen",),
         models=[output],
-        queue="studies" if is_field or context.fit.rows > QUICK_ROWS else "analyses",
+        queue=context.queue_for_refits,
         key=f"{context.fit.number} {output}",  # so that new units do not throw the refits away
     )
 
