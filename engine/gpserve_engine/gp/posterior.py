@@ -229,9 +229,12 @@ class Posterior:
             inverse[:, columns] -= span @ (span.T @ inverse[:, columns])  # now P = inverse' inverse
         precision = np.maximum(np.einsum("ij,ij->j", inverse, inverse), 1e-300)
         errors, variances = closed_form_errors(
-            self.weights[:, None], precision, repeats, lambda at: inverse[:, at].T @ inverse[:, at]
+            self.weights.reshape(len(precision), -1),
+            precision,
+            repeats,
+            lambda at: inverse[:, at].T @ inverse[:, at],
         )
-        return errors[:, 0], variances
+        return errors.reshape(self.weights.shape), variances
 
 
 def closed_form_errors(
