@@ -1,5 +1,7 @@
 """Runs, fits and scores for the tests of untidy studies."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpserve_engine.data.distributions import Inputs, uniform
@@ -20,6 +22,24 @@ def cube(inputs):
 
 def smooth(a, b, c):
     return 20 + 4 * np.sin(3 * a) + 6 * b**2 + 3 * a * c
+
+
+def medium(a, b, c):
+    return smooth(a, b, c) * (0.97 + 0.04 * b) + 0.3 * np.sin(2 * c)
+
+
+def coarse(a, b, c):
+    return 0.8 * medium(a, b, c) + a * b + 2
+
+
+def ladder(*levels, inputs=3, nested=False, **fields):
+    """Runs of (function, count) for each fidelity, cheapest first. No two share an id."""
+    found = []
+    for k, (function, count) in enumerate(levels):
+        x = points(levels[0][1], inputs)[:count] if nested else points(count, inputs, seed=k)
+        ids, name = 10_000 * k + np.arange(count), f"level {k}"
+        found.append(Runs(x, function(*x.T), ids=ids, fidelity=name, **fields))
+    return replace(found[-1], cheaper=tuple(found[:-1]))
 
 
 def fitted(x, y, y_std=None, bounds=(-np.inf, np.inf), **options):

@@ -140,6 +140,10 @@ class Runs:
     def input_name(self, column: int) -> str:
         return self.input_names[column] if self.input_names else f"input {column + 1}"
 
+    def level(self, index: int) -> "Runs":
+        """The runs of a lower fidelity, as the dearest of those up to it."""
+        return replace(self.cheaper[index], cheaper=self.cheaper[:index])
+
     def take(self, rows: Indices | Flags) -> "Runs":
         return replace(
             self,
@@ -174,7 +178,8 @@ class Runs:
         succeeded = self.take(np.isfinite(self.y))
         table = np.column_stack([succeeded.x, succeeded.y, succeeded.known_noise])
         _, first = np.unique(table, axis=0, return_index=True)
-        return succeeded.take(first)
+        cheaper = tuple(each.usable() for each in self.cheaper)
+        return replace(succeeded.take(first), cheaper=cheaper)
 
     def repeats(self) -> list[Indices]:
         """The groups of two or more rows that share their inputs."""

@@ -14,6 +14,7 @@ from gpserve_engine.data.runs import NO_BOUNDS, Runs
 from gpserve_engine.fitting import explanation, noise, pile_up
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.checks import check
+from gpserve_engine.fitting.fidelities.fit import fit_levels
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.choosing import vouched_for
 from gpserve_engine.fitting.gradients.enhancing import enhance
@@ -38,6 +39,8 @@ def fit_model(
 ) -> Emulator:
     """Fit one output. The same runs, in any order, and the same options give the same model."""
     check(runs, options)
+    if runs.cheaper:
+        return fit_levels(runs, options, progress, fit_model)
     usable = replace(runs.usable(), bounds=NO_BOUNDS, gradients=None)
     share = 0.8 if runs.observations == len(runs) else 0.1  # of the time
     first = fit_blend(usable, options, lambda fraction: progress(share * fraction))

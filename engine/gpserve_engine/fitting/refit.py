@@ -9,6 +9,8 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.checks import check_rows, check_side, refuse_conflicts
 from gpserve_engine.fitting.explanation import warnings
+from gpserve_engine.fitting.fidelities.explanation import with_findings
+from gpserve_engine.fitting.fidelities.fit import EXPLAINED, level_runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.choosing import vouched_for
 from gpserve_engine.fitting.gradients.refit import with_trusted_gradients
@@ -16,6 +18,7 @@ from gpserve_engine.fitting.screening import Screened, screen
 from gpserve_engine.models.blind_spots import Peaks
 from gpserve_engine.models.bounded import bounded_by, within_bounds
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.local_scale import LocalScale
 
@@ -28,12 +31,15 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     """The model on `runs`. New ones are screened, and their errors can widen the std near them."""
     usable = runs.usable()
     _check_declared_logs(model, usable)
+    model = _on_cheaper_runs(model, runs)
     screened, is_fitted = Screened(usable), np.isin(usable.row_ids, model.runs.row_ids)
     # Runs that were set aside are judged again, since new ones may bear them out.
     if model.screens and not is_fitted.all():
         held = model.held_out(usable, 0.0)
         stds = np.maximum(held.std, 1e-14 * usable.spread)
-        screened = screen(usable, usable.y - held.mean, stds, spared=is_fitted)
+        # Screening knows only these runs, and not what cheaper ones say in their favour.
+        is_borne_out = bool(runs.cheaper) & (np.abs(usable.y - held.mean) < EXPLAINED * stds)
+        screened = screen(usable, usable.y - held.mean, stds, spared=is_fitted | is_borne_out)
     fitted, about_gradients = with_trusted_gradients(
         model,
         screened.kept,
@@ -43,19 +49,38 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     core = _hedged(fitted, ~np.isin(fitted.model.runs.row_ids, model.runs.row_ids), screened.peaks)
     updated = replace(
         bounded_by(core),
-        failed_runs=runs.failed,
+        failed_runs=sum(each.failed for each in (*runs.cheaper, runs)),
         screens=model.screens,
         set_aside=screened.set_aside,
         tail_weight=model.tail_weight,
         explanation=(_EXPLANATION,),
     )
+    if isinstance(core, Multifidelity):
+        return with_findings(updated, core)
     return replace(updated, warnings=(*warnings(updated, fitted.error), *about_gradients))
+
+
+def _on_cheaper_runs(model: Emulator, runs: Runs) -> Emulator:
+    """The model on its own dear runs, with the level that it draws on brought up to date."""
+    if not isinstance(core := model.unbounded, Multifidelity):
+        return model
+    cheap, old = level_runs(runs, core.source.level), core.runs.level(core.source.level)
+    new = cheap.usable()
+    pairs = zip((*new.cheaper, new), (*old.cheaper, old), strict=True)
+    if all(np.array_equal(a.x, b.x) and np.array_equal(a.y, b.y) for a, b in pairs):
+        return model
+    source = replace(core.source, model=condition(core.source.model, cheap))
+    core = replace(core, source=source).relinked(core.runs)
+    return replace(bounded_by(core), screens=model.screens, tail_weight=model.tail_weight)
 
 
 def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:
     """Wider near the new runs (n,), if their held-out errors are larger than the std allows."""
     model, runs, squares = fitted.model, fitted.model.runs, np.divide(*fitted.held_out)[is_new] ** 2
     is_surprised = model.is_calibrated and squares.sum() > SURPRISING**2 * len(squares)
+    if isinstance(model, Multifidelity):  # its dear runs are too few to say where
+        factor = float(np.sqrt(squares.mean())) if is_surprised else 1.0
+        return replace(model, inflation=model.inflation * factor)
     if not (is_surprised or peaks):
         return model
     hedged = model if isinstance(model, Hedged) else Hedged(parts=(model,), runs=runs)
@@ -72,11 +97,12 @@ def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:
 
 def on_runs(model: Emulator, runs: Runs) -> Emulator:
     """The model on these usable runs and nothing more, unless they rule it out."""
-    check_rows(runs, linear_trend=any(p.hyperparameters.trend == "linear" for p in model.processes))
+    trends = [each.hyperparameters.trend for each in model.processes if model.surface is model]
+    check_rows(runs, linear_trend="linear" in trends)
     # Hyperparameters say nothing of what never varied, and would be confidently wrong about it.
     if model.runs.is_constant and not runs.is_constant:
         raise EngineError(f"The output was constant in the earlier fit, and now varies: {_REMEDY}.")
-    if (woken := ~model.runs.varying & runs.varying).any():
+    if (woken := (model.support.lower == model.support.upper) & runs.varying).any():
         name = runs.input_name(int(np.argmax(woken)))
         raise EngineError(f"{name} was constant in the earlier fit, and now varies: {_REMEDY}.")
     is_noisy = model.noise_std(model.runs.x[:8], model.runs.y[:8]).any()

@@ -34,6 +34,11 @@ class Bounded(Composite):
         return replace(self, parts=(self.parts[0].without_blind_spots,))
 
     @property
+    def surface(self) -> Emulator:
+        inner = self.parts[0].surface
+        return self if inner is self.parts[0] else inner
+
+    @property
     def support(self) -> Support:
         return self.parts[0].support
 

@@ -15,7 +15,7 @@ from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
 from gpserve_engine.models.beliefs import MomentBelief
-from gpserve_engine.models.differences import central_differences
+from gpserve_engine.models.differences import central_differences, tangent
 from gpserve_engine.models.emulator import DRAWS, Belief, Emulator, Ensemble, Prediction
 from gpserve_engine.models.support import Support, bounded
 
@@ -62,15 +62,8 @@ class Composite(Emulator):
         return self._gradient(x, lambda found: found.std)
 
     def _gradient(self, x: Floats, quantity: Callable[[Prediction], Floats]) -> Floats:
-        """The parts are replaced by their exact tangents, since their own differences are noisy."""
-
         def evaluate(centres: Floats, around: Floats) -> Floats:
-            tangents = []
-            for each in self.parts:
-                at = each.summarise(centres, 0.0, True)
-                mean = at.mean + np.vecdot(around - centres, each.gradient(centres))
-                std = np.abs(at.std + np.vecdot(around - centres, each.std_gradient(centres)))
-                tangents.append(Prediction.normal(mean.ravel(), std.ravel(), 0.0))
+            tangents = [tangent(each, centres, around) for each in self.parts]
             return quantity(self.combine(around.reshape(-1, x.shape[1]), tangents, 0.0, True))
 
         return central_differences(bounded(x), self.support, evaluate)

@@ -221,6 +221,11 @@ class Emulator(ABC):
     # What it is made of
 
     @property
+    def surface(self) -> "Emulator":
+        """The model to whose runs `processes` were fitted, which may be a cheaper fidelity's."""
+        return self
+
+    @property
     def is_calibrated(self) -> bool:
         return self.processes[0].inflation is not None
 

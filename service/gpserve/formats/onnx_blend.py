@@ -18,7 +18,7 @@ from gpserve_engine.gp import kernels, moments
 from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.enhanced import EnhancedPosterior
 from gpserve_engine.gp.posterior import Factor, Posterior, factorise
-from gpserve_engine.gp.transforms import FAR_REACH, Log
+from gpserve_engine.gp.transforms import FAR_REACH, InputTransforms, Log, Transform
 from gpserve_engine.models.blend import Blend
 
 _PANEL = 256  # columns of the triangular factor that are stored together
@@ -34,7 +34,7 @@ def predict_blend(model: Blend, x: Tensor) -> tuple[Tensor, Tensor]:
     """`Blend.summarise`: the mean and the std."""
     latents = [_latent(each, x) for each in model.components]
     each_moments = [
-        (each.weight, *_moments(each, *latent))
+        (each.weight, *transformed_moments(each.hyperparameters.output_transform, *latent))
         for each, latent in zip(model.components, latents, strict=True)
     ]
     mean = add_up([own * weight for weight, own, _ in each_moments])
@@ -70,14 +70,19 @@ def _latent(component: Component, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _points(component: Component, x: Tensor) -> Tensor:
-    """`Component.points` and `InputTransforms.forward`."""
-    hyper, logs = component.hyperparameters, component.hyperparameters.inputs
-    if logs.any_log:
-        past = (x - logs.origin) * logs.sign - logs.near
-        rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
-        x = x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
-    centred = _embedded(hyper, x - component.centre)
+    """`Component.points`."""
+    hyper = component.hyperparameters
+    centred = _embedded(hyper, transformed_inputs(hyper.inputs, x) - component.centre)
     return (centred / hyper.length_scales[hyper.owners]).clip(-kernels.FAR, kernels.FAR)
+
+
+def transformed_inputs(logs: InputTransforms, x: Tensor) -> Tensor:
+    """`InputTransforms.forward`."""
+    if not logs.any_log:
+        return x
+    past = (x - logs.origin) * logs.sign - logs.near
+    rise = ((past.op("Abs") + logs.near).log() - logs.log_near) * past.op("Sign")
+    return x.graph.op("Where", logs.is_log, (rise + logs.log_near) * logs.sign, x)
 
 
 def _embedded(hyper: Hyperparameters, x: Tensor) -> Tensor:
@@ -109,7 +114,7 @@ def _posterior_moments(posterior: Posterior, points: Tensor) -> tuple[Tensor, Te
     """`Posterior.moments`. The variance needs L^-1: with K^-1 it would be all round-off."""
     order, factor = _pivoted(posterior)
     if isinstance(posterior, EnhancedPosterior):
-        profile = _PROFILES[posterior.kernel.profile]
+        profile = PROFILES[posterior.kernel.profile]
         cross = correlations(posterior, points, profile).op("Gather", order.tolist(), axis=1)
     else:
         cross = _correlation(replace(posterior, points=posterior.points[order]), points)
@@ -151,9 +156,9 @@ def _correlation(posterior: Posterior, points: Tensor) -> Tensor:
     by_input = points.op("Transpose").op("Unsqueeze", [2])
     squared = (by_input - posterior.points.T[:, None, :]).square()  # (d, m, n)
     if isinstance(kernel, kernels.Radial):
-        return _PROFILES[kernel.profile](squared.sum(0, keep=False))
+        return PROFILES[kernel.profile](squared.sum(0, keep=False))
     assert isinstance(kernel, kernels.Product)
-    factors = _PROFILES[kernel.profile](squared)
+    factors = PROFILES[kernel.profile](squared)
     if kernel.floor:
         factors = factors * (1 - kernel.floor) + kernel.floor
     return factors.op("ReduceProd", axes=[0], keepdims=0)
@@ -173,16 +178,15 @@ def _matern32(squared: Tensor) -> Tensor:
     return (distance * sqrt(3) + 1) * _decay(distance * -sqrt(3))
 
 
-_PROFILES: dict[kernels.Profile, Callable[[Tensor], Tensor]] = {
+PROFILES: dict[kernels.Profile, Callable[[Tensor], Tensor]] = {
     kernels.squared_exponential: lambda squared: _decay(squared * -0.5),
     kernels.matern52: _matern52,
     kernels.matern32: _matern32,
 }
 
 
-def _moments(component: Component, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
+def transformed_moments(transform: Transform, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
     """`moments.summary` and `Log.inverse`."""
-    transform = component.hyperparameters.output_transform
     if not isinstance(transform, Log):
         return mean, std.square()
     knee, beyond = _split(transform, mean + std * moments.NODES)

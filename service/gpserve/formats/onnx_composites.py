@@ -4,7 +4,7 @@ Each kind's function mirrors its `combine`, and a test holds the two together. V
 point are columns (m, 1).
 """
 
-from functools import reduce, singledispatch
+from functools import partial, reduce, singledispatch
 from math import pi, sqrt
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from gpserve.formats.onnx_blend import blend_bytes, predict_blend
+from gpserve.formats.onnx_fidelities import link_bytes, predict_levels
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
@@ -22,6 +23,7 @@ from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.local_scale import LocalScale
@@ -41,6 +43,8 @@ def stored_bytes(model: Emulator) -> int:
     """A little more than what `predict` adds to a file."""
     if isinstance(model, Blend):
         return blend_bytes(model)
+    if isinstance(model, Multifidelity):
+        return link_bytes(model) + sum(map(stored_bytes, model.parts))
     assert isinstance(model, Composite)
     size = sum(stored_bytes(each) + 10_000 for each in model.parts)
     if isinstance(model, Heteroscedastic):
@@ -57,6 +61,7 @@ def predict(model: Emulator, x: Tensor) -> Moments:
 
 
 predict.register(Blend, predict_blend)
+predict.register(Multifidelity, partial(predict_levels, predict=predict))
 
 
 @predict.register

@@ -10,31 +10,32 @@ from typing import get_args
 
 import numpy as np
 
-from gpserve_engine.data.runs import NO_BOUNDS, Runs
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.field import Field
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Join, Piecewise
 from gpserve_engine.models.state.components import read_component, write_component
+from gpserve_engine.models.state.fidelities import read_multifidelity, write_multifidelity
 from gpserve_engine.models.state.fields import MOST_SCORES, read_field, write_field
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
-from gpserve_engine.models.state.input_types import read_input_types
 from gpserve_engine.models.state.reading import (
     State,
     read_array,
     read_indices,
     read_list,
-    read_with_gaps,
     require,
 )
+from gpserve_engine.models.state.runs import read_runs, write_runs
 
-MOST_PIECES = 17  # models and components in all; more than any fit gives
+MOST_PIECES = 17  # models and components, for each fidelity; more than any fit gives
 
 _KINDS: dict[type[Emulator | Field], str] = {
     Blend: "blend",
@@ -43,6 +44,7 @@ _KINDS: dict[type[Emulator | Field], str] = {
     Field: "field",
     Hedged: "hedged",
     Heteroscedastic: "heteroscedastic",
+    Multifidelity: "multifidelity",
     Piecewise: "piecewise",
 }
 # A state may leave these out.
@@ -50,9 +52,7 @@ _DEFAULTS: State = {
     "screens": False,
     "set_aside": [],
     "tail_weight": 0.0,
-    "bounds": [None, None],
     "is_branch": False,
-    "input_types": None,
 }
 
 
@@ -60,14 +60,7 @@ def to_state(model: Emulator | Field) -> State:
     runs = model.runs
     state: State = {
         "kind": _KINDS[type(model)],
-        "x": np.ascontiguousarray(runs.x),
-        "y": np.ascontiguousarray(runs.y),
-        "y_std": None if runs.y_std is None else runs.known_noise,
-        "gradients": runs.gradients,
-        "ids": runs.row_ids,
-        "input_names": runs.input_names,
-        "input_types": runs.input_types and [asdict(each) for each in runs.input_types],
-        "bounds": [each if np.isfinite(each) else None for each in runs.bounds],
+        **write_runs(runs),
         "failed_runs": model.failed_runs,
         "screens": model.screens,
         "set_aside": list(model.set_aside),
@@ -90,6 +83,10 @@ def to_state(model: Emulator | Field) -> State:
             state["local_scale"] = model.local_scale and asdict(model.local_scale)
         case Heteroscedastic():
             state |= {"log_variance": _write_part(model.log_variance, runs), "stated": model.stated}
+        case Multifidelity():
+            state |= write_multifidelity(model)
+            state["source"] = _write_part(model.source.model, runs.level(model.source.level))
+            state["parts"] = [_write_part(model.alone, runs)] if model.alone else []
         case Piecewise():
             state |= {"join": model.join, "labels": model.labels}
     return state
@@ -99,7 +96,7 @@ def from_state(state: State) -> Emulator | Field:
     try:
         if state["kind"] == "field":
             return _read_field(_DEFAULTS | state)
-        require(pieces(state) <= MOST_PIECES, "number of components")
+        _check_pieces(state)
         return _read(state)
     except EngineError:
         raise
@@ -116,13 +113,28 @@ def from_state(state: State) -> Emulator | Field:
 
 def pieces(state: State) -> int:
     """How many models and components it holds, itself included."""
-    inner = [*state.get("parts", ()), *filter(None, [state.get("log_variance")])]
+    inner = [*state.get("parts", ()), *filter(None, map(state.get, ("log_variance", "source")))]
     return 1 + len(state.get("components", ())) + sum(map(pieces, inner))
+
+
+def held_rows(state: State) -> int:
+    """The most rows that reading it can copy: each piece may hold those of every fidelity."""
+    own = np.size(state["ids"]) + sum(np.size(each["ids"]) for each in state.get("cheaper", ()))
+    if state.get("kind") == "field":
+        return own + sum(map(held_rows, state["parts"]))
+    return own * pieces(state)
+
+
+def _check_pieces(state: State) -> None:
+    levels = 1 + len(state.get("cheaper", ()))
+    require(pieces(state) <= MOST_PIECES * levels, "number of components")
 
 
 def _write_part(part: Emulator, whole: Runs) -> State:
     state = to_state(replace(part, explanation=(), warnings=()))
     del state["input_names"]
+    if whole.cheaper:
+        state.pop("cheaper", None)
     if np.isin(part.runs.row_ids, whole.row_ids).all():  # unless some have since been withdrawn
         del state["x"]
     return state
@@ -134,17 +146,18 @@ def _read_part(state: State, whole: Runs) -> Emulator:
         rows = {each: row for row, each in enumerate(whole.row_ids.tolist())}
         state = state | {"x": whole.x[[rows[each] for each in np.ravel(state["ids"]).tolist()]]}
     require(np.shape(state["x"])[1] == whole.x.shape[1], "x")
-    return _read(state | {"input_names": whole.input_names})
+    return _read(state | {"input_names": whole.input_names}, whole.cheaper)
 
 
 def _read_field(state: State) -> Field:
     common, parts = _read_common(state), read_list(state, "parts")
     require(len(parts) <= MOST_SCORES, "parts")
-    require(all(pieces(each) <= MOST_PIECES for each in parts), "number of components")
+    for each in parts:
+        _check_pieces(each)
     return read_field(state, tuple(_read_part(each, common["runs"]) for each in parts), common)
 
 
-def _read(state: State) -> Emulator:
+def _read(state: State, cheaper: tuple[Runs, ...] = ()) -> Emulator:
     require(state["kind"] != "field", "parts")
     if state["kind"] not in _KINDS.values():
         raise EngineError(
@@ -153,12 +166,18 @@ def _read(state: State) -> Emulator:
         )
     state = _DEFAULTS | state
     common = _read_common(state)
-    runs = common["runs"]
+    common["runs"] = runs = replace(common["runs"], cheaper=cheaper or common["runs"].cheaper)
     if state["kind"] == "blend":
         components = tuple(read_component(each, runs) for each in read_list(state, "components"))
         require(abs(sum(each.weight for each in components) - 1) < 1e-9, "weight")
         return Blend(components=components, is_branch=bool(state["is_branch"]), **common)
-    common["parts"] = parts = tuple(_read_part(each, runs) for each in read_list(state, "parts"))
+    parts = tuple(_read_part(each, runs) for each in read_list(state, "parts"))
+    if state["kind"] == "multifidelity":
+        level = int(read_indices(state, "level", below=len(runs.cheaper)))
+        cheap = _read_part(state["source"], runs.level(level))
+        require(len(parts) == (state["share_alone"] > 0), "parts")
+        return read_multifidelity(state, cheap, next(iter(parts), None), common)
+    common["parts"] = parts
     if state["kind"] == "piecewise":
         join, is_jump = state["join"], state["join"] == "jump"
         require(join in get_args(Join) and (len(parts) == 3 if is_jump else len(parts) > 1), "join")
@@ -184,7 +203,7 @@ def _read_common(state: State) -> State:
         Notice(str(each["code"]), str(each["message"])) for each in read_list(state, "warnings")
     )
     return {
-        "runs": _read_runs(state),
+        "runs": read_runs(state),
         "failed_runs": int(state["failed_runs"]),
         "screens": bool(state["screens"]),
         "set_aside": tuple(int(each) for each in read_list(state, "set_aside")),
@@ -192,23 +211,3 @@ def _read_common(state: State) -> State:
         "warnings": tuple(warnings),
         "explanation": tuple(str(each) for each in read_list(state, "explanation")),
     }
-
-
-def _read_runs(state: State) -> Runs:
-    count, inputs = np.shape(state["x"])
-    require(len(np.unique(state["ids"])) == count, "ids")
-    names = state["input_names"] and tuple(str(name) for name in state["input_names"])
-    require(count > 0 and inputs > 0 and len(names or range(inputs)) == inputs, "x")
-    given = zip(read_list(state, "bounds"), NO_BOUNDS, strict=True)
-    lower, upper = (absent if each is None else float(each) for each, absent in given)
-    require(lower < upper, "bounds")
-    return Runs(
-        x=read_array(state, "x", count, inputs),
-        y=read_array(state, "y", count),
-        y_std=None if state["y_std"] is None else read_array(state, "y_std", count),
-        ids=np.array(state["ids"], dtype=np.intp).reshape(count),
-        input_names=names,
-        bounds=(lower, upper),
-        input_types=read_input_types(state),
-        gradients=read_with_gaps(state, "gradients", count, inputs),
-    )

@@ -1,0 +1,1 @@
+"""Fit the runs of several fidelities."""

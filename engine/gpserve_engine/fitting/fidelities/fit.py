@@ -1,0 +1,141 @@
+"""Fit the levels in turn, cheapest first. Each draws on the cheaper one that tells it the most."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import log
+
+import numpy as np
+from scipy.special import expit, logit
+
+from gpserve_engine.data.runs import NO_BOUNDS, Runs
+from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fidelities import explanation
+from gpserve_engine.fitting.fidelities.linking import Linked, link
+from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.hedging import tail_weight
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.models.bounded import bounded_by
+from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.fidelities.model import Multifidelity
+from gpserve_engine.models.fidelities.source import Source
+
+Progress = Callable[[float], None]
+Fit = Callable[[Runs, FitOptions, Progress], Emulator]
+
+EXPLAINED = 5.0  # in stds: a run that a link predicts so well is not wrong, whatever others say
+LEAST_SHARE = 0.02
+MARGIN = 1.0
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """The models of the cheaper levels, on which the next can be fitted."""
+
+    fit_alone: Fit  # for the runs of one level
+    sources: tuple[Source, ...] = ()
+    skipped: tuple[Notice, ...] = ()
+
+    @classmethod
+    def under(cls, model: Emulator, fit_alone: Fit) -> "Ladder":
+        """The level that a model draws on, if any."""
+        core = model.unbounded
+        found = [core.source] if isinstance(core, Multifidelity) else []
+        return cls(fit_alone, tuple(found))
+
+    def fit(self, runs: Runs, options: FitOptions, progress: Progress) -> Emulator:
+        """The model of these runs. Their `cheaper` are those that the ladder was fitted to."""
+        alone = self.fit_alone(
+            replace(runs, cheaper=()), options, lambda done: progress(0.8 * done)
+        )
+        sources = [each.under(alone.runs) for each in self.sources]
+        found = _best_link(alone, sources, options)
+        if found and alone.set_aside and len(kept := _cleared(found.model, runs)) > len(alone.runs):
+            alone = self.fit_alone(kept, replace(options, outliers="keep"), lambda done: None)
+            wrong = np.setdiff1d(runs.usable().row_ids, kept.row_ids)
+            alone = replace(alone, screens=True, set_aside=tuple(wrong.tolist()))
+            found = _best_link(alone, sources, options)
+        model = _weighed(found, alone, options) if found else alone
+        own = replace(model.runs, cheaper=runs.usable().cheaper)
+        model = with_runs(model, own)
+        progress(1.0)
+        return explanation.described(model, alone, runs, self.skipped)
+
+
+def fit_levels(runs: Runs, options: FitOptions, progress: Progress, fit_alone: Fit) -> Emulator:
+    """A cheaper level that cannot be fitted is left out, with a warning."""
+    work = np.cumsum([0, *((len(each) + 50) ** 2 for each in (*runs.cheaper, runs))])
+
+    def report(level: int, done: float) -> None:
+        progress(float(np.interp(level + done, range(len(work)), work / work[-1])))
+
+    ladder = Ladder(fit_alone)
+    for level in range(len(runs.cheaper)):
+        try:
+            model = ladder.fit(level_runs(runs, level), options, partial(report, level))
+        except EngineError as error:
+            notice = explanation.skipped(runs, level, str(error))
+            ladder = replace(ladder, skipped=(*ladder.skipped, notice))
+            continue
+        if not model.runs.is_constant:
+            source = Source(model, level, np.zeros(runs.x.shape[1], dtype=bool))
+            ladder = replace(ladder, sources=(*ladder.sources, source))
+    return ladder.fit(runs, options, partial(report, len(runs.cheaper)))
+
+
+def level_runs(runs: Runs, level: int) -> Runs:
+    """Those of a cheaper level. A crude model may pass a bound that the dear one cannot."""
+    own = runs.level(level)
+    is_past = np.any((own.y < own.bounds[0]) | (own.y > own.bounds[1]))
+    return replace(own, bounds=NO_BOUNDS) if is_past else own
+
+
+def with_runs(model: Emulator, runs: Runs) -> Emulator:
+    """The same model, and any within its bounds, with the same runs described anew."""
+    if model.unbounded is model:
+        return replace(model, runs=runs)
+    return replace(model, runs=runs, parts=(with_runs(model.unbounded, runs),))
+
+
+def _best_link(alone: Emulator, sources: list[Source], options: FitOptions) -> Linked | None:
+    runs = alone.runs
+    is_noisy = options.noise in ("fit", "varying")
+    is_noisy |= options.noise == "auto" and bool(alone.noise_std(runs.x, runs.y).any())
+    if runs.is_constant:  # unless the cheap output is level there too, it is simply wrong
+        sources = [k for k in sources if np.ptp(k.at(runs.x).mean) < 0.02 * k.model.runs.spread]
+    found = filter(None, (link(runs, each, options, is_noisy=is_noisy) for each in sources))
+    return max(found, key=lambda each: each.log_evidence + each.model.source.level, default=None)
+
+
+def _cleared(model: Multifidelity, runs: Runs) -> Runs:
+    """The usable runs, with those that were set aside if the cheap output explains them."""
+    runs = replace(runs.usable(), cheaper=())
+    predicted = model.predict(runs.x)
+    is_explained = np.abs(runs.y - predicted.mean) < EXPLAINED * predicted.std
+    return runs.take(is_explained | np.isin(runs.row_ids, model.runs.row_ids))
+
+
+def _weighed(found: Linked, alone: Emulator, options: FitOptions) -> Emulator:
+    """The links and the dear runs' own surface, each with the share that it earns."""
+    model = found.model
+    share = share_alone(found, alone)
+    if share > 1 - LEAST_SHARE:
+        return alone
+    if options.calibrate:
+        model = replace(model, inflation=inflation(model))
+    if share > LEAST_SHARE:
+        model = replace(model, alone=alone, share_alone=share)
+    tails = tail_weight(Fitted(model).noise_share) if options.calibrate else 0.0
+    return replace(bounded_by(model), tail_weight=tails)
+
+
+def share_alone(found: Linked, alone: Emulator) -> float:
+    if alone.runs.is_constant:
+        return 0.0
+    n = len(alone.runs)
+    ratio = log((Fitted(found.model).mean_error + 1e-300) / (Fitted(alone).mean_error + 1e-300))
+    return float(expit(logit(np.clip(found.chance_unrelated, 0.02, 0.98)) + n / 3 * ratio))
+
+
+def inflation(model: Multifidelity) -> float:
+    return MARGIN

@@ -1,0 +1,1 @@
+"""A dear simulator, modelled by way of a cheaper one."""

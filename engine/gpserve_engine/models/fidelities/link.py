@@ -1,0 +1,119 @@
+"""One way in which the dear output may follow from the cheap one, in the user's units."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.runs import Runs
+from gpserve_engine.gp import moments
+from gpserve_engine.gp.correction import Correction, Sites, Terms
+from gpserve_engine.gp.kernels import FAR
+from gpserve_engine.gp.transforms import Transform
+from gpserve_engine.models.emulator import Prediction
+
+SHAPING_SAMPLES = 3  # a correlation is taken from this many
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Values after a transform, about a centre and in a unit."""
+
+    transform: Transform
+    centre: float
+    unit: float
+
+    def forward(self, values: Floats) -> Floats:
+        return np.clip((self.transform.forward(values) - self.centre) / self.unit, -FAR, FAR)
+
+    def slope(self, values: Floats) -> Floats:
+        return self.transform.slope(values) / self.unit
+
+
+@dataclass(frozen=True)
+class Form:
+    """dear.forward(y) = base u + correction(x, u), where u = cheap.forward(the cheap output)."""
+
+    cheap: Scale
+    dear: Scale
+    base: float  # 1 if the cheap output is an estimate of the dear one; 0 if it may be anything
+
+    def sites(self, coordinates: Floats, cheap: Prediction) -> Sites:
+        error = np.minimum(cheap.std * self.cheap.slope(cheap.mean), FAR)
+        return Sites(coordinates, self.cheap.forward(cheap.mean), error)
+
+    def observed(self, runs: Runs, sites: Sites) -> tuple[Floats, Floats]:
+        """The correction (n,) at the runs, and the variance of its known noise."""
+        noise = np.minimum(runs.known_noise * self.dear.slope(runs.y), FAR)
+        return self.dear.forward(runs.y) - self.base * sites.cheap, noise**2
+
+
+@dataclass(frozen=True)
+class Link:
+    form: Form
+    correction: Correction
+    log_weights: Floats  # (p,) of its samples. Over all of a model's links, the weights sum to 1.
+
+    @classmethod
+    def of(cls, form: Form, terms: Terms, log_weights: Floats, runs: Runs, sites: Sites) -> "Link":
+        return cls(form, Correction(terms, sites, *form.observed(runs, sites)), log_weights)
+
+    @cached_property
+    def weight(self) -> float:
+        return float(np.exp(self.log_weights).sum())
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Of each sample (p,), within this link."""
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return np.asarray(weights / weights.sum())
+
+    def log_likelihood(self, runs: Runs) -> Floats:
+        """(p,) of the runs that it is conditioned on, as a density of y."""
+        return self.correction.log_likelihood + float(np.log(self.form.dear.slope(runs.y)).sum())
+
+    def typical(self, variances: Floats) -> float:
+        """The std that the samples' variances (p, 1) amount to."""
+        return float(np.sqrt(self.shares @ variances[:, 0]))
+
+    def summary(self, sites: Sites, mean: Floats, variance: Floats, width: float) -> Prediction:
+        """From the moments (m,) of the correction to the distribution of y."""
+        dear = self.form.dear
+        latent = dear.centre + dear.unit * (self.form.base * sites.cheap + mean)
+        found = moments.summary(dear.transform, latent, dear.unit * np.sqrt(variance), width)
+        return Prediction(found.mean, np.sqrt(found.variance), found.lower, found.upper)
+
+    def covariance(self, a: Sites, b: Sites) -> Floats:
+        """(m, k) of the correction, but for its size: it serves only for correlations."""
+        offsets = [self._disagreement(each) for each in (a, b)]
+        return np.asarray(self._shaping.covariance(a, b).mean(axis=0) + offsets[0].T @ offsets[1])
+
+    def _disagreement(self, sites: Sites) -> Floats:
+        means = self.correction.moments(sites)[0]
+        return np.sqrt(self.shares[:, None]) * (means - self.shares @ means)
+
+    @cached_property
+    def _shaping(self) -> Correction:
+        heaviest = np.argsort(-self.log_weights, kind="stable")[:SHAPING_SAMPLES]
+        return replace(self.correction, terms=self.correction.terms.take(heaviest))
+
+
+def pooled(shares: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance (m,) of a mixture. Its parts run along the first axis of each."""
+    mean = (shares * means).sum(axis=0)
+    return mean, (shares * (variances + np.square(means - mean))).sum(axis=0)
+
+
+def mixed(shares: Floats, parts: list[Prediction], width: float) -> Prediction:
+    """A mixture with shares (k, 1) or (k, m), whose interval is as lopsided as its parts' are."""
+    if len(parts) == 1:
+        return parts[0]
+    means, stds, lowers, uppers = np.array([list(vars(each).values()) for each in parts]).swapaxes(
+        0, 1
+    )
+    mean, variance = pooled(shares, means, stds**2)
+    middles, halves = (uppers + lowers) / 2, (uppers - lowers) / 2
+    middle = (shares * middles).sum(axis=0)
+    half = np.sqrt((shares * (halves**2 + (width * (means - mean)) ** 2)).sum(axis=0))
+    return Prediction(mean, np.sqrt(variance), middle - half, middle + half)
