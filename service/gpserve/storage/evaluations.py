@@ -203,7 +203,7 @@ def load(
 ) -> Dataset:
     """The selected rows as arrays. With `fields`, any other field is read only as its mean."""
     definition = rows.surrogate.definition
-    statement = sa.select(table.c["id", "x", "y", "y_std", "label", "fidelity", "gradients"])
+    statement = sa.select(*table.c["id", "x", "y", "y_std", "label", "fidelity", "gradients"])
     statement = statement.where(rows.condition()).order_by(table.c.id).offset(offset).limit(limit)
     found = connection.execute(statement).all()
     ids, shape = [row.id for row in found], (len(found), len(definition.outputs))

@@ -50,7 +50,7 @@ def add_outputs(
 
     runs, gaps = tables.evaluations, [None] * len(names)
     no_slopes = [[None] * len(surrogate.definition.inputs)] * len(names)
-    read = sa.select(runs.c["id", "y", "y_std", "gradients"]).filter_by(surrogate_id=surrogate.id)
+    read = sa.select(*runs.c["id", "y", "y_std", "gradients"]).filter_by(surrogate_id=surrogate.id)
     write = sa.update(runs).filter_by(surrogate_id=surrogate.id, id=sa.bindparam("row_id"))
     for first in range(1, evaluations.last_id(connection, surrogate) + 1, _BLOCK_ROWS):
         block = connection.execute(read.where(runs.c.id.between(first, first + _BLOCK_ROWS - 1)))

@@ -96,13 +96,13 @@ def _common(rows: Dataset, definition: Definition, output: str) -> dict[str, Any
 
 
 def _by_fidelity(runs: AnyRuns, rows: Dataset, definition: Definition) -> AnyRuns:
-    if definition.fidelities is None:
+    if definition.fidelities is None or rows.fidelity is None:
         return runs
-    *cheaper, dearest = (
+    levels: list[AnyRuns] = [
         dataclasses.replace(runs.take(rows.fidelity == index), fidelity=name)
         for index, name in enumerate(definition.fidelities)
-    )
-    return dataclasses.replace(dearest, cheaper=tuple(cheaper))
+    ]
+    return dataclasses.replace(levels[-1], cheaper=tuple(levels[:-1]))
 
 
 def options_of(given: Options) -> FitOptions:
