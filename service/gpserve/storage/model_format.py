@@ -20,7 +20,7 @@ from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve.storage import npz
 from gpserve_engine.errors import EngineError
-from gpserve_engine.models.state import from_state, pieces, to_state
+from gpserve_engine.models.state import from_state, held_rows, to_state
 
 VERSION = 2
 
@@ -70,8 +70,8 @@ def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -
         ids, states = _ids(document.ids), [output.state for output in document.outputs]
         if x.shape != (len(ids), len(inputs)) or np.any(np.diff(ids) <= 0):
             raise ValueError("x has not one row for each id, and one column for each input")
-        admit(x[0].nbytes * sum(len(_ids(each["ids"])) * pieces(each) for each in states))
-        rows = [np.searchsorted(ids, each["ids"]) for each in states]
+        admit(x[0].nbytes * sum(map(held_rows, states)))
+        rows = [np.searchsorted(ids, _ids(each["ids"])) for each in states]
         if not all(np.array_equal(ids[own], s["ids"]) for own, s in zip(rows, states, strict=True)):
             raise ValueError("an id has no row")
         models = {}
