@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial.distance import pdist
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.diagnostics.sections import sweep
@@ -20,9 +21,16 @@ LIKELIHOOD_REACH = 10.0  # the surface runs this factor to either side of the fi
 
 
 def transformed_ranges(model: Emulator) -> Floats:
-    """The range (d,) of each input, on the scale of the heaviest component's length scales."""
-    transforms = model.processes[0].hyperparameters.input_transforms
-    ranges: Floats = np.ptp(transform_inputs(transforms, model.runs.x), axis=0)
+    """The range (d,) of each input, on the scale of the heaviest component's length scales.
+
+    That of a categorical input is the distance between its most unlike levels.
+    """
+    hyper, runs = model.processes[0].hyperparameters, model.runs
+    x = runs.wrapping(runs.x)
+    ranges: Floats = np.ptp(transform_inputs(hyper.input_transforms, x), axis=0)
+    for j in np.flatnonzero(runs.categorical):
+        levels = hyper.points(sweep(x[0], [j], [np.unique(x[:, j])]), hyper.centre(x))
+        ranges[j] = pdist(levels).max(initial=0) * hyper.length_scales[j]
     return ranges
 
 
@@ -56,7 +64,7 @@ class LikelihoodSurface:
 def likelihood_surface(model: Emulator, columns: Sequence[int]) -> LikelihoodSurface:
     """The heaviest component's negative log likelihood, all else held at its fitted value."""
     hyper, runs = model.processes[0].hyperparameters, model.runs
-    profiles = hyper.kernel.profiles_per_pair(runs.x.shape[1])
+    profiles = hyper.kernel.profiles_per_pair(len(hyper.owners))
     if len(runs) > (most := min(LIKELIHOOD_ROWS, int((LIKELIHOOD_PROFILES / profiles) ** 0.5))):
         runs = runs.take(np.random.default_rng(0).permutation(len(runs))[:most])
 

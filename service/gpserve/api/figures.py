@@ -6,6 +6,7 @@ from fastapi import Path, Query, Response
 
 from gpserve.api.analyses import MAY_BE_PENDING, as_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
+from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.figures import FigureQuery, Format
 from gpserve.schemas.validation import Source
 from gpserve.usecases import figures
@@ -40,7 +41,8 @@ Nominal = Annotated[
     list[str] | None,
     Query(
         description="Where the other inputs are held: a value for every input, as `1,0,0.5`, or "
-        "items of `NAME:VALUE`. By default, each input's median."
+        "items of `NAME:VALUE`. A level is its text. By default, each input's median, or its "
+        "commonest level."
     ),
 ]
 
@@ -59,9 +61,18 @@ async def draw_figure(
     output: Annotated[str | None, Query(description="By default, the first.")] = None,
     inputs: Inputs = None,
     nominal: Nominal = None,
+    point: Annotated[
+        int | None,
+        Query(
+            ge=0,
+            le=MAX_INTEGER,
+            description="For cross-sections and uncertainty-map of a field: the index of the value "
+            "to show. By default, the one that varies most.",
+        ),
+    ] = None,
     source: Annotated[
         Source | None,
-        Query(description="For predictions and calibration. By default test, given 30 runs."),
+        Query(description="For the figures of validation. By default test, given 30 runs."),
     ] = None,
     threshold: Annotated[
         float | None, Query(allow_inf_nan=False, description="For statistics: a limit to mark.")
@@ -71,7 +82,7 @@ async def draw_figure(
 ) -> Response:
     """A figure of one output, in your own names and units. It is drawn on the workers, and kept."""
     query = FigureQuery(
-        format, fit, output, source=source, threshold=threshold, seed=seed, wait=wait
+        format, fit, output, point=point, source=source, threshold=threshold, seed=seed, wait=wait
     )
     drawn = await figures.draw(
         node, name, figure, query, inputs=inputs or (), nominal=nominal or ()

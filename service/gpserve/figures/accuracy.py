@@ -27,7 +27,7 @@ from gpserve.schemas.rows import Matrix
 from gpserve.schemas.validation import Source
 
 
-def _runs(count: int, source: Source) -> str:
+def held_out_runs(count: int, source: Source) -> str:
     return f"{count:,} {'test runs' if source == 'test' else 'training runs, each left out'}"
 
 
@@ -48,7 +48,7 @@ class Predictions:
 
 
 def draw_predictions(numbers: Predictions) -> Figure:
-    facts = [f"{_runs(numbers.count, numbers.source)}."]
+    facts = [f"{held_out_runs(numbers.count, numbers.source)}."]
     if numbers.relative_l2 is not None and numbers.r2 is not None:
         r2 = "above 0.9999" if numbers.r2 > 0.9999 else number(numbers.r2, 4)
         facts.append(f"Relative L2 error {number(numbers.relative_l2)}, R² {r2}.")
@@ -102,7 +102,9 @@ def draw_calibration(numbers: Calibration) -> Figure:
     title = f"Calibration of {numbers.output.short_name}"
     if not len(numbers.nominal):
         return empty_figure(title, f"{CONSTANT} and is predicted exactly: nothing to calibrate.")
-    caption = f"{_runs(numbers.count, numbers.source)}. Honest intervals follow the diagonal."
+    caption = (
+        f"{held_out_runs(numbers.count, numbers.source)}. Honest intervals follow the diagonal."
+    )
     figure = new_figure(6.4, 5.06, title, caption)
     axes, nominal = figure.subplots(), 100 * numbers.nominal
     axes.plot(nominal, 100 * numbers.empirical, "o-", ms=4, label="This fit", zorder=3)

@@ -1,6 +1,6 @@
 """The distribution of an output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gpserve.figures.parts import CONSTANT, empty_figure
 from gpserve.figures.style import BAND, BLUE, GREY, INK, RED, legend_below, new_figure
-from gpserve.figures.text import Variable
+from gpserve.figures.text import IF_SET, Variable
 from gpserve.figures.ticks import number
 from gpserve.schemas.statistics import Curve, Estimate, OutputStatistics
 
@@ -19,10 +19,12 @@ class Distribution:
     statistics: OutputStatistics
     threshold: float | None
     notes: list[str]
+    of_maximum: bool = field(default=False, metadata=IF_SET)  # over the points of a field
 
 
 def draw(numbers: Distribution) -> Figure:
-    found, title = numbers.statistics, f"Distribution of {numbers.output.short_name}"
+    found, prefix = numbers.statistics, "Maximum of " if numbers.of_maximum else ""
+    title = f"Distribution of {prefix and 'the maximum of '}{numbers.output.short_name}"
     if found.density is None:
         return empty_figure(title, f"{CONSTANT}: {number(found.mean.value, 6)}.")
     caption = f"Mean {_quoted(found.mean)}; standard deviation {_quoted(found.std)}."
@@ -39,7 +41,9 @@ def draw(numbers: Distribution) -> Figure:
     for probability in ("0.05", "0.95"):
         at = found.quantiles[probability].value
         axes.axvline(at, color=GREY, lw=1, ls=":", label="5% and 95%")
-    axes.set(xlabel=numbers.output.label(6), ylabel="Probability density", ylim=(0, None))
+    axes.set(
+        xlabel=numbers.output.label(6, prefix=prefix), ylabel="Probability density", ylim=(0, None)
+    )
     axes.margins(x=0.02)
     if numbers.threshold is not None and found.probability_above:
         _mark_threshold(axes, density, numbers.threshold, found.probability_above.value < 0.5)
@@ -49,12 +53,13 @@ def draw(numbers: Distribution) -> Figure:
 
 def _mark_threshold(axes: Axes, density: Curve, threshold: float, rare_above: bool) -> None:
     """Shade its rarer side; unless it is so far off that the density would shrink to a spike."""
-    first, last = density.at[0], density.at[-1]
+    at = np.array(density.at, dtype=float)
+    first, last = at[[0, -1]]
     if not 2 * first - last <= threshold <= 2 * last - first:
         return
     axes.axvline(threshold, color=RED, lw=1.4, label="Threshold")
     tail = np.linspace(threshold, max(last, threshold) if rare_above else min(first, threshold))
-    heights = np.interp(tail, density.at, density.value, left=0, right=0)
+    heights = np.interp(tail, at, density.value, left=0, right=0)
     axes.fill_between(tail, heights, color=RED, alpha=0.35, lw=0, zorder=2)
 
 

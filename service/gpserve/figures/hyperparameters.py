@@ -1,6 +1,6 @@
 """What the fit decided: `likelihood` and `length-scales`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gpserve.figures.parts import CONSTANT, empty_figure
 from gpserve.figures.style import BLUE, GREY, INK, ORANGE, legend_below, new_figure
-from gpserve.figures.text import Variable, shorten
+from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.figures.ticks import number
 from gpserve.schemas.rows import Matrix
 
@@ -30,6 +30,7 @@ class Likelihood:
     at_minimum: float | None = None
     transformed: bool = False  # if so, the scales are those at the median of the runs
     rows: int | None = None  # set if these are fewer than the fit's
+    part: str | None = field(default=None, metadata=IF_SET)  # of the model, if not the whole
 
 
 def draw_likelihood(numbers: Likelihood) -> Figure:
@@ -46,7 +47,7 @@ def draw_likelihood(numbers: Likelihood) -> Figure:
         caption += _AT_THE_MEDIAN
     if numbers.rows:
         caption += f" Computed on a random {numbers.rows} of the runs."
-    figure = new_figure(6.4, 4.9, title, caption)
+    figure = new_figure(6.4, 4.9, title, f"{caption} {numbers.part or ''}")
     axes = figure.subplots()
     excess = np.maximum(values - (numbers.at_minimum or 0), 0)
     fitted, minimum = tuple(numbers.fitted), tuple(numbers.minimum)
@@ -96,6 +97,7 @@ class LengthScales:
     output: Variable
     inputs: list[LengthScale]  # none if the output is constant
     not_shown: int
+    part: str | None = field(default=None, metadata=IF_SET)
 
 
 def draw_length_scales(numbers: LengthScales) -> Figure:
@@ -105,6 +107,10 @@ def draw_length_scales(numbers: LengthScales) -> Figure:
     caption = "The shorter the scale, the faster the output bends along that input."
     if any(each.transformed for each in shown):
         caption += _AT_THE_MEDIAN
+    if any(each.input.levels for each in shown):
+        caption += " The range of a choice is the distance between its most unlike levels."
+    if numbers.part:
+        caption += f" {numbers.part}"
     if numbers.not_shown:
         caption += f" {len(shown)} of {len(shown) + numbers.not_shown} inputs are shown."
     figure = new_figure(
@@ -130,4 +136,6 @@ def draw_length_scales(numbers: LengthScales) -> Figure:
 
 
 def _with_unit(scale: LengthScale) -> str:
+    if scale.input.levels:
+        return f"{len(scale.input.levels)} levels"
     return f"{number(scale.in_own_unit)} {shorten(scale.input.unit or '', 10)}".strip()

@@ -6,20 +6,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpserve.figures.parts import Band, Scatter, Span, held_at, is_level, limits
+from gpserve.figures.parts import Band, Nominal, Scatter, Span, held_at, is_level, limits
 from gpserve.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, legend_below, new_figure
 from gpserve.figures.text import Variable
 from gpserve.figures.ticks import number
 from gpserve.schemas.rows import Matrix
 
-_PATH_COLOURS = (ORANGE, GREEN, PINK, RED, GREY)
+PATH_COLOURS = (ORANGE, GREEN, PINK, RED, GREY)
 
 
 @dataclass(frozen=True)
 class SamplePaths:
     output: Variable
     along: Span
-    nominal: dict[str, float]
+    nominal: Nominal
     prior: Band
     prior_paths: Matrix  # (paths, m)
     posterior: Band
@@ -32,7 +32,8 @@ def draw_sample_paths(numbers: SamplePaths) -> Figure:
         "Functions that the model allows before and after it has seen the runs. "
         f"{held_at(numbers.nominal, numbers.along)}"
     )
-    figure = new_figure(11, 3.7, f"Sample paths of {numbers.output.short_name}", caption)
+    height = 4.4 if numbers.along.input.levels else 3.7
+    figure = new_figure(11, height, f"Sample paths of {numbers.output.short_name}", caption)
     before, after, magnified = figure.subplots(1, 3)
     band, paths = numbers.posterior, numbers.posterior_paths
     _panel(before, "Prior", numbers.along, numbers.prior, numbers.prior_paths)
@@ -43,21 +44,22 @@ def draw_sample_paths(numbers: SamplePaths) -> Figure:
     *centred, rest = (scale * (each - band.mean) for each in (*vars(band).values(), paths))
     _panel(magnified, "Posterior, less its mean", numbers.along, Band(*centred), rest)
     before.set_ylabel(numbers.output.label(2.3))
-    legend_below(figure)
+    legend_below(figure, columns=6)
     return figure
 
 
 def _panel(
     axes: Axes, title: str, along: Span, band: Band, paths: Matrix, runs: Scatter | None = None
 ) -> None:
-    band.plot(axes, along.values)
-    for path, colour in zip(paths, _PATH_COLOURS, strict=False):
-        axes.plot(along.values, path, color=colour, lw=1)
-    axes.plot([], [], color=ORANGE, lw=1, label="Paths")
+    band.plot(axes, along)
+    style, shift = (".", 0.06) if along.is_stepped else ("-", 0.0)
+    for k, (path, colour) in enumerate(zip(paths, PATH_COLOURS, strict=False), 2):
+        axes.plot(along.values + k * shift, path, style, color=colour, lw=1, ms=4)
+    axes.plot([], [], style, color=ORANGE, lw=1, label="Paths")
     shown = [band.lower, band.upper, paths.ravel()]
     if runs is not None:
-        runs.plot(axes)
-        shown.append(runs.y)
+        runs.plot(axes, along.input)
+        shown.append(runs.heights)
     along.set_x(axes, 2.5)
     axes.set(title=title, ylim=limits(np.concatenate(shown)))
 
@@ -86,7 +88,7 @@ def draw_kernels(numbers: Kernels) -> Figure:
     figure = new_figure(11, 3.3, "What each kernel assumes", caption)
     panels = figure.subplots(1, len(numbers.kernels), sharey=True)
     for axes, each in zip(panels, numbers.kernels, strict=True):
-        for path, colour in zip(each.paths, (BLUE, *_PATH_COLOURS), strict=False):
+        for path, colour in zip(each.paths, (BLUE, *PATH_COLOURS), strict=False):
             axes.plot(numbers.along.values, path, color=colour, lw=1.3)
         numbers.along.set_x(axes, 2.8)
         axes.set_title(each.label + (f" ({each.weight:.0%} of this fit)" if each.weight else ""))

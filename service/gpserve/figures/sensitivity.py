@@ -1,19 +1,19 @@
 """Which inputs matter, and how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpserve.figures.parts import CONSTANT, Span, empty_figure, limits
-from gpserve.figures.style import BAND, BLUE, INK, ORANGE, legend_below, new_figure
-from gpserve.figures.text import Variable, shorten
+from gpserve.figures.parts import CONSTANT, Band, Span, empty_figure, limits
+from gpserve.figures.style import BLUE, INK, ORANGE, legend_below, new_figure
+from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.schemas.statistics import Curve, Estimate
 
 MOST_BARS = 10
-MOST_CURVES = 4
 _WIDTH = 8.4
+_CURVE_INCHES, _ROW_INCHES = 1.4, 5.6  # of a main effect's axis, and of them all
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class Effect:
     main_effect: Curve
     log: bool  # whether the curve's points are evenly spaced in the logarithm
 
+    @property
+    def span(self) -> Span:
+        at, levels = self.main_effect.at, self.input.levels
+        places = [levels.index(str(each)) for each in at] if levels else at
+        return Span(self.input, np.array(places, dtype=float), self.log)
+
+    @property
+    def inches(self) -> float:
+        return max(_CURVE_INCHES, self.span.level_inches)
+
 
 @dataclass(frozen=True)
 class Effects:
@@ -31,6 +41,7 @@ class Effects:
     effects: list[Effect]  # in the order to show them; none for a constant output
     inputs: int  # how many there are in all
     notes: list[str]
+    of_field: bool = field(default=False, metadata=IF_SET)
 
 
 def draw(numbers: Effects) -> Figure:
@@ -38,18 +49,27 @@ def draw(numbers: Effects) -> Figure:
     if not numbers.effects:
         return empty_figure(title, f"{CONSTANT}, so no input matters.")
     bars = numbers.effects[:MOST_BARS]
-    curves = [each for each in bars if len(each.main_effect.at) > 1][:MOST_CURVES]
-    caption = "Sobol indices, and the output's mean when one input is held. Intervals are 95%."
+    curves = [each for each in bars if len(each.main_effect.at) > 1]
+    curves = curves[: np.sum(np.cumsum([each.inches for each in curves]) < _ROW_INCHES + 0.01)]
+    caption = (
+        "Sobol indices of the whole field, and its average when one input is held."
+        if numbers.of_field
+        else "Sobol indices, and the output's mean when one input is held."
+    )
+    caption += " Intervals are 95%."
     if len(bars) < numbers.inputs:
         caption += f" Shown: {len(bars)} of {numbers.inputs} inputs."
     heights = [0.5 + 0.36 * len(bars), 2.2][: 1 + bool(curves)]
-    figure = new_figure(_WIDTH, sum(heights) + 1.3, title, " ".join([caption, *numbers.notes]))
+    margins = 2.0 if any(each.input.levels for each in curves) else 1.3
+    figure = new_figure(_WIDTH, sum(heights) + margins, title, " ".join([caption, *numbers.notes]))
     rows = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     _indices(figure.add_subplot(rows[0]), bars)
     if curves:
-        panels = rows[1].subgridspec(1, len(curves)).subplots(sharey=True, squeeze=False)[0]
+        widths = [each.inches for each in curves]
+        row = rows[1].subgridspec(1, len(curves), width_ratios=widths)
+        panels = row.subplots(sharey=True, squeeze=False)[0]
         for axes, effect in zip(panels, curves, strict=True):
-            _curve(axes, effect, 5.6 / len(curves))
+            _curve(axes, effect, _ROW_INCHES * effect.inches / sum(widths))
         bounds = [[each.main_effect.lower, each.main_effect.upper] for each in curves]
         panels[0].set(ylim=limits(np.hstack(bounds)), ylabel=numbers.output.label(1.9))
     legend_below(figure)
@@ -72,7 +92,7 @@ def _indices(axes: Axes, effects: list[Effect]) -> None:
 
 
 def _curve(axes: Axes, effect: Effect, inches: float) -> None:
-    curve = effect.main_effect
-    axes.plot(curve.at, curve.value, color=BLUE, label="Main effect", zorder=3)
-    axes.fill_between(curve.at, curve.lower, curve.upper, color=BAND, lw=0, label="Interval")
-    Span(effect.input, np.array(curve.at), effect.log).set_x(axes, inches)
+    curve, span = effect.main_effect, effect.span
+    band = Band(*np.array([curve.value, curve.lower, curve.upper]))
+    band.plot(axes, span, "Main effect", "Interval")
+    span.set_x(axes, inches)

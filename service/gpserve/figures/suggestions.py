@@ -1,19 +1,30 @@
 """Where the runs are, and where the next ones go."""
 
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, field
+from itertools import combinations, cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpserve.figures.parts import empty_figure, limits
+from gpserve.figures.parts import CHEAPER, at_fidelity, empty_figure, jittered, limits
 from gpserve.figures.style import GREY, INK, ORANGE, RED, legend_below, new_figure
-from gpserve.figures.text import Variable
+from gpserve.figures.text import IF_SET, Variable
+from gpserve.figures.ticks import suit
 from gpserve.schemas.rows import Matrix
 
 MOST_INPUTS = 3
 TITLE = "Runs and pending points"
+
+
+@dataclass(frozen=True)
+class Cheaper:
+    """The points at a lower fidelity."""
+
+    fidelity: str
+    runs: Matrix
+    pending: Matrix
 
 
 @dataclass(frozen=True)
@@ -26,42 +37,61 @@ class Plan:
     runs: Matrix
     failed: Matrix
     pending: Matrix
+    fidelity: str | None = field(default=None, metadata=IF_SET)  # of `runs` and `pending`
+    cheaper: list[Cheaper] | None = field(default=None, metadata=IF_SET)
+
+
+def _kinds(plan: Plan) -> list[tuple[Matrix, str, dict[str, Any], int]]:
+    """The points of each kind that there is, with their label, style and size; the topmost last."""
+    runs, pending = [], []
+    for each, (colour, marker) in zip(plan.cheaper or (), cycle(CHEAPER)):
+        hollow = {"facecolors": "none", "marker": marker, "edgecolors": colour, "linewidths": 0.9}
+        filled = {"color": ORANGE, "marker": marker, "edgecolors": INK}
+        runs.append((each.runs, at_fidelity("Runs", each.fidelity), hollow, 18))
+        pending.append((each.pending, at_fidelity("Pending", each.fidelity), filled, 26))
+    dots = {"color": INK if plan.cheaper else GREY, "marker": "o", "linewidths": 0}
+    diamonds = {"color": ORANGE, "marker": "D", "edgecolors": INK}
+    kinds = [
+        *runs,
+        (plan.runs, at_fidelity("Runs", plan.fidelity), dots, 18),
+        (plan.failed, "Failed runs", {"color": RED, "marker": "x", "linewidths": 1.4}, 30),
+        *pending,
+        (plan.pending, at_fidelity("Pending", plan.fidelity), diamonds, 42),
+    ]
+    return [kind for kind in kinds if len(kind[0])]
 
 
 def draw(plan: Plan) -> Figure:
-    kinds = [
-        (plan.runs, "Runs", {"color": GREY, "marker": "o", "linewidths": 0}, 18),
-        (plan.failed, "Failed runs", {"color": RED, "marker": "x", "linewidths": 1.4}, 30),
-        (plan.pending, "Pending", {"color": ORANGE, "marker": "D", "edgecolors": INK}, 42),
-    ]
-    kinds = [kind for kind in kinds if len(kind[0])]
-    if not kinds:
+    if not (kinds := _kinds(plan)):
         return empty_figure(TITLE, "There are no runs, and no points are pending.")
-    caption = "; ".join(f"{label}: {len(points):,}" for points, label, *_ in kinds).capitalize()
+    counts = "; ".join(f"{label[0].lower()}{label[1:]}: {len(x):,}" for x, label, *_ in kinds)
+    caption = counts[0].upper() + counts[1:]
     if len(plan.inputs) < plan.all_inputs:
         caption += f". Shown: {len(plan.inputs)} of {plan.all_inputs} inputs"
     pairs = list(combinations(range(len(plan.inputs)), 2)) or [(0, 0)]
     width, height = {1: (7.2, 2.2), 2: (6.0, 4.8)}.get(len(plan.inputs), (9.6, 3.6))
-    figure = new_figure(width, height, TITLE, f"{caption}.")
+    names = 0.9 * any(each.levels for each in plan.inputs)
+    figure = new_figure(width + names * len(pairs), height + names, TITLE, f"{caption}.")
+    every = np.vstack([points for points, *_ in kinds])
     panels = figure.subplots(1, len(pairs), squeeze=False)[0]
     for axes, (across, up) in zip(panels, pairs, strict=True):
         for row, (points, label, style, size) in enumerate(kinds):
-            heights = points[:, up] if up != across else np.full(len(points), row)
+            x, y = (jittered(points[:, j], plan.inputs[j], seed=j) for j in (across, up))
+            heights = y if up != across else np.full(len(points), row)
             crowding = min(1, max(60 / len(points), 0.2))
-            axes.scatter(points[:, across], heights, size * crowding, label=label, **style)  # type: ignore[arg-type]
-        _set_axis(axes, "x", plan, across, 2.4)
+            axes.scatter(x, heights, size * crowding, label=label, **style)
+        _set_axis(axes, "x", plan.inputs[across], every[:, across], plan.log[across])
         if up != across:
-            _set_axis(axes, "y", plan, up, 2.4)
+            _set_axis(axes, "y", plan.inputs[up], every[:, up], plan.log[up])
         else:
             axes.set(ylim=(-0.6, len(kinds) - 0.4), yticks=[])
-    legend_below(figure)
+    legend_below(figure, columns=3 if len(pairs) == 1 else 5)
     return figure
 
 
-def _set_axis(axes: Axes, which: str, plan: Plan, column: int, inches: float) -> None:
-    values = np.vstack([plan.runs, plan.failed, plan.pending])[:, column]
-    log = plan.log[column]
+def _set_axis(axes: Axes, which: str, shown: Variable, values: Matrix, log: bool) -> None:
     ends = np.exp(limits(np.log(values))) if log else limits(values)
-    label = plan.inputs[column].label(inches)
-    axes.set(**{f"{which}scale": "log" if log else "linear", f"{which}lim": ends})
-    axes.set(**{f"{which}label": label})
+    axes.set(**{f"{which}scale": "log" if log else "linear"})
+    suit(getattr(axes, f"{which}axis"), shown, 2.4)
+    axes.set(**{f"{which}lim": (-0.5, len(shown.levels) - 0.5) if shown.levels else ends})
+    axes.set(**{f"{which}label": shown.label(2.4)})

@@ -1,7 +1,7 @@
 """Users' names as labels: always plain text, and never wider than their place."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from matplotlib.font_manager import FontProperties
@@ -10,16 +10,22 @@ from matplotlib.textpath import text_to_path
 from gpserve.schemas.surrogates import Input, Output
 
 LABEL_SIZE = 9.5  # points
+# The metadata of a field that a figure's JSON leaves out while it has its default.
+IF_SET = {"if_set": True}
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
     unit: str | None = None
+    levels: list[str] | None = field(default=None, metadata=IF_SET)  # its values index these
+    integer: bool = field(default=False, metadata=IF_SET)
 
     @classmethod
     def of(cls, declared: Input | Output) -> "Variable":
-        return cls(declared.name, declared.unit)
+        if isinstance(declared, Output):
+            return cls(declared.name, declared.unit)
+        return cls(declared.name, declared.unit, declared.levels, declared.type == "integer")
 
     @property
     def short_name(self) -> str:
@@ -50,13 +56,14 @@ def wrap(text: str, inches: float, size: float = LABEL_SIZE, weight: str = "norm
     columns = max(len(text), 1)
     while True:
         lines = textwrap.wrap(text, columns) or [""]
-        widest = max(_width(line, size, weight) for line in lines)
+        widest = max(width(line, size, weight) for line in lines)
         if widest <= 72 * inches or columns == 1:
             return "\n".join(lines)
         columns = max(1, min(columns - 1, int(columns * 72 * inches / widest) + 2))
 
 
 @lru_cache(maxsize=1024)
-def _width(line: str, size: float, weight: str) -> float:
+def width(line: str, size: float, weight: str = "normal") -> float:
+    """In points."""
     font = FontProperties(size=size, weight=weight)
     return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]

@@ -14,7 +14,10 @@ from matplotlib.ticker import (
     NullFormatter,
 )
 
+from gpserve.figures.text import Variable, shorten, width
+
 TICK_SIZE = 8.5  # points
+LEVEL_INCHES = 0.11  # of an axis, that the name of one level takes at least
 _DIGIT_WIDTH = 0.64  # of the font's size, in DejaVu Sans
 
 
@@ -35,8 +38,22 @@ def tidy(axis: Axis) -> None:
         space(axis, keep_labels=not axis.isDefault_majfmt)
 
 
-def space(axis: Axis, *, keep_labels: bool = False) -> None:
-    axis.set_major_locator(_Spaced())
+def suit(axis: Axis, variable: Variable, inches: float) -> None:
+    """Tick an axis at least this long only at values that the variable can take."""
+    if variable.integer:
+        space(axis, integers=True)
+    if not (levels := variable.levels):
+        return
+    stride = ceil(LEVEL_INCHES * len(levels) / inches - 1e-6)
+    names = [shorten(each, 14) for each in levels[::stride]]
+    room = 72 * inches * stride / len(levels)  # points
+    size = min(TICK_SIZE, room / 1.13)
+    is_upright = axis is axis.axes.xaxis and max(width(each, size) for each in names) > room
+    axis.set_ticks(range(0, len(levels), stride), names, size=size, rotation=90 * is_upright)
+
+
+def space(axis: Axis, *, keep_labels: bool = False, integers: bool = False) -> None:
+    axis.set_major_locator(_Spaced(integers))
     axis.set_minor_formatter(NullFormatter())
     if not keep_labels:
         axis.set_major_formatter(_Whole())
@@ -64,6 +81,9 @@ class _Whole(Formatter):
 class _Spaced(Locator):
     """As many round ticks as there is room for, given the width of their labels."""
 
+    def __init__(self, integers: bool) -> None:
+        self.integers = integers
+
     def __call__(self) -> Sequence[float]:
         axis = self.axis
         assert isinstance(axis, Axis)
@@ -80,6 +100,8 @@ class _Spaced(Locator):
 
         ticks_for = _log_ticks if log else _linear_ticks
         choices = [ticks_for(lower, upper, most) for most in range(7, 1, -1)]
+        if self.integers:
+            choices = [[tick for tick in each if tick % 1 == 0] for each in choices]
         densest = choices[0]
         choices.append(densest[:: max(len(densest) - 1, 1)])  # the two outermost
         return next((each for each in choices if len(each) > 1 and has_room(each)), densest[:1])

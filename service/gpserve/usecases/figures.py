@@ -1,6 +1,5 @@
 """Which figures there are, and the work that makes each. All drawing is done on the workers."""
 
-import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -11,10 +10,11 @@ from anyio import to_thread
 
 from gpserve.errors import InvalidError, NotFoundError
 from gpserve.runtime.node import Node
-from gpserve.schemas.figures import FigureQuery
+from gpserve.schemas.figures import FigureQuery, read_inputs, read_nominal
 from gpserve.schemas.rows import quoted
+from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics, OutputSensitivity
 from gpserve.tasks import File, Task
-from gpserve.tasks.figures import accuracy, model, uq
+from gpserve.tasks.figures import accuracy, fields, model, uq
 from gpserve.tasks.figures.views import ViewParameters
 from gpserve.usecases import (
     analyses,
@@ -39,6 +39,16 @@ async def _shown(node: Node, name: str, query: FigureQuery) -> tuple[FitContext,
     return context, context.outputs(query.output)[0]
 
 
+async def _shown_field(node: Node, name: str, query: FigureQuery) -> tuple[FitContext, str]:
+    """The same for a figure of a field; by default, of the first."""
+    context = await fit_context.load(node, name, query.fit, query.wait)
+    offered, declared = context.outputs(query.output), context.surrogate.definition.field_names
+    if found := [each for each in offered if each in declared]:
+        return context, found[0]
+    others = f"The fields are {quoted(declared)}" if declared else f"{name} has none"
+    raise InvalidError(f"This figure shows a field, and {offered[0]!r} is one number. {others}.")
+
+
 async def _of_model(
     task: Task[ViewParameters, File],
     choices: Sequence[str],
@@ -51,6 +61,18 @@ async def _of_model(
     chosen = {choice: getattr(query, choice) for choice in choices}
     asked = ViewParameters(format=query.format, output=output, **chosen)
     return Analysis(task, asked, models=[output])
+
+
+async def _sample_paths(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown(node, name, query)
+    if context.surrogate.definition.output(output).is_field:
+        return await _of_model(fields.sample_paths, ("nominal", "seed"), node, name, query)
+    return await _of_model(model.sample_paths, ("inputs", "nominal", "seed"), node, name, query)
+
+
+async def _field(node: Node, name: str, query: FigureQuery) -> Drawing:
+    query = replace(query, output=(await _shown_field(node, name, query))[1])
+    return await _of_model(fields.prediction, ("nominal", "seed"), node, name, query)
 
 
 async def _of_held_out(
@@ -66,6 +88,21 @@ async def _of_held_out(
     return Analysis(task, asked, models=[])
 
 
+async def _field_validation(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown_field(node, name, query)
+    source, report = await validation.held_out(context, output, query.source)
+    assert report.scores.pointwise is not None
+    asked = fields.ErrorParameters(
+        format=query.format,
+        output=output,
+        source=source,
+        count=report.scores.count,
+        examples=report.examples,
+        pointwise=report.scores.pointwise,
+    )
+    return Analysis(fields.errors, asked, models=[])
+
+
 async def _convergence(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown(node, name, query)
     curves = list((await learning_curves.comparison(context, output)).items())
@@ -76,38 +113,87 @@ async def _convergence(node: Node, name: str, query: FigureQuery) -> Drawing:
 async def _statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown(node, name, query)
     result = await statistics.statistics(context, output, query.threshold, seed=query.seed)
+    if isinstance(found := result.outputs[output], FieldStatistics):
+        result = result.model_copy(update={"outputs": {output: found.overall["maximum"]}})
     asked = uq.DistributionParameters(format=query.format, result=result)
     return Analysis(uq.draw_statistics, asked, models=[])
 
 
+async def _field_statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown_field(node, name, query)
+    result = await statistics.statistics(context, output, seed=query.seed)
+    found = result.outputs[output]
+    assert isinstance(found, FieldStatistics)
+    asked = fields.SpreadParameters(
+        format=query.format,
+        output=output,
+        mean=found.mean.value,
+        std=found.std,
+        quantiles={each: found.quantiles[each].value for each in ("0.05", "0.95")},
+        threshold=query.threshold,
+        notes=uq.notes_on(result.warnings, found.warnings),
+    )
+    return Analysis(fields.spread, asked, models=[])
+
+
 async def _sensitivity(node: Node, name: str, query: FigureQuery) -> Drawing:
-    result = await statistics.sensitivity(*await _shown(node, name, query), query.seed)
+    context, output = await _shown(node, name, query)
+    result = await statistics.sensitivity(context, output, query.seed)
+    overall = OutputSensitivity.model_validate(vars(result.outputs[output]), extra="ignore")
+    result = result.model_copy(update={"outputs": {output: overall}})
     asked = uq.EffectsParameters(format=query.format, result=result, inputs=query.inputs)
     return Analysis(uq.draw_sensitivity, asked, models=[])
+
+
+async def _field_sensitivity(node: Node, name: str, query: FigureQuery) -> Drawing:
+    context, output = await _shown_field(node, name, query)
+    result = await statistics.sensitivity(context, output, query.seed)
+    found = result.outputs[output]
+    assert isinstance(found, FieldSensitivity)
+    shown = uq.by_total_index(found, query.inputs)[: fields.MOST_INPUTS]
+    asked = fields.ShareParameters(
+        format=query.format,
+        output=output,
+        first_order={each: found.pointwise.first_order[each].value for each in shown},
+        total={each: found.pointwise.total[each].value for each in shown},
+        notes=uq.notes_on(result.warnings, found.warnings),
+    )
+    return Analysis(fields.shares, asked, models=[])
 
 
 async def _suggestions(node: Node, name: str, query: FigureQuery) -> Drawing:
     page = await to_thread.run_sync(suggestions.page, node, name, "pending")
     output = (await _shown(node, name, query))[1] if query.fit else None
-    x = [each.x for each in page.items]
-    asked = uq.PlanParameters(format=query.format, pending=x, inputs=query.inputs, output=output)
-    models = [output] if output else []
-    return Analysis(uq.draw_suggestions, asked, ("train",), models, uses_fit=bool(query.fit))
+    asked = uq.PlanParameters(
+        format=query.format,
+        pending=[each.x for each in page.items],
+        fidelities=[getattr(each, "fidelity", None) for each in page.items],
+        inputs=query.inputs,
+        output=output,
+    )
+    models, uses_fit = [output] if output else [], bool(query.fit)
+    return Analysis(
+        uq.draw_suggestions, asked, ("train",), models, reads_fields=False, uses_fit=uses_fit
+    )
 
 
 RECIPES: dict[str, Recipe] = {
-    "sample-paths": partial(_of_model, model.sample_paths, ("inputs", "nominal", "seed")),
+    "sample-paths": _sample_paths,
     "kernels": partial(_of_model, model.kernels, ("inputs", "seed")),
     "likelihood": partial(_of_model, model.likelihood, ("inputs",)),
     "length-scales": partial(_of_model, model.length_scales, ("inputs",)),
     "predictions": partial(_of_held_out, accuracy.predictions),
     "calibration": partial(_of_held_out, accuracy.calibration),
     "convergence": _convergence,
-    "cross-sections": partial(_of_model, model.cross_sections, ("inputs", "nominal")),
-    "uncertainty-map": partial(_of_model, model.uncertainty_map, ("inputs", "nominal")),
+    "cross-sections": partial(_of_model, model.cross_sections, ("inputs", "nominal", "point")),
+    "uncertainty-map": partial(_of_model, model.uncertainty_map, ("inputs", "nominal", "point")),
     "statistics": _statistics,
     "sensitivity": _sensitivity,
     "suggestions": _suggestions,
+    "field": _field,
+    "field-validation": _field_validation,
+    "field-statistics": _field_statistics,
+    "field-sensitivity": _field_sensitivity,
 }
 
 
@@ -127,63 +213,12 @@ async def draw(
         raise NotFoundError(
             f"There is no figure named {figure[:200]!r}. The figures are {', '.join(RECIPES)}."
         )
-    names = [each.name for each in surrogate.inputs]
     query = replace(
         query,
         fit=query.fit or surrogate.served_fit,
-        inputs=_read_inputs(inputs, names),
-        nominal=_read_nominal(nominal, names),
+        inputs=read_inputs(inputs, surrogate.definition.input_names),
+        nominal=read_nominal(nominal, surrogate.inputs),
     )
     analysis = await RECIPES[figure](node, name, query)
     wait = max(deadline - time.monotonic(), 0)
     return await analyses.result(node, name, analysis, fit=query.fit, wait=wait)
-
-
-def _read_inputs(given: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Names, one an item or joined by commas. A name may hold commas itself."""
-    chosen = []
-    for item in filter(None, given):
-        while item:
-            starts = [name for name in names if f"{item},".startswith(f"{name},")]
-            if not starts:
-                raise InvalidError(
-                    f"inputs names {item.partition(',')[0][:200]!r}, which is not an input. "
-                    f"The inputs are {quoted(names)}."
-                )
-            chosen.append(max(starts, key=len))
-            item = item[len(chosen[-1]) + 1 :]
-    return list(dict.fromkeys(chosen))
-
-
-def _read_nominal(given: Sequence[str], names: Sequence[str]) -> dict[str, float]:
-    """Either a value for every input, in order and joined by commas, or items of NAME:VALUE."""
-    if not any(given):
-        return {}
-    if not any(":" in item for item in given):
-        values = ",".join(given).split(",")
-        if len(values) != len(names):
-            raise InvalidError(
-                f"nominal has {len(values)} values, but needs {len(names)}: {quoted(names)}. "
-                "To move some inputs only, repeat nominal=NAME:VALUE."
-            )
-        pairs = dict(zip(names, values, strict=True))
-    else:
-        pairs = dict(item.rpartition(":")[::2] for item in given)
-    if unknown := pairs.keys() - names:
-        raise InvalidError(
-            f"nominal names {min(unknown)[:200]!r}, which is not an input. Repeat "
-            f"nominal=NAME:VALUE for any of {quoted(names)}."
-        )
-    return {name: _read_number(name, pairs[name]) for name in names if name in pairs}
-
-
-def _read_number(name: str, text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not abs(value) <= 1e100:
-        raise InvalidError(
-            f"nominal gives {text[:40]!r} for {name!r}. It must be a number, within 1e100 of 0."
-        )
-    return value

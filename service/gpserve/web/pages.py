@@ -12,6 +12,7 @@ from anyio import to_thread
 from pydantic import BaseModel, Field
 
 from gpserve.errors import ConflictError, NotFoundError
+from gpserve.figures.layout import spans_decades
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import MAX_INTEGER, Number
@@ -21,7 +22,7 @@ from gpserve.schemas.evaluations import EvaluationPage, Split
 from gpserve.schemas.fits import FitPage, Options
 from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
 from gpserve.schemas.surrogates import Input
-from gpserve.tasks.figures.views import default_nominal, spans_decades
+from gpserve.tasks.figures.views import default_nominal
 from gpserve.usecases import evaluations, fits, surrogates
 from gpserve_engine.diagnostics.sections import ranked_inputs
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from gpserve.errors import InvalidError
 from gpserve.figures import hyperparameters, maps, paths
-from gpserve.figures.parts import Band, Scatter
+from gpserve.figures.parts import Band
 from gpserve.tasks import File, Work, task
 from gpserve.tasks.figures.drawing import deliver
 from gpserve.tasks.figures.views import View, ViewParameters
@@ -25,16 +26,16 @@ _SHOWN_LENGTH_SCALE = 0.2  # of the range; a fitted one is often too long to sho
 def sample_paths(work: Work, asked: ViewParameters) -> File:
     view, seed = View(work, asked), asked.seed
     along = view.span(view.first(1)[0], 201)
-    x = view.points(along)
-    lower, trend, upper = prior_band(view.model, x)
+    x, model = view.points(along), view.scalar
+    lower, trend, upper = prior_band(model, x)
     numbers = paths.SamplePaths(
         output=view.output,
         along=along,
         nominal=view.nominal,
         prior=Band(trend, lower, upper),
-        prior_paths=view.model.prior_paths(x, 5, seed),
+        prior_paths=model.prior_paths(x, 5, seed),
         posterior=view.band(along, include_noise=False),
-        posterior_paths=view.model.paths(x, 5, seed),
+        posterior_paths=model.paths(x, 5, seed),
         runs=view.runs_in_plane(),
     )
     return deliver(work, asked, numbers, paths.draw_sample_paths)
@@ -43,12 +44,18 @@ def sample_paths(work: Work, asked: ViewParameters) -> File:
 @task("figure.kernels")
 def kernels(work: Work, asked: ViewParameters) -> File:
     view, seed = View(work, asked), asked.seed
-    along = view.span(view.first(1)[0], 301)
+    offered = view.chosen or view.ranked
+    if not (columns := [j for j in offered if not view.input(j).levels]):
+        raise InvalidError(
+            "The figure kernels shows paths along a number, and "
+            f"{view.input(offered[0]).name!r} is categorical. See sample-paths."
+        )
+    along = view.span(columns[0], 301, whole=False)
     points = np.linspace(0, 1 / _SHOWN_LENGTH_SCALE, len(along.values))[:, None]
 
     def weight(kernel: Kernel) -> float:
         # Along one input, a product kernel is its profile.
-        used = view.model.processes
+        used = view.scalar.processes
         return sum(
             each.weight for each in used if each.hyperparameters.kernel.profile is kernel.profile
         )
@@ -69,8 +76,8 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
     numbers = hyperparameters.Likelihood(view.output, [], [])
     if not view.is_constant:
         columns = view.first(2)
-        surface = likelihood_surface(view.model, columns)
-        factors = unit_factors(view.model)[columns]
+        surface = likelihood_surface(view.scalar, columns)
+        factors = unit_factors(view.scalar)[columns]
         numbers = hyperparameters.Likelihood(
             output=view.output,
             inputs=[view.input(j) for j in columns],
@@ -81,7 +88,8 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
             minimum=factors * surface.minimum,
             at_minimum=surface.at_minimum,
             transformed=any(_is_transformed(view, j) for j in columns),
-            rows=surface.rows if surface.rows < len(view.model.runs) else None,
+            rows=surface.rows if surface.rows < len(view.scalar.runs) else None,
+            part=view.part,
         )
     return deliver(work, asked, numbers, hyperparameters.draw_likelihood)
 
@@ -89,21 +97,21 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
 @task("figure.length_scales")
 def length_scales(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
-    component, ranges = view.model.processes[0], transformed_ranges(view.model)
+    component, ranges = view.scalar.processes[0], transformed_ranges(view.scalar)
     fitted, initial = component.hyperparameters.length_scales, component.initial_length_scales
-    in_units = fitted * unit_factors(view.model)
+    in_units = fitted * unit_factors(view.scalar)
     shown = [
         hyperparameters.LengthScale(
             view.input(j), fitted[j], initial[j], ranges[j], _is_transformed(view, j), in_units[j]
         )
         for j in ([] if view.is_constant else view.several(usual=16, most=100))
     ]
-    numbers = hyperparameters.LengthScales(view.output, shown, len(ranges) - len(shown))
+    numbers = hyperparameters.LengthScales(view.output, shown, len(ranges) - len(shown), view.part)
     return deliver(work, asked, numbers, hyperparameters.draw_length_scales)
 
 
 def _is_transformed(view: View, column: int) -> bool:
-    return isinstance(view.model.processes[0].hyperparameters.input_transforms[column], Log)
+    return isinstance(view.scalar.processes[0].hyperparameters.input_transforms[column], Log)
 
 
 @task("figure.cross_sections")
@@ -113,17 +121,18 @@ def cross_sections(work: Work, asked: ViewParameters) -> File:
     lines = [view.span(j, 401 if len(columns) == 1 else 101) for j in columns]
     sides = [view.span(j, _steps(view, 31)) for j in columns]
     planes = [
-        maps.Plane(x, y, view.model.mean(view.points(x, y)).reshape(len(y.values), -1))
+        maps.Plane(x, y, view.mean(view.points(x, y)).reshape(len(y.values), -1))
         for row, y in enumerate(sides)
         for x in sides[:row]
     ]
     numbers = maps.CrossSections(
         output=view.output,
         nominal=view.nominal,
-        at_nominal=float(view.model.mean(np.array([list(view.nominal.values())]))[0]),
+        at_nominal=float(view.mean(view.centre[None])[0]),
         slices=[maps.Slice(along, view.band(along, include_noise=True)) for along in lines],
         planes=planes,
         runs=view.runs_in_plane(),
+        point=view.point,
     )
     return deliver(work, asked, numbers, maps.draw_cross_sections)
 
@@ -131,17 +140,20 @@ def cross_sections(work: Work, asked: ViewParameters) -> File:
 @task("figure.uncertainty_map")
 def uncertainty_map(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
-    columns, x = view.first(2), view.model.runs.x
+    columns = view.first(2)
     spans = [view.span(j, _steps(view, 81) if len(columns) == 2 else 601) for j in columns]
-    std = view.model.predict(view.points(*spans)).std
+    std = view.predict(view.points(*spans)).std
     numbers = maps.UncertaintyMap(
         output=view.output,
         nominal=view.nominal,
         x=spans[0],
         y=spans[1] if len(spans) == 2 else None,
-        std=std.reshape([len(each.values) for each in spans]),
-        runs=Scatter(x[:, columns[0]], x[:, columns[1]] if len(spans) == 2 else np.zeros(len(x))),
+        std=std.reshape([len(each.values) for each in reversed(spans)]),
+        runs=view.runs(
+            columns[0], lambda x, _: x[:, columns[1]] if columns[1:] else np.zeros(len(x))
+        ),
         constant=view.is_constant,
+        point=view.point,
     )
     return deliver(work, asked, numbers, maps.draw_uncertainty_map)
 

@@ -1,14 +1,19 @@
 """Draw the distribution of an output, what matters for it, and the points that are pending."""
 
+from itertools import chain
+
 import numpy as np
+from pydantic import Field
 
 from gpserve.figures import distribution, sensitivity, suggestions
+from gpserve.figures.layout import spans_decades
 from gpserve.figures.text import Variable
 from gpserve.schemas.base import Caveat
-from gpserve.schemas.statistics import Sensitivity, Statistics
+from gpserve.schemas.points import Cell, read_points
+from gpserve.schemas.rows import Matrix
+from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics, Sensitivity, Statistics
 from gpserve.tasks import File, Work, task
 from gpserve.tasks.figures.drawing import FigureParameters, deliver, output_named
-from gpserve.tasks.figures.views import spans_decades
 from gpserve_engine.diagnostics.sections import ranked_inputs
 
 # What a caption has room to say of a caveat.
@@ -26,7 +31,7 @@ _NOTES = {
 
 
 class DistributionParameters(FigureParameters):
-    result: Statistics  # of one output
+    result: Statistics  # of one scalar, or of a field's maximum
 
 
 class EffectsParameters(FigureParameters):
@@ -35,7 +40,8 @@ class EffectsParameters(FigureParameters):
 
 
 class PlanParameters(FigureParameters):
-    pending: list[list[float]]
+    pending: list[list[Cell]]
+    fidelities: list[str | None] = Field(default_factory=list)  # of each; None is the dearest
     inputs: list[str]
     output: str | None  # whose model ranks the inputs, if there is a fit
 
@@ -44,9 +50,13 @@ class PlanParameters(FigureParameters):
 def draw_statistics(work: Work, asked: DistributionParameters) -> File:
     found = asked.result
     ((name, statistics),) = found.outputs.items()
-    notes = _notes([*found.warnings, *statistics.warnings])
+    assert isinstance(statistics, OutputStatistics)
+    notes, is_field = (
+        notes_on(found.warnings, statistics.warnings),
+        name in work.definition.field_names,
+    )
     numbers = distribution.Distribution(
-        output_named(work, name), statistics, found.threshold, notes
+        output_named(work, name), statistics, found.threshold, notes, is_field
     )
     return deliver(work, asked, numbers, distribution.draw)
 
@@ -57,17 +67,23 @@ def draw_sensitivity(work: Work, asked: EffectsParameters) -> File:
     ((name, indices),) = found.outputs.items()
     effects = {
         each.name: sensitivity.Effect(
-            Variable.of(each), first, total, curve, spans_decades(np.array(curve.at))
+            Variable.of(each),
+            first,
+            total,
+            curve,
+            each.levels is None and spans_decades(np.array(curve.at)),
         )
         for each in work.definition.inputs
         if (first := indices.first_order[each.name]) and (total := indices.total[each.name])
         for curve in [indices.main_effects[each.name]]
     }
-    ranked = sorted(effects, key=lambda each: -effects[each].total.value)
-    shown = [effects[each] for each in asked.inputs or ranked if each in effects]
-    notes = _notes([*found.warnings, *indices.warnings])
+    shown = [effects[each] for each in by_total_index(indices, asked.inputs) if each in effects]
+    notes, is_field = (
+        notes_on(found.warnings, indices.warnings),
+        name in work.definition.field_names,
+    )
     numbers = sensitivity.Effects(
-        output_named(work, name), shown, len(work.definition.inputs), notes
+        output_named(work, name), shown, len(work.definition.inputs), notes, is_field
     )
     return deliver(work, asked, numbers, sensitivity.draw)
 
@@ -75,22 +91,40 @@ def draw_sensitivity(work: Work, asked: EffectsParameters) -> File:
 @task("figure.suggestions")
 def draw_suggestions(work: Work, asked: PlanParameters) -> File:
     definition, train = work.definition, work.rows["train"]
-    pending = np.reshape(asked.pending, (-1, len(definition.inputs)))
+    pending = read_points(asked.pending, definition) if asked.pending else train.x[:0]
     columns = [definition.input_names.index(each) for each in asked.inputs]
     if not columns and work.fit and len(definition.inputs) > suggestions.MOST_INPUTS:
         columns = ranked_inputs(work.fitted.model(asked.output))
     columns = (columns or list(range(len(definition.inputs))))[: suggestions.MOST_INPUTS]
     failed, points = np.isnan(train.y).all(axis=1), np.vstack([train.x, pending])
+    names = definition.fidelities or []
+    of_runs = np.zeros(len(train)) if train.fidelity is None else train.fidelity
+    given = asked.fidelities or [None] * len(pending)
+    of_pending = np.array([names.index(each) if each else definition.dearest for each in given])
+
+    def at(level: int) -> tuple[Matrix, Matrix]:
+        runs = train.x[~failed & (of_runs == level)]
+        return runs[:, columns], pending[of_pending == level][:, columns]
+
+    dear_runs, dear_pending = at(definition.dearest)
     plan = suggestions.Plan(
         inputs=[Variable.of(definition.inputs[j]) for j in columns],
         log=[len(points) > 0 and spans_decades(points[:, j]) for j in columns],
         all_inputs=len(definition.inputs),
-        runs=train.x[~failed][:, columns],
+        runs=dear_runs,
         failed=train.x[failed][:, columns],
-        pending=pending[:, columns],
+        pending=dear_pending,
+        fidelity=names[-1] if names else None,
+        cheaper=[suggestions.Cheaper(name, *at(k)) for k, name in enumerate(names[:-1])] or None,
     )
     return deliver(work, asked, plan, suggestions.draw)
 
 
-def _notes(caveats: list[Caveat]) -> list[str]:
-    return [_NOTES[each.code] for each in caveats if each.code in _NOTES]
+def by_total_index(indices: OutputSensitivity, chosen: list[str]) -> list[str]:
+    """The inputs that were chosen, or else all, the largest first. Each has an index."""
+    totals = {name: each.value for name, each in indices.total.items() if each}
+    return [each for each in chosen or sorted(totals, key=lambda k: -totals[k]) if each in totals]
+
+
+def notes_on(*caveats: list[Caveat]) -> list[str]:
+    return [_NOTES[each.code] for each in chain(*caveats) if each.code in _NOTES]

@@ -1,47 +1,60 @@
 """Where a figure looks: which inputs, over what range, and through which point."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
-from pydantic import Field
+import pydantic
 
 from gpserve.errors import InvalidError
-from gpserve.figures.parts import Band, Scatter, Span
+from gpserve.figures.layout import spans_decades
+from gpserve.figures.maps import FieldPoint
+from gpserve.figures.parts import Band, Nominal, Scatter, Span
 from gpserve.figures.text import Variable
+from gpserve.fitted import Model
+from gpserve.schemas.points import write_points
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
 from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
-from gpserve_engine.data.runs import is_flat
-from gpserve_engine.diagnostics.sections import ranked_inputs, sweep
+from gpserve_engine.data.runs import Runs, is_flat
+from gpserve_engine.diagnostics.sections import explored, most_varied_point, ranked_inputs, sweep
 from gpserve_engine.diagnostics.validation import TWO_SIGMA
 from gpserve_engine.errors import EngineError
-from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.emulator import Emulator, Prediction
+from gpserve_engine.models.field import Field
+
+_BLOCK_VALUES = 2_000_000  # of a field that are predicted at once
 
 
-def default_nominal(definition: Definition, model: Emulator) -> Matrix:
-    """The median of each input's distribution; or of its runs, if they do not reach that."""
-    of_runs: Matrix = np.median(model.runs.x, axis=0)
+def default_nominal(definition: Definition, model: Model) -> Matrix:
+    """The median of each input's distribution; or of its runs, if they do not reach that.
+
+    Levels have no median, so the commonest among the runs stands in.
+    """
+    x = explored(model.runs)
+    of_runs: Matrix = np.median(x, axis=0)
+    for j in definition.discrete_columns:
+        values, counts = np.unique(x[:, j], return_counts=True)
+        is_level = definition.inputs[j].levels
+        of_runs[j] = values[counts.argmax()] if is_level else np.sort(x[:, j])[len(x) // 2]
     try:
-        medians = inputs_of(definition, model.runs.x).from_scores(np.zeros((1, len(of_runs))))
+        medians = inputs_of(definition, x).from_scores(np.zeros((1, len(of_runs))))
     except EngineError:  # a distribution that statistics refuse is no reason to show nothing
         return of_runs
-    declared = np.array([each.distribution is not None for each in definition.inputs])
-    reached = (model.support.lower <= medians[0]) & (medians[0] <= model.support.upper)
+    declared = np.array([bool(each.distribution and not each.levels) for each in definition.inputs])
+    reached = (x.min(axis=0) <= medians[0]) & (medians[0] <= x.max(axis=0))
     return np.where(declared & reached, medians[0], of_runs)
-
-
-def spans_decades(values: Matrix) -> bool:
-    """Whether a linear axis would crowd most of these values against its left end."""
-    return bool(values.min() > 0 and np.median(values) < values.max() / 10)
 
 
 class ViewParameters(FigureParameters):
     output: str
-    inputs: list[str] = Field(default_factory=list)
-    nominal: dict[str, float] = Field(default_factory=dict)
+    inputs: list[str] = pydantic.Field(default_factory=list)
+    nominal: dict[str, float] = pydantic.Field(default_factory=dict)  # a level by its index
+    point: int | None = None
     seed: int = 0
 
 
@@ -53,8 +66,32 @@ class View:
     asked: ViewParameters
 
     @cached_property
-    def model(self) -> Emulator:
+    def model(self) -> Model:
         return self.work.fitted.model(self.asked.output)
+
+    @property
+    def scalar(self) -> Emulator:
+        """The model whose hyperparameters are shown."""
+        return self.model.scores[0] if isinstance(self.model, Field) else self.model
+
+    @property
+    def part(self) -> str | None:
+        """What a caption has to say, if those are not the whole model's."""
+        return None if self.scalar is self.model else "This is the model of the field's first mode."
+
+    @cached_property
+    def point(self) -> FieldPoint | None:
+        """The value of a field that stands for it where a figure has room for only one."""
+        if not isinstance(self.model, Field):
+            return None
+        index = most_varied_point(self.model) if self.asked.point is None else self.asked.point
+        if index >= self.model.size:
+            raise InvalidError(
+                f"point is {index}, but those of {self.asked.output!r} run from 0 to "
+                f"{self.model.size - 1}."
+            )
+        axes = self.work.definition.output(self.asked.output).coordinates or {}
+        return FieldPoint(index, {axis: values[index] for axis, values in axes.items()})
 
     @property
     def output(self) -> Variable:
@@ -68,14 +105,23 @@ class View:
         return is_flat(self.model.runs.y)
 
     @cached_property
-    def nominal(self) -> dict[str, float]:
+    def centre(self) -> Matrix:
+        """The nominal point (d,)."""
+        names, default = (
+            self.work.definition.input_names,
+            default_nominal(self.work.definition, self.model),
+        )
+        return np.array(list(map(self.asked.nominal.get, names, default)), dtype=float)
+
+    @cached_property
+    def nominal(self) -> Nominal:
         definition = self.work.definition
-        default = default_nominal(definition, self.model).tolist()
-        return dict(zip(definition.input_names, default, strict=True)) | self.asked.nominal
+        (cells,) = write_points(self.centre[None], definition)
+        return dict(zip(definition.input_names, cells, strict=True))
 
     @cached_property
     def varying(self) -> list[int]:
-        return [int(j) for j in np.flatnonzero(np.ptp(self.model.runs.x, axis=0))]
+        return [int(j) for j in np.flatnonzero(np.ptp(explored(self.model.runs), axis=0))]
 
     @cached_property
     def chosen(self) -> list[int]:
@@ -106,25 +152,57 @@ class View:
             )
         return self.chosen or (self.varying if len(self.varying) <= usual else self.ranked[:usual])
 
-    def span(self, column: int, steps: int) -> Span:
-        """The range of the runs, stretched to take in the nominal point."""
-        values, nominal = self.model.runs.x[:, column], self.nominal[self.input(column).name]
+    def span(self, column: int, steps: int, *, whole: bool = True) -> Span:
+        """Every level, or the range of the runs, stretched to take in the nominal point.
+
+        An integer keeps to `whole` values.
+        """
+        shown = self.input(column)
+        if shown.levels:
+            return Span(shown, np.arange(float(len(shown.levels))), log=False)
+        values, nominal = explored(self.model.runs)[:, column], self.centre[column]
         log = spans_decades(values) and nominal > 0
         ends = min(values.min(), nominal), max(values.max(), nominal)
         grid = np.geomspace(*ends, steps) if log else np.linspace(*ends, steps)
-        return Span(self.input(column), grid, log)
+        return Span(shown, np.unique(np.rint(grid)) if shown.integer and whole else grid, log)
 
     def points(self, *spans: Span) -> Matrix:
         """The grid of the spans through the nominal point, as rows."""
         columns = [self.work.definition.input_names.index(each.input.name) for each in spans]
-        nominal = np.array(list(self.nominal.values()))
-        return sweep(nominal, columns, [each.values for each in spans])
+        return sweep(self.centre, columns, [each.values for each in spans])
+
+    def mean(self, x: Matrix) -> Matrix:
+        return self._at_point(self.model.mean, x)
+
+    def predict(self, x: Matrix, *, include_noise: bool = True) -> Prediction:
+        def quantities(block: Matrix) -> Matrix:
+            return np.array([*vars(self.model.predict(block, TWO_SIGMA, include_noise)).values()])
+
+        return Prediction(*self._at_point(quantities, x))
+
+    def _at_point(self, values: Callable[[Matrix], Matrix], x: Matrix) -> Matrix:
+        """`values` (..., m) at x (m, d); of a field's (..., m, size), those at `point`."""
+        if self.point is None:
+            return values(x)
+        size = self.work.definition.output(self.asked.output).width
+        blocks = np.array_split(x, ceil(len(x) * size / _BLOCK_VALUES))
+        return np.concatenate([values(each).take(self.point.index, -1) for each in blocks], axis=-1)
 
     def band(self, along: Span, *, include_noise: bool) -> Band:
-        predicted = self.model.predict(self.points(along), TWO_SIGMA, include_noise)
+        predicted = self.predict(self.points(along), include_noise=include_noise)
         return Band(predicted.mean, predicted.lower, predicted.upper)
 
+    def runs(self, column: int, heights: Callable[[Matrix, Matrix], Matrix]) -> Scatter:
+        """The runs of each fidelity along one input, at the `heights` that their x and y give."""
+        dear = self.model.runs
+
+        def scatter(runs: Runs) -> Scatter:
+            x = dear.wrapping(runs.x)
+            return Scatter(x[:, column], heights(x, runs.y), runs.fidelity)
+
+        return replace(scatter(dear), cheaper=[scatter(e) for e in dear.cheaper if len(e)] or None)
+
     def runs_in_plane(self) -> Scatter | None:
-        """With one input, a section holds the runs themselves."""
-        runs = self.model.runs
-        return Scatter(runs.x[:, self.varying[0]], runs.y) if len(self.varying) == 1 else None
+        """With one input, a section holds the runs themselves. A field keeps no values of them."""
+        is_plane = len(self.varying) == 1 and self.point is None
+        return self.runs(self.varying[0], lambda _, y: y) if is_plane else None
