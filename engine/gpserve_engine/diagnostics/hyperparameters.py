@@ -65,7 +65,8 @@ def likelihood_surface(model: Emulator, columns: Sequence[int]) -> LikelihoodSur
     """The heaviest component's negative log likelihood, all else held at its fitted value."""
     hyper, runs = model.processes[0].hyperparameters, model.runs
     profiles = hyper.kernel.profiles_per_pair(len(hyper.owners))
-    if len(runs) > (most := min(LIKELIHOOD_ROWS, int((LIKELIHOOD_PROFILES / profiles) ** 0.5))):
+    rows_of_k = min(LIKELIHOOD_ROWS, int((LIKELIHOOD_PROFILES / profiles) ** 0.5))
+    if len(runs) > (most := max(rows_of_k * len(runs) // runs.observations, 3)):
         runs = runs.take(np.random.default_rng(0).permutation(len(runs))[:most])
 
     def at(length_scales: Floats) -> float:
@@ -79,7 +80,7 @@ def likelihood_surface(model: Emulator, columns: Sequence[int]) -> LikelihoodSur
         return at(sweep(hyper.length_scales, columns, list(np.exp(logs)[:, None]))[0])
 
     # An odd count puts the fitted point on the grid, which is finest around it.
-    cost = profiles * len(runs) ** 2
+    cost = profiles * runs.observations**2
     count = 41 if cost <= 2e4 or len(columns) == 1 else 25 if cost <= 2e5 else 13
     steps = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
     fitted = hyper.length_scales[list(columns)]

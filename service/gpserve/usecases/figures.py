@@ -12,7 +12,7 @@ from gpserve.errors import InvalidError, NotFoundError
 from gpserve.runtime.node import Node
 from gpserve.schemas.figures import FigureQuery, read_inputs, read_nominal
 from gpserve.schemas.rows import quoted
-from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics, OutputSensitivity
+from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics
 from gpserve.tasks import File, Task
 from gpserve.tasks.figures import accuracy, fields, model, uq
 from gpserve.tasks.figures.views import ViewParameters
@@ -112,7 +112,9 @@ async def _convergence(node: Node, name: str, query: FigureQuery) -> Drawing:
 
 async def _statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown(node, name, query)
-    result = await statistics.statistics(context, output, query.threshold, seed=query.seed)
+    result = await statistics.statistics(
+        context, output, query.threshold, seed=query.seed, pointwise=False
+    )
     if isinstance(found := result.outputs[output], FieldStatistics):
         result = result.model_copy(update={"outputs": {output: found.overall["maximum"]}})
     asked = uq.DistributionParameters(format=query.format, result=result)
@@ -138,9 +140,7 @@ async def _field_statistics(node: Node, name: str, query: FigureQuery) -> Drawin
 
 async def _sensitivity(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown(node, name, query)
-    result = await statistics.sensitivity(context, output, query.seed)
-    overall = OutputSensitivity.model_validate(vars(result.outputs[output]), extra="ignore")
-    result = result.model_copy(update={"outputs": {output: overall}})
+    result = await statistics.sensitivity(context, output, query.seed, pointwise=False)
     asked = uq.EffectsParameters(format=query.format, result=result, inputs=query.inputs)
     return Analysis(uq.draw_sensitivity, asked, models=[])
 

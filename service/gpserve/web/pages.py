@@ -12,7 +12,7 @@ from anyio import to_thread
 from pydantic import BaseModel, Field
 
 from gpserve.errors import ConflictError, NotFoundError
-from gpserve.figures.layout import spans_decades
+from gpserve.figures.layout import Line, coordinates_of, lay_out, spans_decades
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import MAX_INTEGER, Number
@@ -24,10 +24,11 @@ from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
 from gpserve.schemas.surrogates import Input
 from gpserve.tasks.figures.views import default_nominal
 from gpserve.usecases import evaluations, fits, surrogates
-from gpserve_engine.diagnostics.sections import ranked_inputs
+from gpserve_engine.diagnostics.sections import explored, ranked_inputs
 
 ROWS_A_PAGE = 10
 FITS_A_PAGE = 20
+_LIVE_PIXELS = 160  # along each side of a map that follows the sliders
 
 Page = TypeVar("Page", EvaluationPage, FitPage)
 
@@ -63,6 +64,7 @@ class View(BaseModel):
     fits_offset: int = Field(0, ge=0, le=MAX_INTEGER)
     split: Split = "train"
     withdrawn: bool = False
+    fidelity: str | None = None  # of the runs that are listed; by default all
     offset: int = Field(0, ge=0, le=MAX_INTEGER)
     row: Number | None = None  # turns to the split, and the page of it, that hold this run
 
@@ -82,6 +84,10 @@ class Slider:
     upper: float
     value: float
     log: bool
+
+    @property
+    def varies(self) -> bool:
+        return self.lower < self.upper
 
 
 def index(node: Node) -> dict[str, Any]:
@@ -113,8 +119,9 @@ def _stored(node: Node, name: str, view: View) -> dict[str, Any]:
     found = surrogates.get(node, name)
     number = view.fit or found.served_fit
     view, missing_row = _turned_to_row(node, name, view)
-    read_rows = partial(evaluations.page, node, name, view.split, withdrawn=view.withdrawn)
-    offset, rows = _page(read_rows, view.offset, ROWS_A_PAGE)
+    read_rows = partial(evaluations.page, node, name, view.split, fields=False)
+    listed_rows = partial(read_rows, withdrawn=view.withdrawn, fidelity=view.fidelity)
+    offset, rows = _page(listed_rows, view.offset, ROWS_A_PAGE)
     fits_offset, listed = _page(partial(fits.page, node, name), view.fits_offset, FITS_A_PAGE)
     columns = zip(*([*row.x, *row.y] for row in rows.items), strict=True)
     return {
@@ -127,7 +134,7 @@ def _stored(node: Node, name: str, view: View) -> dict[str, Any]:
         "rows": rows,
         "rows_a_page": ROWS_A_PAGE,
         "missing_row": missing_row,
-        "withdrawn": evaluations.page(node, name, view.split, limit=0, withdrawn=True).total,
+        "withdrawn": read_rows(limit=0, withdrawn=True).total,
         "digits": [_digits_to_tell_apart(column) for column in columns],
     }
 
@@ -140,7 +147,7 @@ def _turned_to_row(node: Node, name: str, view: View) -> tuple[View, int | None]
         row, place = evaluations.locate(node, name, view.row)
     except NotFoundError:
         return view, view.row
-    where = {"row": row.id, "split": row.split, "withdrawn": row.withdrawn}
+    where = {"row": row.id, "split": row.split, "withdrawn": row.withdrawn, "fidelity": None}
     return view.model_copy(update=where | {"offset": place - place % ROWS_A_PAGE}), None
 
 
@@ -153,9 +160,9 @@ def _page(read: Callable[..., Page], offset: int, size: int) -> tuple[int, Page]
     return offset, read(offset=offset, limit=size)
 
 
-def _digits_to_tell_apart(column: Sequence[float | None]) -> int:
+def _digits_to_tell_apart(column: Sequence[object]) -> int:
     """Six, or more for values such as timestamps, which differ little for their size."""
-    sizes = [abs(value) for value in column if value is not None] or [0.0]
+    sizes = [abs(value) for value in column if isinstance(value, int | float)] or [0.0]
     spread = max(sizes) - min(sizes)
     return min(max(6, 3 + ceil(log10(max(sizes) / spread))), 15) if spread else 6
 
@@ -164,8 +171,21 @@ def _sliders(served: Served, output: str) -> list[Slider]:
     """One for each input: the most influential first, and last those that never varied."""
     model, inputs = served.fitted.model(output), served.definition.inputs
     nominal, ranked = default_nominal(served.definition, model).tolist(), ranked_inputs(model)
-    lower, upper = model.support.lower.tolist(), model.support.upper.tolist()
+    x = explored(model.runs)
+    lower, upper = x.min(axis=0).tolist(), x.max(axis=0).tolist()
     return [
-        Slider(inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(model.runs.x[:, j]))
+        Slider(inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(x[:, j]))
         for j in dict.fromkeys([*ranked, *range(len(inputs))])
     ]
+
+
+def layout(node: Node, name: str, output: str) -> dict[str, Any]:
+    """Where the live chart puts each value of a field, as the figures do."""
+    definition = surrogates.get(node, name).definition
+    if output not in definition.field_names:
+        raise NotFoundError(f"{name} has no field named {output[:200]!r}.")
+    found = lay_out(coordinates_of(definition.output(output)), _LIVE_PIXELS)
+    if isinstance(found, Line):
+        starts = found.columns()
+        return {"line": vars(found) | {"starts": starts, "at": found.at[starts]}}
+    return {"raster": vars(found) | {"aspect": found.aspect}}

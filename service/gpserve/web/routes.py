@@ -1,5 +1,6 @@
 """The page's addresses."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -11,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import NotFoundError, ServiceError
 from gpserve.figures.ticks import number
+from gpserve.schemas.base import to_json
 from gpserve.schemas.wording import counted
 from gpserve.settings import VERSION
 from gpserve.web import pages
@@ -73,6 +75,12 @@ async def show_surrogate(
         context = {"error": error, "name": view.query() and name}
         return _page(request, "error.html", context, error.status)
     return _page(request, "surrogate.html", context)
+
+
+@router.get("/surrogates/{name}/layout")
+async def read_layout(node: CurrentNode, name: str, output: str) -> Response:
+    found = await node.compute(partial(pages.layout, node, name, output))
+    return Response(to_json(found), media_type="application/json")
 
 
 @router.get("/static/{file}")

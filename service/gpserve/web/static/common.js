@@ -2,7 +2,7 @@
 
 import "./fields.js";
 
-/** The surrogate, fit and output that are shown: {name, fit, output, unit}. */
+/** The surrogate, fit and output that are shown: {name, fit, output, unit, size of a field}. */
 export const page = JSON.parse(document.querySelector("[data-page]")?.dataset.page ?? "{}");
 
 // A browser keeps six connections to a host. Short waits leave some free for the sliders.
@@ -15,9 +15,8 @@ export function address(path, query = {}) {
   const whole = path.startsWith("/") ? path : `/v1/surrogates/${page.name}${path && "/"}${path}`;
   const url = new URL(ROOT + whole, location.origin); // fetch refuses the credentials of location.href
   for (const [key, given] of Object.entries(query)) {
-    for (const value of [given].flat()) {
-      if (value != null && value !== "") url.searchParams.append(key, value);
-    }
+    if (given == null || given === "") continue; // to send an empty value, put it in a list
+    for (const value of [given].flat()) url.searchParams.append(key, value);
   }
   return url;
 }

@@ -39,13 +39,19 @@ on("#new-fit", "submit", async (form) => {
 
 on("#more-runs", "submit", async (form) => {
   const chooser = form.querySelector("[type=file]");
-  const query = { split: form.dataset.split, ...readingOptions(form) };
+  const query = { split: form.dataset.split, fidelity: form.elements.fidelity?.value, ...readingOptions(form) };
   const added = await api("evaluations", { query, body: upload(chooser.files) }).catch((error) => {
     // A browser refuses to send a file that has changed, so a corrected one has to be chosen again.
     if (!offerReadingOptions(form, error)) chooser.value = "";
     throw error;
   });
   rememberUpload(added, page.name);
+  await reload();
+});
+
+on("#costs", "submit", async (form) => {
+  const costs = [...form.querySelectorAll("input")].map((field) => field.valueAsNumber).filter(Number.isFinite);
+  await api("", { method: "PATCH", json: { costs: costs.length ? costs : null } });
   await reload();
 });
 

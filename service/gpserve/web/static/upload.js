@@ -3,42 +3,53 @@
 import {
   api, counted, element, guarded, leave, offerReadingOptions, readingOptions, rememberUpload, upload,
 } from "./common.js";
+import { showGrouping, whenRegrouped } from "./grouping.js";
 import { marked, showColumns } from "./marking.js";
 
 const form = document.getElementById("upload");
 const [chooser, name, marking] = ["table", "name", "marking"].map((id) => document.getElementById(id));
 const alert = form.querySelector(".error");
 const files = new Map(); // by name, so that a corrected file takes the place of its old self
+let grouping = {}; // the reading options that make fields, once the user has changed them
 let turn = 0; // of the preview that is awaited
 
-const tables = () => ({ query: readingOptions(form), body: upload(files.values()) });
+const tables = (more) => ({ query: { ...readingOptions(form), ...grouping, ...more }, body: upload(files.values()) });
 
 function chip(file) {
   const remove = element("button", { type: "button", class: "quiet", "aria-label": `Remove ${file}` }, "×");
   remove.onclick = (event) => {
     files.delete(file);
+    grouping = {};
     preview(event);
   };
   return element("li", { class: "badge" }, `${file} `, remove);
 }
 
-const preview = guarded(alert, async () => {
+/** Show the table's columns. A `change` of grouping is kept only if the table can be read so. */
+async function read(change) {
   const own = ++turn;
-  marking.hidden = true;
-  document.getElementById("chosen").replaceChildren(...[...files.keys()].map(chip));
   if (!files.size) return;
-  const found = await api("/v1/tables/preview", tables()).catch((error) => {
+  const found = await api("/v1/tables/preview", tables(change)).catch((error) => {
     if (own !== turn) return;
     offerReadingOptions(form, error);
     throw error;
   });
   if (own !== turn) return;
+  Object.assign(grouping, change);
   showColumns(found);
-  document.getElementById("summary").textContent = [`${counted(found.total, "row")}.`, ...found.notes].join(" ");
+  showGrouping(found);
+  document.getElementById("summary").textContent = [`${counted(found.total, found.over ? "run" : "row")}.`, ...found.notes].join(" ");
   const stem = [...files.keys()][0].replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
   name.defaultValue = stem.replace(/^[._-]+/, "").slice(0, 64); // shown unless the user typed another
   marking.hidden = false;
+}
+
+const preview = guarded(alert, () => {
+  marking.hidden = true;
+  document.getElementById("chosen").replaceChildren(...[...files.keys()].map(chip));
+  return read();
 });
+whenRegrouped((change) => guarded(alert, () => read(change())));
 
 chooser.onchange = guarded(alert, async (event) => {
   const chosen = [...chooser.files];
@@ -71,7 +82,7 @@ async function clearUp(path) {
 }
 
 form.onsubmit = guarded(alert, async () => {
-  const { rows, ...variables } = marked();
+  const { rows, query, ...variables } = marked();
   const json = { name: name.value, ...variables };
   const path = `/v1/surrogates/${json.name}`;
   await clearUp(path);
@@ -79,7 +90,7 @@ form.onsubmit = guarded(alert, async () => {
   localStorage.setItem(`unfinished ${path}`, JSON.stringify(attempt));
   try {
     await api("/v1/surrogates", attempt);
-    const added = await api(`${path}/evaluations`, tables());
+    const added = await api(`${path}/evaluations`, tables(query));
     await api(`${path}/fits`, { json: {} });
     rememberUpload(added, json.name);
   } catch (error) {

@@ -5,7 +5,7 @@ import { redraw } from "./figures.js";
 
 const POINTS_SHOWN = 20;
 const GOALS = ["minimise", "maximise", "threshold"]; // the strategies that are for one output
-const shown = { fit: page.fit, output: page.output };
+const shown = { fit: page.fit, output: page.output, pointwise: false };
 
 const cell = (...children) => element("td", { class: "number" }, ...children);
 
@@ -35,7 +35,8 @@ function statistics(section) {
     const own = ++turn;
     const answer = await api("statistics", { query: { ...shown, threshold }, slow: true });
     if (own !== turn) return;
-    const found = answer.outputs[page.output];
+    const whole = answer.outputs[page.output];
+    const found = whole.overall?.maximum ?? whole;
     const metrics = [
       metric("Mean", found.mean, page.unit),
       metric("Standard deviation", found.std, page.unit),
@@ -46,14 +47,14 @@ function statistics(section) {
       metrics.push(metric(`Probability ${side} ${answer.threshold}`, found[`probability_${side}`]));
     }
     section.querySelector(".metrics").replaceChildren(...metrics);
-    showCaveats(section, answer, found);
+    showCaveats(section, answer, whole);
   }
   whenVisible(section, guarded(alert, () => turn || load()));
   form.addEventListener(
     "submit",
     guarded(alert, () => {
       const threshold = form.elements.threshold.valueAsNumber;
-      redraw("statistics", { threshold });
+      for (const figure of ["statistics", "field-statistics"]) redraw(figure, { threshold });
       return load(threshold);
     }),
   );
@@ -89,8 +90,12 @@ function suggestions(section) {
       await load();
     });
 
-  function row({ id, x }) {
-    const cells = [element("td", {}, String(id)), ...x.map((value) => cell(number(value, 6)))];
+  const dearest = section.querySelector("[data-dearest]")?.dataset.dearest;
+  const written = (value) => (typeof value === "string" ? value : number(value, Number.isSafeInteger(value) ? 16 : 6));
+
+  function row({ id, x, fidelity = dearest }) {
+    const labels = [String(id), ...(dearest ? [fidelity] : [])].map((label) => element("td", {}, label));
+    const cells = [...labels, ...x.map((value) => cell(written(value)))];
     if (form) {
       const button = element("button", { class: "quiet" }, "Release");
       button.addEventListener("click", changing(() => api(`suggestions/${id}`, { method: "DELETE" })));

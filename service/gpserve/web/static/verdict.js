@@ -16,18 +16,18 @@ function scoreRow(label, { count, relative_l2, nrmse, r2, coverage_2sigma, cover
   return numberRow(label, count.toLocaleString("en"), ...errors, skill, percent(coverage_2sigma) + span);
 }
 
-function worstRow({ id, label, y, mean, std, standardised_residual }) {
+function worstRow({ id, label, point, y, mean, std, standardised_residual }) {
   const digits = Math.max(digitsFor(y, Math.abs(y - mean) / 10), 4);
   const values = [number(y, digits), number(mean, digits), number(std, 2)];
   const withRow = new URLSearchParams(location.search);
   withRow.set("row", id);
   const link = element("a", { href: `?${withRow}#data` }, `${id} ${label ?? ""}`);
-  return numberRow(link, ...values, number(standardised_residual));
+  return numberRow(link, ...(page.size ? [String(point)] : []), ...values, number(standardised_residual));
 }
 
 guarded(card.querySelector(".error"), async () => {
   const onProgress = (progress) => (title.textContent = `Validating… ${percent(progress, 0)}`);
-  const found = (await api("validation", { query, slow: true, onProgress })).outputs[page.output];
+  const found = (await api("validation", { query: { ...query, pointwise: false }, slow: true, onProgress })).outputs[page.output];
   card.dataset.code = found.verdict.code;
   title.textContent = TITLES[found.verdict.code];
   // The verdict quotes some of the warnings, which stand right below it.

@@ -15,7 +15,7 @@ let turn = Promise.resolve(); // one request at a time, which leaves the others 
 async function fill(chip, { verdicts: name, fit }) {
   const { output } = chip.dataset;
   try {
-    const found = await api(`/v1/surrogates/${name}/validation`, { query: { fit, output }, slow: true });
+    const found = await api(`/v1/surrogates/${name}/validation`, { query: { fit, output, pointwise: false }, slow: true });
     const { code, message } = found.outputs[output].verdict;
     chip.dataset.code = code;
     chip.querySelector("b").textContent = TITLES[code];
