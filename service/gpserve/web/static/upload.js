@@ -11,6 +11,7 @@ const [chooser, name, marking] = ["table", "name", "marking"].map((id) => docume
 const alert = form.querySelector(".error");
 const files = new Map(); // by name, so that a corrected file takes the place of its old self
 let grouping = {}; // the reading options that make fields, once the user has changed them
+const attempts = new Map(); // by path: those that the browser's storage had no room for
 let turn = 0; // of the preview that is awaited
 
 const tables = (more) => ({ query: { ...readingOptions(form), ...grouping, ...more }, body: upload(files.values()) });
@@ -70,7 +71,7 @@ form.onkeydown = (event) => {
 
 /** Delete what an attempt that failed has left under this path, even if it lost its connection. */
 async function clearUp(path) {
-  const attempt = JSON.parse(localStorage.getItem(`unfinished ${path}`));
+  const attempt = attempts.get(path) ?? JSON.parse(localStorage.getItem(`unfinished ${path}`));
   if (!attempt) return;
   // Its key gets an answer only if the surrogate is that attempt's own.
   const own = await api("/v1/surrogates", attempt).catch((error) => {
@@ -78,6 +79,7 @@ async function clearUp(path) {
   });
   const isUntouched = own && !own.latest_fit && [0, attempt.rows].includes(own.evaluations.train);
   if (isUntouched && !own.evaluations.test) await api(path, { method: "DELETE" });
+  attempts.delete(path);
   localStorage.removeItem(`unfinished ${path}`);
 }
 
@@ -87,7 +89,11 @@ form.onsubmit = guarded(alert, async () => {
   const path = `/v1/surrogates/${json.name}`;
   await clearUp(path);
   const attempt = { json, key: crypto.getRandomValues(new Uint32Array(4)).join("-"), rows };
-  localStorage.setItem(`unfinished ${path}`, JSON.stringify(attempt));
+  try {
+    localStorage.setItem(`unfinished ${path}`, JSON.stringify(attempt));
+  } catch {
+    attempts.set(path, attempt); // the coordinates of a large field pass the quota
+  }
   try {
     await api("/v1/surrogates", attempt);
     const added = await api(`${path}/evaluations`, tables(query));
