@@ -28,7 +28,7 @@ def transformed_ranges(model: Emulator) -> Floats:
     hyper, runs = model.processes[0].hyperparameters, model.runs
     x = runs.wrapping(runs.x)
     ranges: Floats = np.ptp(transform_inputs(hyper.input_transforms, x), axis=0)
-    for j in np.flatnonzero(runs.categorical):
+    for j in np.flatnonzero(runs.categorical).tolist():
         levels = hyper.points(sweep(x[0], [j], [np.unique(x[:, j])]), hyper.centre(x))
         ranges[j] = pdist(levels).max(initial=0) * hyper.length_scales[j]
     return ranges

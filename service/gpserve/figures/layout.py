@@ -11,7 +11,7 @@ from gpserve.schemas.surrogates import Output
 from gpserve_engine.arrays import Flags, Indices
 
 _COLUMNS = 1_000  # a curve of many more values is drawn by their extremes in each of these
-_GAP = 3.5  # a triangle this many times as long as those around it spans a hole in the mesh
+_GAP = 3.0  # a triangle this many times as long as those around it spans a hole in the mesh
 
 
 @dataclass(frozen=True)
@@ -105,5 +105,7 @@ def _is_on_mesh(points: Matrix, places: Matrix) -> Flags:
     lengths = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
     finest = np.full(len(points), np.inf)  # of the triangles at each point
     np.minimum.at(finest, mesh.simplices, lengths[:, None])
-    is_solid = lengths <= _GAP * finest[mesh.simplices].max(axis=1)
+    usual = np.zeros(len(points))  # the most of that among its neighbours: scattered points clump
+    np.maximum.at(usual, mesh.simplices, finest[mesh.simplices].max(axis=1, keepdims=True))
+    is_solid = lengths <= _GAP * usual[mesh.simplices].max(axis=1)
     return np.asarray(np.append(is_solid, False)[mesh.find_simplex(places)])

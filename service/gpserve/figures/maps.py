@@ -9,7 +9,17 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from gpserve.figures.colours import colour_bar, levels_of, scale_for
-from gpserve.figures.parts import CONSTANT, Band, Nominal, Scatter, Span, held_at, is_level, limits
+from gpserve.figures.parts import (
+    CONSTANT,
+    Band,
+    Nominal,
+    Scatter,
+    Span,
+    held_at,
+    is_level,
+    limits,
+    off_scale,
+)
 from gpserve.figures.style import RED, legend_below, new_figure
 from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.figures.ticks import number
@@ -65,8 +75,13 @@ def draw_cross_sections(numbers: CrossSections) -> Figure:
     grid = figure.subplots(count, count, squeeze=False)
     label_inches = 0.62 * cell if count > 1 else 3.0
 
-    bands = [values for each in numbers.slices for values in vars(each.band).values()]
-    ends = limits(np.concatenate(bands if numbers.runs is None else [*bands, numbers.runs.heights]))
+    bands = [
+        values[each.along.has_runs]
+        for each in numbers.slices
+        for values in vars(each.band).values()
+    ]
+    dots = [numbers.at_nominal] if numbers.runs is None else numbers.runs.heights
+    ends = limits(np.concatenate([*bands, dots]))
     for k, each in enumerate(numbers.slices):
         axes = grid[k, k]
         each.band.plot(axes, each.along)
@@ -97,8 +112,8 @@ def draw_cross_sections(numbers: CrossSections) -> Figure:
 
 
 def _caption(numbers: CrossSections) -> str:
-    sentences = [str(numbers.point or "")]
-    sentences.append(held_at(numbers.nominal, *(each.along for each in numbers.slices)))
+    spans = [each.along for each in numbers.slices]
+    sentences = [str(numbers.point or ""), held_at(numbers.nominal, *spans), off_scale(*spans)]
     if numbers.planes:
         sentences.insert(0, "On the diagonal, the output along one input; below it, over two.")
     means = np.concatenate([each.band.mean for each in numbers.slices])
@@ -150,6 +165,8 @@ def draw_uncertainty_map(numbers: UncertaintyMap) -> Figure:
     if others := held_at(numbers.nominal, *filter(None, (x, y))):
         caption += f" {others} The runs are projected onto this section."
     std = numbers.std
+    if y is not None:
+        caption += f" {off_scale(x, y)}"
     if numbers.constant:
         caption, std = f"{CONSTANT}, so the model has no uncertainty.", np.zeros_like(std)
     height = 5.6 if x.input.levels else 4.9
@@ -159,7 +176,7 @@ def draw_uncertainty_map(numbers: UncertaintyMap) -> Figure:
         axes.plot(x.values, std, "o" if x.is_stepped else "-")
         axes.set(ylabel=label, ylim=limits(np.append(std, 0)))
     elif not numbers.constant:
-        norm = scale_for(std)
+        norm = scale_for(std[y.has_runs][:, x.has_runs])
         _fill(axes, x, y, std, norm, "YlOrBr")
         colour_bar(figure, ScalarMappable(norm, "YlOrBr"), label, ax=axes)
     numbers.runs.plot(axes, x.input, y.input if y else None)

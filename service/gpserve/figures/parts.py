@@ -13,6 +13,8 @@ from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.figures.ticks import LEVEL_INCHES, number, suit
 from gpserve.schemas.points import Cell
 from gpserve.schemas.rows import Matrix
+from gpserve_engine.arrays import Flags
+from gpserve_engine.wording import listed
 
 CONSTANT = "The output is the same in every run"
 MOST_STEPS = 25  # of an integer input that are shown one by one, and not as a line
@@ -28,6 +30,14 @@ class Span:
     input: Variable
     values: Matrix  # (m,) ascending
     log: bool
+    without_runs: list[str] | None = field(default=None, metadata=IF_SET)  # of its levels
+
+    @property
+    def has_runs(self) -> Flags:
+        """The values (m,) that set a scale. A level with no run would flatten all the rest."""
+        if self.without_runs is None:
+            return np.ones(len(self.values), dtype=bool)
+        return np.array([each not in self.without_runs for each in self.input.levels or ()])
 
     @property
     def is_stepped(self) -> bool:
@@ -102,7 +112,8 @@ class Scatter:
 
         for runs, (colour, marker) in zip(self.cheaper or (), cycle(CHEAPER)):
             label = at_fidelity("Runs", runs.fidelity)
-            axes.scatter(*places(runs), "none", marker, ec=colour, lw=0.9, label=label, zorder=2.5)
+            dots = axes.scatter(*places(runs), marker=marker, fc="none", ec=colour, lw=0.9)
+            dots.set(label=label, zorder=2.5)
         x, y, size = places(self)
         dots = axes.scatter(x, y, size, INK, ec="white", lw=size / 30, zorder=4, clip_on=False)
         dots.set_label(at_fidelity("Runs", self.fidelity) if self.fidelity else "Training runs")
@@ -137,6 +148,16 @@ def held_at(nominal: Nominal, *shown: Span) -> str:
         return f"The other {len(others)} inputs are held at the nominal point."
     values = (f"{shorten(name, 24)} = {_written(value)}" for name, value in others.items())
     return f"Held at {', '.join(values)}." if others else ""
+
+
+def off_scale(*shown: Span) -> str:
+    """A sentence on the levels that have no run; empty if all have."""
+    levels = [shorten(each, 24) for span in shown for each in span.without_runs or ()]
+    return (
+        f"With no run, and so far less sure than the scale shows: {listed(levels, 3)}."
+        if levels
+        else ""
+    )
 
 
 def _written(cell: Cell) -> str:

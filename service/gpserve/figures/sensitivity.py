@@ -50,7 +50,8 @@ def draw(numbers: Effects) -> Figure:
         return empty_figure(title, f"{CONSTANT}, so no input matters.")
     bars = numbers.effects[:MOST_BARS]
     curves = [each for each in bars if len(each.main_effect.at) > 1]
-    curves = curves[: np.sum(np.cumsum([each.inches for each in curves]) < _ROW_INCHES + 0.01)]
+    while sum(each.inches for each in curves) > _ROW_INCHES + 0.01:
+        curves.pop()
     caption = (
         "Sobol indices of the whole field, and its average when one input is held."
         if numbers.of_field

@@ -17,6 +17,8 @@ from gpserve.schemas.rows import Matrix
 MOST_INPUTS = 3
 TITLE = "Runs and pending points"
 
+_Kind = tuple[Matrix, str, dict[str, Any], int]  # points, with their label, style and size
+
 
 @dataclass(frozen=True)
 class Cheaper:
@@ -41,8 +43,8 @@ class Plan:
     cheaper: list[Cheaper] | None = field(default=None, metadata=IF_SET)
 
 
-def _kinds(plan: Plan) -> list[tuple[Matrix, str, dict[str, Any], int]]:
-    """The points of each kind that there is, with their label, style and size; the topmost last."""
+def _kinds(plan: Plan) -> list[_Kind]:
+    """Those that there are, the topmost last."""
     runs, pending = [], []
     for each, (colour, marker) in zip(plan.cheaper or (), cycle(CHEAPER)):
         hollow = {"facecolors": "none", "marker": marker, "edgecolors": colour, "linewidths": 0.9}
@@ -51,7 +53,7 @@ def _kinds(plan: Plan) -> list[tuple[Matrix, str, dict[str, Any], int]]:
         pending.append((each.pending, at_fidelity("Pending", each.fidelity), filled, 26))
     dots = {"color": INK if plan.cheaper else GREY, "marker": "o", "linewidths": 0}
     diamonds = {"color": ORANGE, "marker": "D", "edgecolors": INK}
-    kinds = [
+    kinds: list[_Kind] = [
         *runs,
         (plan.runs, at_fidelity("Runs", plan.fidelity), dots, 18),
         (plan.failed, "Failed runs", {"color": RED, "marker": "x", "linewidths": 1.4}, 30),

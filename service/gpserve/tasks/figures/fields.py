@@ -84,7 +84,9 @@ def errors(work: Work, asked: ErrorParameters) -> File:
         source=asked.source,
         count=asked.count,
         runs=[pointwise.HeldOutRun(rank, **dict(run)) for rank, run in ranked],
-        **{name: np.array(values) for name, values in asked.pointwise},
+        rmse=np.array(asked.pointwise.rmse),
+        std=np.array(asked.pointwise.std),
+        coverage_2sigma=np.array(asked.pointwise.coverage_2sigma),
     )
     return deliver(work, asked, numbers, pointwise.draw_errors)
 

@@ -157,10 +157,11 @@ class View:
 
         An integer keeps to `whole` values.
         """
-        shown = self.input(column)
-        if shown.levels:
-            return Span(shown, np.arange(float(len(shown.levels))), log=False)
-        values, nominal = explored(self.model.runs)[:, column], self.centre[column]
+        shown, nominal = self.input(column), self.centre[column]
+        values = explored(self.model.runs)[:, column]
+        if levels := shown.levels:
+            without_runs = [each for k, each in enumerate(levels) if k not in values]
+            return Span(shown, np.arange(float(len(levels))), False, without_runs or None)
         log = spans_decades(values) and nominal > 0
         ends = min(values.min(), nominal), max(values.max(), nominal)
         grid = np.geomspace(*ends, steps) if log else np.linspace(*ends, steps)
