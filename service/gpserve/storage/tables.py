@@ -163,6 +163,7 @@ suggestions = sa.Table(
     sa.Column("evaluation_id", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("fidelity", sa.Integer),  # its index, if the surrogate has fidelities
     sa.Index("ix_suggestions_state", "surrogate_id", "state"),
 )
 

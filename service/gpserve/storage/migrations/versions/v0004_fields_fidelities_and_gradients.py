@@ -18,6 +18,7 @@ def _owner() -> sa.Column[Any]:
 def upgrade() -> None:
     op.add_column("evaluations", sa.Column("fidelity", sa.Integer))
     op.add_column("evaluations", sa.Column("gradients", sa.JSON))
+    op.add_column("suggestions", sa.Column("fidelity", sa.Integer))
     op.create_table(
         "field_values",
         _owner(),
