@@ -30,7 +30,7 @@ class Likelihood:
     at_minimum: float | None = None
     transformed: bool = False  # if so, the scales are those at the median of the runs
     rows: int | None = None  # set if these are fewer than the fit's
-    part: str | None = field(default=None, metadata=IF_SET)  # of the model, if not the whole
+    part: str | None = field(default=None, metadata=IF_SET)  # of the output, if not all
 
 
 def draw_likelihood(numbers: Likelihood) -> Figure:
@@ -47,7 +47,7 @@ def draw_likelihood(numbers: Likelihood) -> Figure:
         caption += _AT_THE_MEDIAN
     if numbers.rows:
         caption += f" Computed on a random {numbers.rows} of the runs."
-    figure = new_figure(6.4, 4.9, title, f"{caption} {numbers.part or ''}")
+    figure = new_figure(6.4, 4.9, title, caption + _of(numbers.part))
     axes = figure.subplots()
     excess = np.maximum(values - (numbers.at_minimum or 0), 0)
     fitted, minimum = tuple(numbers.fitted), tuple(numbers.minimum)
@@ -103,14 +103,16 @@ class LengthScales:
 def draw_length_scales(numbers: LengthScales) -> Figure:
     title, shown = f"Length scales of {numbers.output.short_name}", numbers.inputs
     if not shown:
-        return empty_figure(title, f"{CONSTANT}, so no input has a length scale.")
+        reason = f"{CONSTANT}, so no input has a length scale."
+        return empty_figure(
+            title, f"None of these inputs has one.{_of(numbers.part)}" if numbers.part else reason
+        )
     caption = "The shorter the scale, the faster the output bends along that input."
     if any(each.transformed for each in shown):
         caption += _AT_THE_MEDIAN
     if any(each.input.levels for each in shown):
         caption += " The range of a choice is the distance between its most unlike levels."
-    if numbers.part:
-        caption += f" {numbers.part}"
+    caption += _of(numbers.part)
     if numbers.not_shown:
         caption += f" {len(shown)} of {len(shown) + numbers.not_shown} inputs are shown."
     figure = new_figure(
@@ -133,6 +135,10 @@ def draw_length_scales(numbers: LengthScales) -> Figure:
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     legend_below(figure)
     return figure
+
+
+def _of(part: str | None) -> str:
+    return f" This is the model of {part}." if part else ""
 
 
 def _with_unit(scale: LengthScale) -> str:

@@ -1,6 +1,6 @@
 """Random functions: `sample-paths` and `kernels`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gpserve.figures.parts import Band, Nominal, Scatter, Span, held_at, is_level, limits
 from gpserve.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, legend_below, new_figure
-from gpserve.figures.text import Variable
+from gpserve.figures.text import IF_SET, Variable
 from gpserve.figures.ticks import number
 from gpserve.schemas.rows import Matrix
 
@@ -25,6 +25,7 @@ class SamplePaths:
     posterior: Band
     posterior_paths: Matrix
     runs: Scatter | None  # only where they lie in the plane of the figure
+    part: str | None = field(default=None, metadata=IF_SET)  # that the prior is of, if not all
 
 
 def draw_sample_paths(numbers: SamplePaths) -> Figure:
@@ -32,6 +33,8 @@ def draw_sample_paths(numbers: SamplePaths) -> Figure:
         "Functions that the model allows before and after it has seen the runs. "
         f"{held_at(numbers.nominal, numbers.along)}"
     )
+    if numbers.part:
+        caption += f" The prior is that of {numbers.part}."
     height = 4.4 if numbers.along.input.levels else 3.7
     figure = new_figure(11, height, f"Sample paths of {numbers.output.short_name}", caption)
     before, after, magnified = figure.subplots(1, 3)

@@ -26,17 +26,18 @@ _SHOWN_LENGTH_SCALE = 0.2  # of the range; a fitted one is often too long to sho
 def sample_paths(work: Work, asked: ViewParameters) -> File:
     view, seed = View(work, asked), asked.seed
     along = view.span(view.first(1)[0], 201)
-    x, model = view.points(along), view.scalar
-    lower, trend, upper = prior_band(model, x)
+    x = view.points(along)
+    lower, trend, upper = prior_band(view.surface, x)
     numbers = paths.SamplePaths(
         output=view.output,
         along=along,
         nominal=view.nominal,
         prior=Band(trend, lower, upper),
-        prior_paths=model.prior_paths(x, 5, seed),
+        prior_paths=view.model.prior_paths(x, 5, seed),
         posterior=view.band(along, include_noise=False),
-        posterior_paths=model.paths(x, 5, seed),
+        posterior_paths=view.model.paths(x, 5, seed),
         runs=view.runs_in_plane(),
+        part=view.part,
     )
     return deliver(work, asked, numbers, paths.draw_sample_paths)
 
@@ -55,7 +56,7 @@ def kernels(work: Work, asked: ViewParameters) -> File:
 
     def weight(kernel: Kernel) -> float:
         # Along one input, a product kernel is its profile.
-        used = view.scalar.processes
+        used = view.surface.processes
         return sum(
             each.weight for each in used if each.hyperparameters.kernel.profile is kernel.profile
         )
@@ -76,8 +77,8 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
     numbers = hyperparameters.Likelihood(view.output, [], [])
     if not view.is_constant:
         columns = view.first(2)
-        surface = likelihood_surface(view.scalar, columns)
-        factors = unit_factors(view.scalar)[columns]
+        surface = likelihood_surface(view.surface, columns)
+        factors = unit_factors(view.surface)[columns]
         numbers = hyperparameters.Likelihood(
             output=view.output,
             inputs=[view.input(j) for j in columns],
@@ -88,7 +89,7 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
             minimum=factors * surface.minimum,
             at_minimum=surface.at_minimum,
             transformed=any(_is_transformed(view, j) for j in columns),
-            rows=surface.rows if surface.rows < len(view.scalar.runs) else None,
+            rows=surface.rows if surface.rows < len(view.surface.runs) else None,
             part=view.part,
         )
     return deliver(work, asked, numbers, hyperparameters.draw_likelihood)
@@ -97,21 +98,22 @@ def likelihood(work: Work, asked: ViewParameters) -> File:
 @task("figure.length_scales")
 def length_scales(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
-    component, ranges = view.scalar.processes[0], transformed_ranges(view.scalar)
+    component, ranges = view.surface.processes[0], transformed_ranges(view.surface)
     fitted, initial = component.hyperparameters.length_scales, component.initial_length_scales
-    in_units = fitted * unit_factors(view.scalar)
+    in_units = fitted * unit_factors(view.surface)
     shown = [
         hyperparameters.LengthScale(
             view.input(j), fitted[j], initial[j], ranges[j], _is_transformed(view, j), in_units[j]
         )
         for j in ([] if view.is_constant else view.several(usual=16, most=100))
+        if ranges[j] > 0  # a cheaper simulator may lack an input
     ]
     numbers = hyperparameters.LengthScales(view.output, shown, len(ranges) - len(shown), view.part)
     return deliver(work, asked, numbers, hyperparameters.draw_length_scales)
 
 
 def _is_transformed(view: View, column: int) -> bool:
-    return isinstance(view.scalar.processes[0].hyperparameters.input_transforms[column], Log)
+    return isinstance(view.surface.processes[0].hyperparameters.input_transforms[column], Log)
 
 
 @task("figure.cross_sections")

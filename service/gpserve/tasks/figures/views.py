@@ -12,7 +12,7 @@ from gpserve.errors import InvalidError
 from gpserve.figures.layout import spans_decades
 from gpserve.figures.maps import FieldPoint
 from gpserve.figures.parts import Band, Nominal, Scatter, Span
-from gpserve.figures.text import Variable
+from gpserve.figures.text import Variable, shorten
 from gpserve.fitted import Model
 from gpserve.schemas.points import write_points
 from gpserve.schemas.rows import Matrix
@@ -70,14 +70,17 @@ class View:
         return self.work.fitted.model(self.asked.output)
 
     @property
-    def scalar(self) -> Emulator:
+    def surface(self) -> Emulator:
         """The model whose hyperparameters are shown."""
-        return self.model.scores[0] if isinstance(self.model, Field) else self.model
+        return (self.model.scores[0] if isinstance(self.model, Field) else self.model).surface
 
     @property
     def part(self) -> str | None:
-        """What a caption has to say, if those are not the whole model's."""
-        return None if self.scalar is self.model else "This is the model of the field's first mode."
+        """What `surface` is the model of, unless that is the output itself."""
+        parts = ["the field's first mode"] if isinstance(self.model, Field) else []
+        if fidelity := self.surface.runs.fidelity:
+            parts.append(f"the runs at {shorten(fidelity, 24)}")
+        return ", in ".join(parts) or None
 
     @cached_property
     def point(self) -> FieldPoint | None:
