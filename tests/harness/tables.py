@@ -21,12 +21,12 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 BLANKS = '"Dicke µm"  load stress\n  0.5 1500   12.25 \n 0.75\t2500.5 NaN\n1.125 -30 1.5e-5\n'
 
 
-def define(inputs, outputs):
+def define(inputs, outputs, **more):
     inputs, outputs = (
         [each if isinstance(each, dict) else {"name": each} for each in names]
         for names in (inputs, outputs)
     )
-    return Definition.model_validate({"name": "s", "inputs": inputs, "outputs": outputs})
+    return Definition.model_validate({"name": "s", "inputs": inputs, "outputs": outputs, **more})
 
 
 def files(*contents, **options):

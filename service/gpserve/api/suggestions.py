@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-import numpy as np
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
@@ -22,9 +21,10 @@ from gpserve.api.routing import (
 )
 from gpserve.api.tables import OR_CSV, WantsCsv, csv_response
 from gpserve.errors import InvalidError
-from gpserve.formats.tables.records import point_columns
+from gpserve.formats.tables.listings import suggestion_columns
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import Number
+from gpserve.schemas.points import Cell
 from gpserve.schemas.suggestions import (
     MOST_PENDING,
     NewSuggestions,
@@ -122,8 +122,8 @@ def _table(
     name: str,
     inputs: Sequence[str],
     ids: Sequence[int],
-    x: Sequence[Sequence[float]],
+    x: Sequence[Sequence[Cell]],
     fit: int | None = None,
 ) -> Response:
-    columns = point_columns(inputs, np.reshape(x, (-1, len(inputs))), ids)
+    columns = suggestion_columns(inputs, ids, x)
     return csv_response(columns, f"{name}-suggestions.csv", fit=fit)

@@ -16,6 +16,7 @@ from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import split_names
 from gpserve.formats.tables.numbers import DECIMAL_MARKS
 from gpserve.formats.tables.preview import preview
+from gpserve.formats.tables.ranges import split_fields
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.records import LeftOut
 from gpserve.formats.tables.writer import Column, write_csv
@@ -87,6 +88,17 @@ async def _sent_table(
     sheet: Annotated[
         str | None, Query(description="For a workbook that holds several tables.")
     ] = None,
+    field: Annotated[
+        list[str] | None,
+        Query(max_length=50, description="A field's columns: NAME=FIRST..LAST. May be repeated."),
+    ] = None,
+    over: Annotated[
+        str | None, Query(description="For a long table: its columns of coordinates, as CSV.")
+    ] = None,
+    gradients: Annotated[
+        bool | None,
+        Query(description="true takes dy/dx and dy_dx as well as d(y)/d(x), and false none."),
+    ] = None,
 ) -> Files | None:
     """The table in the request, or None if the body is JSON. curl names neither by default."""
     body, media_type = await request.body(), _media_type(request)
@@ -100,10 +112,14 @@ async def _sent_table(
             "curl -d drops a file's line ends: use --data-binary @FILE."
         )
     try:
-        given = split_names(names) if names else None
+        given, axes = split_names(names or ""), None if over is None else split_names(over)
     except csv.Error as error:
-        raise InvalidError("names must be one line, with commas between the names.") from error
-    return Files(await uploaded_files(request), given, decimal and DECIMAL_MARKS[decimal], sheet)
+        raise InvalidError("names and over must each be one line of CSV.") from error
+    mark, fields = (
+        decimal and DECIMAL_MARKS[decimal],
+        None if field is None else split_fields(field),
+    )
+    return Files(await uploaded_files(request), given or None, mark, sheet, fields, axes, gradients)
 
 
 async def _wants_csv(
@@ -178,4 +194,4 @@ async def preview_table(node: CurrentNode, files: SentTable) -> TablePreview:
     """Read a table as an upload would, and store nothing: its columns, and its first rows."""
     if files is None:
         raise InvalidError("Send a table: CSV, TSV, blank-separated text or xlsx. This is not one.")
-    return await node.compute(lambda: preview(files.read(node.settings)))
+    return await node.compute(lambda: preview(files.read(node.settings), files.fields, files.over))

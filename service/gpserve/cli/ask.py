@@ -33,6 +33,7 @@ def predict(
     name: Annotated[str, typer.Argument(help="The surrogate's name, or an archive's file.")],
     files: Tables,
     to: Target = None,
+    output: OneOutput = None,
     level: Annotated[float, typer.Option(help="The probability of the interval.")] = 0.95,
     noise: Annotated[bool, typer.Option(help="Count the noise of a new run in std.")] = True,
     gradient: Annotated[bool, typer.Option("--gradient", help="Add the mean's gradient.")] = False,
@@ -50,7 +51,9 @@ def predict(
     import gpserve
     from gpserve.cli import printing
     from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
-    from gpserve.formats.tables.records import prediction_columns, read_points
+    from gpserve.client.rows import from_points
+    from gpserve.formats.tables.listings import prediction_columns
+    from gpserve.formats.tables.records import read_points
 
     with connected(url) as client:
         tables = open_tables(files, names, decimal, sheet)
@@ -61,7 +64,14 @@ def predict(
             definition, ask = client.definition(name), partial(client.predict, name, fit=fit)
         x, unused = read_points(tables, definition.inputs, UNLIMITED)
         include: list[Literal["gradient", "covariance"]] = ["gradient"] if gradient else []
-        found = ask(x, level=level, include_noise=noise, include=include, mean_only=mean_only)
+        found = ask(
+            from_points(x, definition),
+            level=level,
+            include_noise=noise,
+            include=include,
+            mean_only=mean_only,
+            **({"outputs": output} if output else {}),  # type: ignore[arg-type]
+        )
         printing.left_out(unused)
         if outside := int(found.extrapolated.sum()):
             printing.note(f"{outside:,} of {len(x):,} points lie outside the training runs.")
@@ -69,7 +79,7 @@ def predict(
         if as_json:
             put_json({"fit": found.fit, "extrapolated": flags, "outputs": outputs}, to)
         else:
-            put_csv(prediction_columns(definition.input_names, x, outputs, flags), to)
+            put_csv(prediction_columns(definition, x, outputs, flags), to)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -183,6 +193,7 @@ def samples(
     files: Tables,
     count: Annotated[int, typer.Option(min=1, help="How many paths.")] = 10,
     prior: Annotated[bool, typer.Option("--prior", help="Draw from the prior.")] = False,
+    output: OneOutput = None,
     seed: Seed = None,
     to: Target = None,
     fit: FitNumber = None,
@@ -195,19 +206,27 @@ def samples(
     """Draw whole functions at the points in a table, and write CSV with a column for each."""
     from gpserve.cli import printing
     from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
-    from gpserve.formats.tables.records import read_points, sample_columns
+    from gpserve.client.rows import from_points
+    from gpserve.formats.tables.listings import sample_columns
+    from gpserve.formats.tables.records import read_points
 
     with connected(url) as client:
         tables, definition = open_tables(files, names, decimal, sheet), client.definition(name)
         x, unused = read_points(tables, definition.inputs, UNLIMITED)
         printing.left_out(unused)
         paths = client.samples(
-            name, x, count, source="prior" if prior else "posterior", seed=seed, fit=fit
+            name,
+            from_points(x, definition),
+            count,
+            source="prior" if prior else "posterior",
+            seed=seed,
+            outputs=output,
+            fit=fit,
         )
         if as_json:
             put_json({"outputs": paths}, to)
         else:
-            put_csv(sample_columns(definition.input_names, x, paths), to)
+            put_csv(sample_columns(definition, x, paths), to)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -225,6 +244,9 @@ def figure(
     nominal: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Where to hold an input.")
     ] = None,
+    point: Annotated[
+        int | None, typer.Option(min=0, help="The index of the field's value to show.")
+    ] = None,
     threshold: Threshold = None,
     seed: Seed = None,
     fit: FitNumber = None,
@@ -234,10 +256,9 @@ def figure(
     to = to or Path(f"{name}-{figure}.png")
     if (form := to.suffix.lower().lstrip(".")) not in ("png", "svg", "json"):
         raise typer.BadParameter("The file must end in .png, .svg or .json.", param_hint="--to")
-    try:
-        held = {key: float(value) for key, value in (n.rsplit("=", 1) for n in nominal or ())}
-    except ValueError as error:
-        raise typer.BadParameter("Write it as NAME=NUMBER.", param_hint="--nominal") from error
+    if not all("=" in each for each in nominal or ()):
+        raise typer.BadParameter("Write it as NAME=VALUE.", param_hint="--nominal")
+    held = {key: value for key, _, value in (each.rpartition("=") for each in nominal or ())}
     with connected(url) as client:
         content = client.figure(
             name,
@@ -246,6 +267,7 @@ def figure(
             output=output,
             inputs=shown or (),
             nominal=held,
+            point=point,
             threshold=threshold,
             seed=seed,
             fit=fit,

@@ -11,7 +11,10 @@ from gpserve.cli.common import (
     ColumnNames,
     Decimal,
     Exit,
+    Fields,
+    Gradients,
     Name,
+    Over,
     Sheet,
     Split,
     Tables,
@@ -22,6 +25,7 @@ from gpserve.schemas.wording import counted
 
 if TYPE_CHECKING:
     from gpserve.client import Client
+    from gpserve.formats.tables.reader import Files
     from gpserve.schemas.validation import Validation
 
 app = typer.Typer()
@@ -34,12 +38,17 @@ FitOptions = Annotated[
 Validate = Annotated[bool, typer.Option(help="Validate the fit, which takes some refits.")]
 
 
+def _kind(about: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=about, metavar=metavar, rich_help_panel="Kinds of input and of run")
+
+
 @app.command(rich_help_panel=_PANEL)
 def fit(
     files: Tables,
     outputs: Annotated[
         list[str] | None, typer.Option(help="The output columns: a,b or first..last.")
     ] = None,
+    fields: Fields = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,13 +59,30 @@ def fit(
     name: Annotated[
         str | None, typer.Option(help="The surrogate's name.", show_default="the file's")
     ] = None,
-    test: Annotated[Path | None, typer.Option(help="A table of runs to validate with.")] = None,
+    test: Annotated[
+        list[Path] | None, typer.Option(help="Runs to validate with; again for a paired file.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, _kind("Inputs whose numbers are choices, as words are.")
+    ] = None,
+    integer: Annotated[list[str] | None, _kind("Inputs that take whole numbers only.")] = None,
+    periodic: Annotated[list[str] | None, _kind("An input that wraps.", "NAME=PERIOD")] = None,
+    coordinates: Annotated[
+        Path | None, _kind("A table with a column for each axis of the field.")
+    ] = None,
+    cheap: Annotated[
+        list[Path] | None, _kind("Runs of a cheaper model; again for a paired file.")
+    ] = None,
+    fidelities: Annotated[str | None, _kind("Their names, cheapest first: coarse,fine.")] = None,
+    costs: Annotated[str | None, _kind("Of a run at each fidelity, for suggestions: 1,40.")] = None,
     options: FitOptions = None,
     validate: Validate = True,
     check: Check = False,
     names: ColumnNames = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    over: Over = None,
+    gradients: Gradients = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -64,27 +90,33 @@ def fit(
 
     Run it again when the table has grown: only the new rows are added.
     """
-    from gpserve.cli import columns, fitting, printing
-    from gpserve.cli.files import UNLIMITED, open_tables
-    from gpserve.formats.tables.records import read_runs
+    from gpserve.cli import columns, describing, fitting, printing
+    from gpserve.cli.files import open_tables
+
+    def opened(paths: list[Path], sheet: str | None = None) -> "Files":
+        return open_tables(paths, names, decimal, sheet, fields, over, gradients)
 
     with connected(url) as client:
         name, parsed = name or fitting.name_after(files[0]), fitting.parse_options(options or ())
-        tables = open_tables(files, names, decimal, sheet)
         known = fitting.find(client, name)
-        definition, runs, unused = columns.read(tables, name, inputs or (), outputs or (), known)
-        tests = test and read_runs(open_tables([test], names, decimal, None), definition, UNLIMITED)
-        if not known:
-            client.create(name, definition.inputs, definition.outputs)
-        added = fitting.add_new(client, name, runs, "train")
+        if cheap and not fidelities and not (known and known.fidelities):
+            fidelities = "low,high"
+        kinds = fitting.parse_kinds(categorical, integer, periodic, coordinates, fidelities, costs)
+        definition, runs, unused = columns.read(
+            opened(files, sheet), name, inputs or (), outputs or (), known, kinds
+        )
+        runs, tests = fitting.checked(runs, definition), None
+        if cheap:
+            definition, more = fitting.read_more(opened(cheap), definition, cheapest=True)
+            runs = fitting.joined(runs, more)
+        if test:
+            definition, tests = fitting.read_more(opened(test), definition)
+        added = fitting.store(client, definition, known, {"train": runs, "test": tests})
         printing.note(f"{name}: {counted(len(runs.x), 'run')}, {added:,} of them new")
-        printing.note(f"Inputs: {printing.names(definition.input_names)}")
-        printing.note(f"Outputs: {printing.names(definition.output_names)}")
+        describing.runs(definition, runs)
         printing.left_out(unused)
         if not inputs:
             printing.note("If an input is missing here, or is really a result, give --inputs.")
-        if tests:
-            fitting.add_new(client, name, tests[0], "test")
         read = {"added": added, **unused}
         _fit_and_report(client, name, parsed, read, validate or check, check, as_json)
 
@@ -94,23 +126,34 @@ def add(
     name: Name,
     files: Tables,
     split: Split = "train",
+    fidelity: Annotated[
+        str | None,
+        typer.Option(help="That of these runs.", show_default="their column's, or the dearest"),
+    ] = None,
+    fields: Fields = None,
     names: ColumnNames = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    over: Over = None,
+    gradients: Gradients = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Add the runs in a table. They count from the next fit on."""
-    from gpserve.cli import printing
+    from gpserve.cli import fitting, printing
     from gpserve.cli.files import UNLIMITED, open_tables, put_json
     from gpserve.formats.tables import repeats
     from gpserve.formats.tables.records import read_runs
 
     with connected(url) as client:
-        tables = open_tables(files, names, decimal, sheet)
-        runs, unused = read_runs(tables, client.definition(name), UNLIMITED)
-        stored = client.evaluations(name, split)
-        added = client.add(name, runs.x, runs.y, y_std=runs.y_std, labels=runs.labels, split=split)
+        tables = open_tables(files, names, decimal, sheet, fields, over, gradients)
+        definition = client.definition(name)
+        runs, unused = read_runs(tables, definition, UNLIMITED)
+        runs, stored = (
+            fitting.checked(runs, definition, fidelity),
+            fitting.stored(client, definition, split),
+        )
+        added = client.add_batch(definition, runs, split)
         unused["notes"] += repeats.remarks(runs, stored, added.first_id)
         if as_json:
             return put_json(added.model_dump() | unused)

@@ -30,11 +30,12 @@ def add_output(
     name: Name,
     output: Annotated[str, typer.Argument(help="The new output's name.")],
     unit: Annotated[str | None, typer.Option(help="Such as MPa.")] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="Of a field: its values.")] = None,
     url: Url = None,
 ) -> None:
     """Declare one more output. The runs so far have no value for it."""
     with connected(url) as client:
-        client.add_outputs(name, [{"name": output, "unit": unit}])
+        client.add_outputs(name, [{"name": output, "unit": unit, "size": size}])
     typer.echo(f"Added {output}. Add runs that give it, and then refit.")
 
 

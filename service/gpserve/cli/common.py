@@ -50,7 +50,7 @@ Tables = Annotated[
         metavar="FILES...",
         allow_dash=True,
         help="CSV, TSV, blank-separated text or xlsx; - is standard input. "
-        "Several files are one table, paired by row.",
+        "Several files are one table, paired by id or by row.",
     ),
 ]
 ColumnNames = Annotated[
@@ -65,6 +65,26 @@ Decimal = Annotated[
 ]
 Sheet = Annotated[
     str | None, typer.Option(help="The sheet, if several hold a table.", rich_help_panel=_TABLE)
+]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field",
+        metavar="NAME[=FIRST..LAST]",
+        help="An output that is a curve or a map, and its columns unless they are plain.",
+    ),
+]
+Over = Annotated[
+    str | None,
+    typer.Option(help="A long table's columns of coordinates: x,y.", rich_help_panel=_TABLE),
+]
+Gradients = Annotated[
+    bool | None,
+    typer.Option(
+        help="Take columns such as dy/dx and dy_dx as gradients, or none.",
+        show_default="only d(y)/d(x)",
+        rich_help_panel=_TABLE,
+    ),
 ]
 
 

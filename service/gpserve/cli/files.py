@@ -11,6 +11,7 @@ from pydantic import BaseModel, ByteSize
 
 from gpserve.formats.tables.names import split_names
 from gpserve.formats.tables.numbers import DECIMAL_MARKS
+from gpserve.formats.tables.ranges import split_fields
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.writer import Column, write_csv
 from gpserve.settings import Settings
@@ -26,14 +27,21 @@ UNLIMITED = Settings.model_construct(
 
 
 def open_tables(
-    paths: Sequence[Path], names: str | None, decimal: str | None, sheet: str | None
+    paths: Sequence[Path],
+    names: str | None,
+    decimal: str | None,
+    sheet: str | None,
+    fields: Sequence[str] | None = None,
+    over: str | None = None,
+    gradients: bool | None = None,
 ) -> Files:
     contents = {
         str(path): sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
         for path in paths
     }
     mark = None if decimal is None else DECIMAL_MARKS[decimal]
-    return Files(contents, split_names(names) if names else None, mark, sheet)
+    given, axes = (split_names(each) if each else None for each in (names, over))
+    return Files(contents, given, mark, sheet, split_fields(fields or ()), axes, gradients)
 
 
 def put_csv(columns: Iterable[Column], target: Path | None) -> None:

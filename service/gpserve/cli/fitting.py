@@ -3,20 +3,31 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from gpserve.cli import printing
+from gpserve.cli.columns import Kinds, with_levels_of
+from gpserve.cli.files import UNLIMITED, open_tables
 from gpserve.client import Client
+from gpserve.client.batches import take
+from gpserve.client.rows import to_points
 from gpserve.errors import ConflictError, InvalidError, NotFoundError
+from gpserve.formats.tables import records
+from gpserve.formats.tables.counters import is_named_as_id
+from gpserve.formats.tables.names import split_names
+from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.repeats import keys
+from gpserve.schemas.batches import check_batch, fidelity_index
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
-from gpserve.schemas.rows import Batch
+from gpserve.schemas.rows import Batch, Dataset, unknown
 from gpserve.schemas.surrogates import Definition
 
 
@@ -38,33 +49,118 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
     return parsed
 
 
+def parse_kinds(
+    categorical: Sequence[str] | None,
+    integer: Sequence[str] | None,
+    periodic: Sequence[str] | None,
+    coordinates: Path | None,
+    fidelities: str | None,
+    costs: str | None,
+) -> Kinds:
+    try:
+        periods = {name: float(each) for name, each in (p.rsplit("=", 1) for p in periodic or ())}
+    except ValueError as error:
+        raise InvalidError("Write --periodic as NAME=PERIOD, as in angle=360.") from error
+    try:
+        prices = list(map(float, split_names(costs or "")))
+    except ValueError as error:
+        raise InvalidError("Write --costs as a number for each fidelity, as in 1,40.") from error
+    axes = {}
+    if coordinates:
+        table = open_tables([coordinates], None, None, None).read(UNLIMITED, fields={})
+        named = [j for j, name in enumerate(table.names) if name and not is_named_as_id(name)]
+        values = table.numbers(named, summaries=False)
+        axes = {table.names[j]: each.tolist() for j, each in zip(named, values.T, strict=True)}
+    names = split_names(fidelities or "")
+    return Kinds(categorical or (), integer or (), periods, axes, names, prices)
+
+
 def find(client: Client, name: str) -> Definition | None:
     with suppress(NotFoundError):
         return client.definition(name)
     return None
 
 
-def add_new(client: Client, name: str, batch: Batch, split: Split) -> int:
-    """Store the rows that are not stored yet, so that the command can be run on a growing file."""
-    stored = Counter(keys(client.evaluations(name, split)))
-    if lacking := (stored - Counter(keys(batch))).total():
+def read_more(
+    files: Files, definition: Definition, *, cheapest: bool = False
+) -> tuple[Definition, Batch]:
+    """Further runs of a surrogate that is being declared, and so may still gain levels."""
+    table = records.read_for(files, definition, UNLIMITED)
+    definition = with_levels_of(table, definition)
+    runs, left_out = records.runs_in(table, definition, files)
+    for line in left_out["notes"]:
+        printing.note(f"{', '.join(files.contents)}: {line}")
+    is_unsaid = cheapest and runs.fidelity is None
+    default = definition.fidelities[0] if definition.fidelities and is_unsaid else None
+    return definition, checked(runs, definition, default)
+
+
+def checked(batch: Batch, definition: Definition, fidelity: str | None = None) -> Batch:
+    check_batch(batch, definition)
+    if fidelity is None and (batch.fidelity is not None or not definition.fidelities):
+        return batch
+    index = definition.dearest if fidelity is None else fidelity_index(fidelity, definition, "It")
+    return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))
+
+
+def joined(dear: Batch, cheap: Batch) -> Batch:
+    """Runs of several fidelities, and so with no gradients."""
+    both = (dear, cheap)
+    noise = [unknown(each.y.shape) if each.y_std is None else each.y_std for each in both]
+    return Batch(
+        x=np.vstack([each.x for each in both]),
+        y=np.vstack([each.y for each in both]),
+        y_std=np.vstack(noise) if any(each.y_std is not None for each in both) else None,
+        labels=[label for each in both for label in each.labels or [None] * len(each.x)],
+        fidelity=np.concatenate([each.fidelity for each in both]),
+    )
+
+
+def store(
+    client: Client,
+    definition: Definition,
+    known: Definition | None,
+    batches: Mapping[Split, Batch | None],
+) -> int:
+    """Declare what is new, and add the runs that are. Returns how many are to train on."""
+    name, new = definition.name, {split: batch for split, batch in batches.items() if batch}
+    if known is None:
+        client.create(**definition.model_dump(exclude_none=True))
+    else:
+        new = {split: _new_runs(client, definition, batch, split) for split, batch in new.items()}
+        if definition != known:
+            levels = [each.model_dump(include={"name", "levels"}) for each in definition.inputs]
+            client.update(name, inputs=levels, costs=definition.costs)
+    for split, batch in new.items():
+        if len(batch.x):
+            client.add_batch(definition, batch, split)
+    return len(new["train"].x)
+
+
+def stored(client: Client, definition: Definition, split: Split, **which: Any) -> Dataset:
+    """Runs with the index of each level, as a table's are read."""
+    rows = client.evaluations(definition.name, split, **which)
+    return replace(rows, x=to_points(rows.x, definition) if len(rows) else rows.x.astype(float))
+
+
+def _new_runs(client: Client, definition: Definition, batch: Batch, split: Split) -> Batch:
+    """Those that are not stored yet, so that the command can be run on a growing file."""
+    name, offered = definition.name, keys(batch)
+    held = Counter(keys(stored(client, definition, split)))
+    if lacking := (held - Counter(offered)).total():
         # It may be another simulator's file of the same name, or have a corrected value.
         runs = f"{lacking:,} {split} runs that are" if lacking > 1 else f"a {split} run that is"
         raise ConflictError(
             f"{name!r} holds {runs} not in this file. To keep both, run "
             f"`gpserve add {name} FILE` and `gpserve refit {name}`. Or choose another --name."
         )
-    stored.update(keys(client.evaluations(name, split, withdrawn=True)))
+    held.update(keys(stored(client, definition, split, withdrawn=True)))
     new = []
-    for row, key in enumerate(keys(batch)):
-        stored[key] -= 1
-        if stored[key] < 0:
+    for row, key in enumerate(offered):
+        held[key] -= 1
+        if held[key] < 0:
             new.append(row)
-    if new:
-        y_std = None if batch.y_std is None else batch.y_std[new]
-        labels = None if batch.labels is None else [batch.labels[row] for row in new]
-        client.add(name, batch.x[new], batch.y[new], y_std=y_std, labels=labels, split=split)
-    return len(new)
+    return take(batch, new)
 
 
 def fit_with_progress(client: Client, name: str, options: dict[str, Any]) -> Fit:

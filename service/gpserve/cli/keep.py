@@ -15,17 +15,17 @@ _PANEL = "Keep surrogates"
 @app.command("list", rich_help_panel=_PANEL)
 def list_surrogates(as_json: AsJson = False, url: Url = None) -> None:
     """List the surrogates."""
-    from gpserve.cli import printing
+    from gpserve.cli import describing
     from gpserve.cli.files import put_json
 
     with connected(url) as client:
-        (put_json if as_json else printing.surrogates)(client.surrogates())
+        (put_json if as_json else describing.surrogates)(client.surrogates())
 
 
 @app.command(rich_help_panel=_PANEL)
 def show(name: Name, as_json: AsJson = False, url: Url = None) -> None:
     """Show a surrogate's variables, its newest fits, and what the served one chose."""
-    from gpserve.cli import printing
+    from gpserve.cli import describing, printing
     from gpserve.cli.files import put_json
 
     with connected(url) as client:
@@ -38,7 +38,7 @@ def show(name: Name, as_json: AsJson = False, url: Url = None) -> None:
             put_json(found.model_dump(mode="json") | {"fits": fits, "page": page})
         else:
             served = client.get_fit(name, found.served_fit) if found.served_fit else None
-            printing.surrogate(found, fits, served)
+            describing.surrogate(found, fits, served)
             if served:
                 printing.changes(client.changes(name, served.number), served.number)
             printing.say(f"\n{page}")
@@ -61,7 +61,8 @@ def export(
 ) -> None:
     """Write a surrogate to a file: as an archive, as ONNX, or its runs as CSV."""
     from gpserve.cli.files import put_csv, put_json
-    from gpserve.formats.tables.records import run_columns
+    from gpserve.cli.fitting import stored
+    from gpserve.formats.tables.listings import run_columns
 
     file = file or Path(f"{name}.zip")
     if (kind := file.suffix.lower()) not in (".zip", ".onnx", ".csv"):
@@ -70,8 +71,8 @@ def export(
         fail(f"{file} exists. Delete it first, or choose another name.")
     with connected(url) as client:
         if kind == ".csv":
-            runs = client.evaluations(name, split, fit=fit)
-            put_csv(run_columns(client.definition(name), runs), file)
+            definition = client.definition(name)
+            put_csv(run_columns(definition, stored(client, definition, split, fit=fit)), file)
         else:
             (client.export_onnx if kind == ".onnx" else client.export_archive)(name, file, fit=fit)
     if as_json:

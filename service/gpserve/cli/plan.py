@@ -38,7 +38,7 @@ def suggest(
     """
     from gpserve.cli import printing
     from gpserve.cli.files import put_csv, put_json
-    from gpserve.formats.tables.records import point_columns
+    from gpserve.formats.tables.listings import suggestion_columns
 
     with connected(url) as client:
         found = client.suggest(
@@ -55,24 +55,22 @@ def suggest(
         if as_json:
             put_json(found, to)
         else:
-            put_csv(point_columns(found.inputs, found.x, found.ids), to)
+            put_csv(suggestion_columns(found.inputs, found.ids, found.x), to)
 
 
 @app.command(rich_help_panel=_PANEL)
 def pending(name: Name, to: Target = None, as_json: AsJson = False, url: Url = None) -> None:
     """Write the suggested points that are still to be run."""
-    import numpy as np
-
     from gpserve.cli.files import put_csv, put_json
-    from gpserve.formats.tables.records import point_columns
+    from gpserve.formats.tables.listings import suggestion_columns
 
     with connected(url) as client:
         found = client.pending(name)
-        x = np.reshape([each.x for each in found.items], (-1, len(found.inputs)))
+        ids, x = [each.id for each in found.items], [each.x for each in found.items]
         if as_json:
             put_json(found, to)
         else:
-            put_csv(point_columns(found.inputs, x, [each.id for each in found.items]), to)
+            put_csv(suggestion_columns(found.inputs, ids, x), to)
 
 
 @app.command(rich_help_panel=_PANEL)

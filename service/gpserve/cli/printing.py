@@ -14,12 +14,22 @@ from gpserve.schemas.comparisons import Comparison
 from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.learning_curves import LearningCurves
-from gpserve.schemas.statistics import Estimate, Sensitivity, Statistics
-from gpserve.schemas.surrogates import Input, Surrogate
-from gpserve.schemas.validation import OutputValidation, Source, Validation
+from gpserve.schemas.statistics import (
+    Estimate,
+    FieldSensitivity,
+    FieldStatistics,
+    OutputStatistics,
+    Sensitivity,
+    Statistics,
+)
+from gpserve.schemas.validation import OutputValidation, Source, Validation, WorstRow
 from gpserve.schemas.wording import counted
 
 _WORST_ROWS = 5
+_MOST_NAMES = 120
+_POINTWISE = (
+    "That is {} as a whole. --json gives each of its points, and `gpserve figure` draws them."
+)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -56,62 +66,14 @@ def left_out(unused: LeftOut) -> None:
         note(line)
 
 
-def names(all_names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' if "," in name else name for name in all_names)
+def names(all_names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    shown = ", ".join(f'"{name}"' if "," in name else name for name in all_names[:most])
+    return shown if len(all_names) <= most else f"{shown} and {len(all_names) - most:,} more"
 
 
 def warnings(found: Iterable[Caveat], about: str | None = None) -> None:
     for each in found:
         note(f"{about or 'Note'}: {each.message}")
-
-
-def surrogates(items: Sequence[Surrogate]) -> None:
-    table(
-        ["name", "inputs", "outputs", "train runs", "test runs", "served fit"],
-        (
-            [
-                s.name,
-                len(s.inputs),
-                len(s.outputs),
-                *s.evaluations.model_dump().values(),
-                s.served_fit,
-            ]
-            for s in items
-        ),
-    )
-
-
-def surrogate(found: Surrogate, fits: Sequence[Fit], served: Fit | None) -> None:
-    runs = found.evaluations
-    say(f"{found.name}: {counted(runs.train, 'training run')}, {counted(runs.test, 'test run')}")
-    say(f"{found.description}\n" if found.description else "")
-    table(
-        ["variable", "role", "unit", "distribution"],
-        [[each.name, "input", each.unit, _distribution(each)] for each in found.inputs]
-        + [[each.name, "output", each.unit, None] for each in found.outputs],
-    )
-    if fits:
-        say()
-        mark = {found.served_fit: " (pinned)" if found.default_fit else " (served)"}
-        table(
-            ["fit", "state", "runs", "seconds", "error"],
-            (
-                [f.number, f.state + mark.get(f.number, ""), f.rows, _g(f.seconds), f.error]
-                for f in fits
-            ),
-        )
-    for name, output in served.outputs.items() if served else ():
-        lines = [*output.explanation, *(each.message for each in output.warnings), output.error]
-        if any(lines):
-            say(f"\n{name}: {' '.join(filter(None, lines))}")
-
-
-def _distribution(variable: Input) -> str | None:
-    if variable.distribution is None:
-        return None
-    parameters = variable.distribution.model_dump(exclude_none=True)
-    kind = parameters.pop("type")
-    return f"{kind}({', '.join(f'{name}={value}' for name, value in parameters.items())})"
 
 
 def fit_warnings(fit: Fit, only: str | None = None) -> None:
@@ -133,7 +95,7 @@ def validation(found: Validation) -> None:
         return [
             name,
             output.verdict.code.replace("_", " "),
-            _g(scores.relative_l2, 2),
+            short(scores.relative_l2, 2),
             None if scores.r2 is None else f"{scores.r2:.4f}",
             _percent(scores.coverage_2sigma),
             _basis(output.based_on, scores.count),
@@ -151,12 +113,15 @@ def validation(found: Validation) -> None:
 def _worst_rows(output: OutputValidation) -> None:
     rows = [*output.leave_one_out.worst_rows, *(output.test.worst_rows if output.test else ())]
     rows.sort(key=lambda row: -abs(row.standardised_residual or 0))
+    is_field = any(row.point is not None for row in rows)
+
+    def cells(row: WorstRow) -> list[object]:
+        numbers = short(row.y, 6), short(row.mean, 6), short(row.standardised_residual)
+        return [row.id, row.label, *[row.point] * is_field, *numbers]
+
     table(
-        ["worst rows", "label", "true", "predicted", "error in stds"],
-        (
-            [row.id, row.label, _g(row.y, 6), _g(row.mean, 6), _g(row.standardised_residual)]
-            for row in rows[:_WORST_ROWS]
-        ),
+        ["worst rows", "label", *["at index"] * is_field, "true", "predicted", "error in stds"],
+        map(cells, rows[:_WORST_ROWS]),
     )
     say()
 
@@ -169,8 +134,8 @@ def comparison(found: Comparison) -> None:
             (
                 [
                     each.fit,
-                    _g(each.relative_l2, 2),
-                    _g(each.rmse),
+                    short(each.relative_l2, 2),
+                    short(each.rmse),
                     _percent(each.coverage_2sigma),
                     each.verdict.code.replace("_", " "),
                 ]
@@ -194,24 +159,34 @@ def learning_curves(found: LearningCurves) -> None:
     for name, curve in found.outputs.items():
         say(f"{name}: {curve.message}")
         if curve.rows:
-            table(["runs", curve.metric], zip(curve.rows, map(_g, curve.errors), strict=True))
+            table(["runs", curve.metric], zip(curve.rows, map(short, curve.errors), strict=True))
 
 
 def statistics(found: Statistics) -> None:
     for name, output in found.outputs.items():
-        estimates = {
-            "mean": output.mean,
-            "std": output.std,
-            **{f"quantile {level}": each for level, each in output.quantiles.items()},
-            f"P(above {_g(found.threshold, 12)})": output.probability_above,
-            f"P(below {_g(found.threshold, 12)})": output.probability_below,
-        }
-        table(
-            [name, "value", "95% interval"],
-            ([what, *_estimate(each, ".6g")] for what, each in estimates.items() if each),
-        )
+        if isinstance(output, FieldStatistics):
+            for summary, each in output.overall.items():
+                _statistics(f"{summary} of {name}", each, found.threshold)
+                say()
+            note(_POINTWISE.format(name))
+        else:
+            _statistics(name, output, found.threshold)
         warnings(output.warnings, name)
     warnings(found.warnings)
+
+
+def _statistics(title: str, output: OutputStatistics, threshold: float | None) -> None:
+    estimates = {
+        "mean": output.mean,
+        "std": output.std,
+        **{f"quantile {level}": each for level, each in output.quantiles.items()},
+        f"P(above {short(threshold, 12)})": output.probability_above,
+        f"P(below {short(threshold, 12)})": output.probability_below,
+    }
+    table(
+        [title, "value", "95% interval"],
+        ([what, *_estimate(each, ".6g")] for what, each in estimates.items() if each),
+    )
 
 
 def sensitivity(found: Sensitivity) -> None:
@@ -224,6 +199,8 @@ def sensitivity(found: Sensitivity) -> None:
                 for each, total in ranked
             ),
         )
+        if isinstance(output, FieldSensitivity):
+            note(_POINTWISE.format(name))
         warnings(output.warnings, name)
     warnings(found.warnings)
 
@@ -234,5 +211,5 @@ def _estimate(estimate: Estimate | None, form: str) -> tuple[str | None, str | N
     return f"{estimate.value:{form}}", f"{estimate.lower:{form}} to {estimate.upper:{form}}"
 
 
-def _g(value: float | None, digits: int = 3) -> str | None:
+def short(value: float | None, digits: int = 3) -> str | None:
     return None if value is None else f"{value:.{digits}g}"

@@ -1,76 +1,28 @@
-"""Arrays and data frames in, arrays out."""
+"""Answers as arrays."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
-from gpserve.errors import InvalidError
-from gpserve.formats.tables.names import match_columns
-from gpserve.schemas.rows import Matrix, as_matrix, quoted
+from gpserve.client.rows import Rows as Rows
+from gpserve.client.rows import to_matrix as to_matrix
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.suggestions import Suggestions
-
-
-class Frame(Protocol):
-    """A data frame of pandas, Polars or the like."""
-
-    @property
-    def columns(self) -> Any: ...
-
-    def __getitem__(self, name: Any, /) -> Any: ...
-
-
-# Rows in declared order; or, matched by name, a data frame, a dict of columns or a list of dicts.
-Rows = ArrayLike | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
-
-def to_matrix(rows: Any, names: Sequence[str], field: str, *, gaps: bool = False) -> Matrix:
-    """An array (n, len(names)). With `gaps`, None and NaN are allowed and give NaN."""
-    if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
-        rows = {key: [_value(row, key, field) for row in rows] for key in rows[0]}
-    elif hasattr(rows, "to_dict") and np.ndim(rows) == 1 and len(names) > 1:
-        rows = rows.to_dict()  # one row of a data frame
-    try:
-        if hasattr(rows, "columns") or isinstance(rows, Mapping):
-            keys = list(getattr(rows, "columns", rows))
-            unnamed = keys == list(range(len(names)))  # as pandas labels a bare array
-            found = match_columns(names if unnamed else list(map(str, keys)), names)
-            rows = np.column_stack([np.asarray(rows[keys[j]], float) for j in found.values()])
-        matrix = np.asarray(rows, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InvalidError(
-            f"{field} must be rows of numbers, all of one length: {error}"
-        ) from error
-    if matrix.ndim < 2:
-        matrix = matrix.reshape((-1, 1) if len(names) == 1 else (1, -1))
-    if matrix.ndim > 2 or matrix.shape[1] != len(names) or not len(matrix):
-        raise InvalidError(
-            f"{field} has the shape {matrix.shape}. It needs at least one row, "
-            f"and a column for each of {quoted(names)}."
-        )
-    if (np.isinf(matrix) if gaps else ~np.isfinite(matrix)).any():
-        as_matrix(matrix.tolist(), names, field, gaps=gaps)  # raises, with the row and the column
-    return np.ascontiguousarray(matrix)
-
-
-def _value(row: Mapping[str, Any], key: str, field: str) -> Any:
-    if key not in row:
-        raise InvalidError(f"Some rows of {field} have a value for {key!r}, and some have none.")
-    return row[key]
 
 
 @dataclass(frozen=True)
 class OutputPrediction:
     """One output at n points. What was not asked for is None."""
 
-    mean: Matrix  # (n,)
+    mean: Matrix  # (n,), or of a field (n, size)
     std: Matrix | None = None
     lower: Matrix | None = None
     upper: Matrix | None = None
-    gradient: Matrix | None = None  # (n, inputs)
+    gradient: Matrix | None = None  # the shape of the mean, and then the inputs
     covariance: Matrix | None = None  # (n, n)
 
 
@@ -80,29 +32,29 @@ class Predictions:
 
     fit: int
     extrapolated: NDArray[np.bool_]  # (n,)
-    outputs: dict[str, OutputPrediction]  # every output that was fitted, in declared order
+    outputs: dict[str, OutputPrediction]  # those asked for, or all that were fitted, in order
 
     def __getitem__(self, output: str) -> OutputPrediction:
         return self.outputs[output]
 
     @property
     def mean(self) -> Matrix:
-        """(n, outputs)."""
+        """(n, outputs), where a field's values follow each other in its place."""
         return self._stacked("mean")
 
     @property
     def std(self) -> Matrix:
-        """(n, outputs)."""
+        """As `mean`."""
         return self._stacked("std")
 
     @property
     def lower(self) -> Matrix:
-        """(n, outputs)."""
+        """As `mean`."""
         return self._stacked("lower")
 
     @property
     def upper(self) -> Matrix:
-        """(n, outputs)."""
+        """As `mean`."""
         return self._stacked("upper")
 
     def arrays(self) -> dict[str, dict[str, Matrix]]:
@@ -133,13 +85,16 @@ class Predictions:
         return cls(answers[0]["fit"], extrapolated, outputs)
 
 
-Array = Annotated[
-    Matrix,
-    PlainValidator(lambda values: np.array(values, dtype=np.float64)),
-    PlainSerializer(lambda array: array.tolist()),
+def _as_points(rows: list[list[Any]]) -> NDArray[Any]:
+    has_levels = any(isinstance(cell, str) for row in rows[:1] for cell in row)
+    return np.array(rows, object if has_levels else np.float64)
+
+
+Points = Annotated[
+    NDArray[Any], PlainValidator(_as_points), PlainSerializer(lambda array: array.tolist())
 ]
 
 
 class SuggestedPoints(Suggestions):
-    x: Array  # type: ignore[assignment]
-    """(count, inputs)."""
+    x: Points  # type: ignore[assignment]
+    """(count, inputs). If an input is categorical, an array of objects with its levels' texts."""

@@ -1,17 +1,20 @@
 """The calls that use a fit, on top of those that make one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 import numpy as np
 import orjson
 
-from gpserve.client.arrays import Predictions, Rows, SuggestedPoints, to_matrix
+from gpserve.client.arrays import Predictions, SuggestedPoints
 from gpserve.client.connection import given
-from gpserve.client.resources import File, Resources, path_of
-from gpserve.errors import TooLargeError
+from gpserve.client.resources import File, Resources, listed, path_of
+from gpserve.client.rows import Rows, from_points, to_points
+from gpserve.errors import InvalidError, TooLargeError
 from gpserve.schemas.figures import Format
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.rows import Matrix
@@ -21,6 +24,8 @@ from gpserve.schemas.surrogates import Surrogate
 from gpserve.schemas.validation import Metric, Source, Validation
 
 _POINTS_A_REQUEST = 20_000
+
+T = TypeVar("T")
 
 
 class Calls(Resources):
@@ -37,17 +42,23 @@ class Calls(Resources):
         include_noise: bool = True,
         include: Sequence[Literal["gradient", "covariance"]] = (),
         mean_only: bool = False,
+        outputs: Sequence[str] | None = None,
         fit: int | None = None,
     ) -> Predictions:
         """Predict at any number of points. They are sent in parts, which one fit answers."""
-        points = self._points(name, x)
         options = {
             "level": level,
             "include_noise": include_noise,
             "include": list(include),
             "mean_only": mean_only,
+            "outputs": outputs and listed(outputs),
         }
-        can_split = "covariance" not in include
+        return self._at(name, x, partial(self._predict, name, given(options), fit))
+
+    def _predict(
+        self, name: str, options: dict[str, Any], fit: int | None, points: Any
+    ) -> Predictions:
+        can_split = "covariance" not in options["include"]
         size = min(len(points), _POINTS_A_REQUEST) if can_split else len(points)
         answers, done = [], 0
         while done < len(points):
@@ -65,11 +76,14 @@ class Calls(Resources):
             fit, done = answers[0]["fit"], done + size
         return Predictions.joined(answers)
 
-    def _points(self, name: str, x: Rows) -> Any:
+    def _at(self, name: str, x: Rows, ask: Callable[[Any], T]) -> T:
+        """A plain array has nothing to match by name, and needs the definition only for levels."""
         is_plain = isinstance(x, np.ndarray) and x.ndim == 2 and x.size and x.dtype == np.float64
         if is_plain and np.isfinite(np.asarray(x)).all():
-            return x  # nothing to match by name, so no need to ask for the names
-        return to_matrix(x, self.definition(name).input_names, "x")
+            with suppress(InvalidError):
+                return ask(x)
+        definition = self.definition(name)
+        return ask(from_points(to_points(x, definition), definition))
 
     def samples(
         self,
@@ -79,15 +93,24 @@ class Calls(Resources):
         *,
         source: Literal["posterior", "prior"] = "posterior",
         seed: int | None = None,
+        outputs: Sequence[str] | None = None,
         fit: int | None = None,
         **prior: Any,
     ) -> dict[str, Matrix]:
-        """Paths (count, points) of each output. `kernel` and `length_scales` describe a prior."""
-        body = {"x": self._points(name, x), "count": count, "source": source, "seed": seed, **prior}
-        path = f"{path_of(name)}/samples"
-        answer = orjson.loads(
-            self.result("POST", path, params={"fit": fit}, json=given(body)).content
-        )
+        """Each output's paths: (count, points), or of a field (count, points, size).
+
+        `kernel` and `length_scales` describe a prior.
+        """
+        body = {
+            "count": count,
+            "source": source,
+            "seed": seed,
+            "outputs": outputs and listed(outputs),
+            **prior,
+        }
+        ask = partial(self.result, "POST", f"{path_of(name)}/samples", params={"fit": fit})
+        response = self._at(name, x, lambda points: ask(json=given(body | {"x": points})))
+        answer = orjson.loads(response.content)
         return {output: np.array(paths, float) for output, paths in answer["outputs"].items()}
 
     def validation(
@@ -120,17 +143,22 @@ class Calls(Resources):
         *,
         output: str | None = None,
         inputs: Sequence[str] = (),
-        nominal: Mapping[str, float] | None = None,
+        nominal: Mapping[str, float | str] | None = None,
+        point: int | None = None,
         source: Source | None = None,
         threshold: float | None = None,
         seed: int | None = None,
         fit: int | None = None,
     ) -> bytes:
-        """The bytes of a figure such as "predictions". `nominal` holds inputs at these values."""
+        """The bytes of a figure such as "predictions".
+
+        `nominal` holds inputs at these values, and `point` is the index of a field's value to show.
+        """
         params = {
             "output": output,
             "inputs": list(inputs),
-            "nominal": [f"{each}:{float(value)!r}" for each, value in (nominal or {}).items()],
+            "nominal": [f"{each}:{value}" for each, value in (nominal or {}).items()],
+            "point": point,
             "source": source,
             "threshold": threshold,
             "seed": seed,

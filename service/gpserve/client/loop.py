@@ -7,17 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpserve.client.arrays import to_matrix
+from gpserve.client.arrays import SuggestedPoints
 from gpserve.client.calls import Calls
+from gpserve.client.rows import flat
 from gpserve.errors import InvalidError, ServiceError
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.rows import Matrix, quoted
-from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy, Suggestions
+from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.validation import Metric
 
 # From one point, in declared order, to a number, a row or a dict by name. None or NaN is a failure.
-Simulator = Callable[[Matrix], Any]
+Simulator = Callable[..., Any]
 
 _FEWEST_RUNS = 3  # that a fit takes
 _MOST_FAILURES = 100  # in a row; then it is the simulator that is wrong, not the points
@@ -48,6 +49,7 @@ def learn(
     strategy: Strategy | None = None,
     output: str | None = None,
     threshold: float | None = None,
+    gradients: bool = False,
     seed: int = 0,
     fit_options: Mapping[str, Any] | None = None,
     on_round: Callable[[Learned], object] | None = None,
@@ -58,6 +60,9 @@ def learn(
     Sobol points come first, until `initial` runs have succeeded, counting those already stored.
     Each run is stored as soon as it is made, so after any interruption another call carries on.
     With no budget, the loop also stops if doubling the runs has not helped, or if all runs fail.
+
+    Where fidelities are declared, the simulator also takes `fidelity`, a name. With `gradients` it
+    returns a pair: the outputs, and their gradients (outputs, inputs).
     """
     if budget is None and target_error is None:
         raise InvalidError("Give a budget of runs, a target_error, or both.")
@@ -65,7 +70,7 @@ def learn(
         raise InvalidError("The budget and the target_error must be positive.")
     definition = client.definition(name)
     goal = {"strategy": strategy, "output": output, "threshold": threshold, "seed": seed}
-    _check(definition, NewSuggestions.model_validate({"count": batch, **goal}))
+    _check(definition, NewSuggestions.model_validate({"count": batch, **goal}), gradients)
     enough = max(initial or max(10, 2 * len(definition.inputs) + 2), _FEWEST_RUNS)
     runs = failed = failures_in_a_row = 0
     errors: dict[int, float] = {}  # by the number of runs that had succeeded
@@ -97,28 +102,41 @@ def learn(
         count = batch if fit else enough - succeeded
         count = count if budget is None else min(count, budget - runs)
         how: Any = {**goal, "fit": fit.number} if fit else {"strategy": "sobol", "seed": seed}
-        for worked in _run(client, definition, simulator, client.suggest(name, count, **how)):
+        points = client.suggest(name, count, **how)
+        for worked in _run(client, definition, simulator, points, gradients):
             runs, failed = runs + 1, failed + (not worked)
             failures_in_a_row = 0 if worked else failures_in_a_row + 1
 
 
-def _check(definition: Definition, goal: NewSuggestions) -> None:
+def _check(definition: Definition, goal: NewSuggestions, gradients: bool) -> None:
     """Refuse now what the service would refuse only after the first runs were paid for."""
     outputs = definition.output_names
     needs_one = len(outputs) > 1 and (goal.strategy in GOAL_SEEKING or goal.threshold is not None)
     if goal.output not in outputs and (goal.output is not None or needs_one):
         raise InvalidError(f"output must be one of {quoted(outputs)}.")
+    if gradients and (definition.fidelities or definition.field_names == outputs):
+        raise InvalidError("Gradients are not supported for a field, or together with fidelities.")
 
 
 def _run(
-    client: Calls, definition: Definition, simulator: Simulator, points: Suggestions
+    client: Calls,
+    definition: Definition,
+    simulator: Simulator,
+    points: SuggestedPoints,
+    has_gradients: bool,
 ) -> list[bool]:
     """Evaluate and store each point. Returns whether each gave any output."""
     worked: list[bool] = []
     try:
-        for x in np.array(points.x):
-            y = _as_row(simulator(x.copy()), definition)
-            client.add(definition.name, x[None], y)
+        for x in points.x:
+            which: dict[str, Any] = {}
+            if definition.fidelities:
+                which["fidelity"] = definition.fidelities[-1]
+            result, slopes = simulator(x.copy(), **which), None
+            if has_gradients and result is not None:
+                result, slopes = _as_pair(result)
+            y = _as_row(result, definition)
+            client.add(definition.name, x[None], y, gradients=slopes, **which)
             worked.append(bool(np.isfinite(y).any()))
     except BaseException:
         with suppress(ServiceError):  # they expire anyway, and the first error matters more
@@ -127,17 +145,25 @@ def _run(
     return worked
 
 
+def _as_pair(result: Any) -> tuple[Any, list[Any]]:
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InvalidError(
+            "With gradients=True, the simulator must return a pair: outputs and gradients."
+        )
+    return result[0], [result[1]]
+
+
 def _as_row(result: Any, definition: Definition) -> Matrix:
     outputs = definition.output_names
-    if result is None:
-        return np.full((1, len(outputs)), np.nan)
     if isinstance(result, Mapping):
         if missing := [each for each in outputs if each not in result]:
-            raise InvalidError(f"The simulator's result has no {quoted(missing)}: {result!r}")
+            raise InvalidError(f"The simulator's result has no {quoted(missing)}: {result!r:.500}")
         result = [result[each] for each in outputs]
-    row = np.asarray(result, dtype=float).reshape(1, -1)
-    row = np.where(np.isinf(row), np.nan, row)  # a run that diverged has failed
-    return to_matrix(row, outputs, "The simulator's result", gaps=True)
+    row = flat(result, definition, "of the simulator's result")
+    for span in definition.columns.values():
+        if not np.isfinite(row[span]).all():  # a run that diverged anywhere has failed
+            row[span] = np.nan
+    return row[None]
 
 
 def _validate(

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 
-from gpserve.client.arrays import Rows, to_matrix
-from gpserve.client.connection import WAIT_SECONDS, Connection
-from gpserve.errors import ConflictError, InvalidError, NotFoundError
+from gpserve.client.batches import bodies, to_batch, to_dataset
+from gpserve.client.connection import WAIT_SECONDS, Connection, given
+from gpserve.client.rows import Rows
+from gpserve.errors import ConflictError, InvalidError, NotFoundError, ServiceError
 from gpserve.formats.tables.names import join_names
-from gpserve.formats.tables.records import as_dataset
+from gpserve.formats.tables.ranges import quote
+from gpserve.schemas.batches import check_batch
 from gpserve.schemas.comparisons import Comparison
-from gpserve.schemas.evaluations import Changes, Evaluation, EvaluationPage, Split
+from gpserve.schemas.evaluations import Changes, Evaluation, Split
 from gpserve.schemas.fits import Fit, FitPage
-from gpserve.schemas.rows import Dataset, quoted
+from gpserve.schemas.rows import Batch, Dataset, quoted
 from gpserve.schemas.surrogates import (
     NAME_PATTERN,
     Definition,
@@ -57,13 +60,19 @@ class Resources(Connection):
         outputs: Sequence[Variable],
         *,
         description: str | None = None,
+        fidelities: Sequence[str] | None = None,
+        costs: Sequence[float] | None = None,
     ) -> Surrogate:
-        """Declare a surrogate. A variable is a name, or a dict with its unit and distribution."""
+        """Declare a surrogate. `fidelities` go from the cheapest to the dearest.
+
+        A variable is a name, or a dict with its unit, distribution, levels, coordinates and so on.
+        """
         body = {
             "name": name,
             "description": description,
             "inputs": _declared(inputs),
             "outputs": _declared(outputs),
+            **given({"fidelities": fidelities, "costs": costs}),
         }
         return Surrogate.model_validate_json(self.request("POST", ROOT, json=body).content)
 
@@ -75,11 +84,10 @@ class Resources(Connection):
 
     def definition(self, name: str) -> Definition:
         """The surrogate's variables, with `input_names` and `output_names`."""
-        found = self.surrogate(name)
-        return Definition(**{field: getattr(found, field) for field in Definition.model_fields})
+        return self.surrogate(name).definition
 
     def update(self, name: str, **changes: Any) -> Surrogate:
-        """Change the `description`, `inputs` or `outputs`, or give `add_outputs`, as PATCH does."""
+        """Change the `description`, `inputs`, `outputs` or `costs`, or `add_outputs`, by PATCH."""
         response = self.request("PATCH", path_of(name), json=changes)
         return Surrogate.model_validate_json(response.content)
 
@@ -117,22 +125,32 @@ class Resources(Connection):
         *,
         y_std: Rows | None = None,
         labels: Sequence[str | None] | None = None,
+        fidelity: str | Sequence[str] | None = None,
+        gradients: Rows | None = None,
         split: Split = "train",
     ) -> AddedRows:
-        """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y."""
+        """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
+
+        `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
+        """
         definition = self.definition(name)
-        outputs = definition.output_names
-        if y is None and not (hasattr(x, "columns") or isinstance(x, Mapping)):
-            raise TypeError("y can be left out only when x is a data frame that holds the outputs.")
-        body = {
-            "x": to_matrix(x, definition.input_names, "x"),
-            "y": to_matrix(x if y is None else y, outputs, "y", gaps=True),
-            "y_std": None if y_std is None else to_matrix(y_std, outputs, "y_std", gaps=True),
-            "labels": None if labels is None else list(labels),
-        }
-        path = f"{path_of(name)}/evaluations"
-        response = self.request("POST", path, params={"split": split}, json=body)
-        return AddedRows.model_validate_json(response.content)
+        batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
+        return self.add_batch(definition, batch, split)
+
+    def add_batch(self, definition: Definition, batch: Batch, split: Split = "train") -> AddedRows:
+        """Large fields go in several requests, so all runs are checked before the first."""
+        check_batch(batch, definition)
+        path = f"{path_of(definition.name)}/evaluations"
+        answers: list[AddedRows] = []
+        for body in bodies(batch, definition):
+            try:
+                response = self.request("POST", path, params={"split": split}, json=body)
+            except ServiceError as error:
+                if stored := sum(each.added for each in answers):
+                    raise type(error)(f"{error} The first {stored:,} runs are stored.") from error
+                raise
+            answers.append(AddedRows.model_validate_json(response.content))
+        return answers[0].model_copy(update={"added": len(batch.x), "total": answers[-1].total})
 
     def upload(
         self,
@@ -142,14 +160,25 @@ class Resources(Connection):
         names: Sequence[str] | None = None,
         decimal: Literal["point", "comma"] | None = None,
         sheet: str | None = None,
+        fidelity: str | None = None,
+        fields: Mapping[str, str] | None = None,
+        over: Sequence[str] | None = None,
+        gradients: bool | None = None,
     ) -> AddedRows:
-        """Store the runs in a table. Several files are one table, paired by row."""
+        """Store the runs in a table. Several files are one table, paired by id or by row.
+
+        `fields` gives a field's columns as "first..last", and `over` a long table's coordinates.
+        """
         parts = [("file", (Path(file).name, Path(file).read_bytes())) for file in files]
         params = {
             "split": split,
             "names": join_names(names) if names else None,
             "decimal": decimal,
             "sheet": sheet,
+            "fidelity": fidelity,
+            "field": fields and [f"{quote(field)}={columns}" for field, columns in fields.items()],
+            "over": join_names(listed(over)) if over else None,
+            "gradients": gradients,
         }
         response = self.request("POST", f"{path_of(name)}/evaluations", params=params, files=parts)
         return AddedRows.model_validate_json(response.content)
@@ -157,24 +186,24 @@ class Resources(Connection):
     def evaluations(
         self, name: str, split: Split = "train", *, fit: int | None = None, withdrawn: bool = False
     ) -> Dataset:
-        """All rows of a split, or those that `fit` saw: `ids`, `x`, `y`, `y_std` and `labels`."""
+        """All rows of a split, or those that `fit` saw, as arrays that `add` takes again."""
         definition = self.definition(name)
-        width = len(definition.inputs) + len(definition.outputs)
+        width = len(definition.inputs) + definition.width
         params = {
             "split": split,
             "fit": fit,
             "withdrawn": withdrawn,
-            "limit": min(10_000, _VALUES_A_PAGE // width),
+            "limit": min(10_000, _VALUES_A_PAGE // width) or 1,
         }
-        items: list[Evaluation] = []
+        items: list[dict[str, Any]] = []
         while True:
             response = self.request(
                 "GET", f"{path_of(name)}/evaluations", params=params | {"offset": len(items)}
             )
-            page = EvaluationPage.model_validate_json(response.content)
-            items += page.items
-            if len(items) >= page.total or not page.items:
-                return as_dataset(definition, items)
+            page = orjson.loads(response.content)
+            items += page["items"]
+            if len(items) >= page["total"] or not page["items"]:
+                return to_dataset(items, definition)
 
     def withdraw(self, name: str, row_id: int) -> None:
         """Keep a wrong row out of later fits."""
@@ -262,5 +291,9 @@ def path_of(name: str) -> str:
 
 
 def _declared(variables: Sequence[Variable]) -> list[Any]:
-    variables = [variables] if isinstance(variables, str) else variables
-    return [{"name": each} if isinstance(each, str) else each for each in variables]
+    return [{"name": each} if isinstance(each, str) else each for each in listed(variables)]
+
+
+def listed(items: Sequence[Any]) -> list[Any]:
+    """One name may stand for a list of it."""
+    return [items] if isinstance(items, str) else list(items)

@@ -4,13 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpserve.schemas.base import Answer
+from gpserve.schemas.base import IF_SET, Answer
 from gpserve.schemas.evaluations import Added
 from gpserve.schemas.predictions import Predictions
 
 Role = Literal["input", "output", "fidelity", "gradient", "ignore"]
-
-_IF_SET = Field(exclude_if=lambda value: value is None)
 
 
 class LeftOut(Answer):
@@ -60,13 +58,13 @@ class TableColumn(Answer):
     """Why a numeric column cannot be read as it stands."""
     problem_as_input: str | None
     """Why it cannot be an input: its first row with no value."""
-    type: Annotated[Literal["integer", "categorical"] | None, _IF_SET] = None
+    type: Annotated[Literal["integer", "categorical"] | None, IF_SET] = None
     """What its values suggest that it is as an input, unless that is continuous."""
-    whole: Annotated[bool | None, _IF_SET] = None
+    whole: Annotated[bool | None, IF_SET] = None
     """True if it holds whole numbers only, and so could be an integer input."""
-    levels: Annotated[list[str] | None, _IF_SET] = None
+    levels: Annotated[list[str] | None, IF_SET] = None
     """Set if it could be a categorical input. Those of the fidelity come cheapest first."""
-    field: Annotated[TableField | None, _IF_SET] = None
+    field: Annotated[TableField | None, IF_SET] = None
 
 
 class TablePreview(Answer):
@@ -78,5 +76,5 @@ class TablePreview(Answer):
     """The first runs as they are written, one cell for each of `columns`."""
     notes: list[str]
     """The lines that were not taken as rows, such as units or a total."""
-    over: Annotated[list[str] | None, _IF_SET] = None
+    over: Annotated[list[str] | None, IF_SET] = None
     """Only for a long table: its columns of coordinates."""

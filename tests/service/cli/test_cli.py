@@ -13,9 +13,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
-from gpserve.cli import app
 from harness import predict
 from harness.processes import environment
 
@@ -32,20 +30,6 @@ def dakota(x):
     rows = (" ".join(map(str, row)) for row in np.hstack([x, solve(x)]))
     lines = [f"{number:<8} NO_ID {row} " for number, row in enumerate(rows, 1)]
     return "\n".join(["%eval_id interface   w   t   mass   stress   sag ", *lines]) + "\n"
-
-
-@pytest.fixture
-def gpserve(sqlite_server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, code=0, stdin=None):
-        result = CliRunner().invoke(
-            app, arguments, stdin, {"GPSERVE_URL": sqlite_server.url}, catch_exceptions=False
-        )
-        assert result.exit_code == code, result.output
-        return result
-
-    return run
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpserve.errors import InvalidError, TooLargeError
+from gpserve.formats.tables.listings import run_columns
 from gpserve.formats.tables.preview import preview
-from gpserve.formats.tables.records import read_runs, run_columns
+from gpserve.formats.tables.records import read_runs
 from gpserve.formats.tables.writer import write_csv
 from gpserve.schemas.rows import Dataset
 from harness.tables import (

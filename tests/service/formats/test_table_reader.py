@@ -200,8 +200,8 @@ def test_no_cell_of_written_csv_is_a_formula():
 TOO_LARGE = {
     "rows": (lambda: "a,y\n" + "1,2\n" * 500_000, "101,001 or more rows exceed the limit"),
     "lines": (lambda: "a,y\n1,2" + "\n" * 5_000_000, "longer than 1,100,000 lines"),
-    "line": (lambda: "a," * 1_000_000, "a line of more than"),
-    "columns": (lambda: "a," * 6_000 + "y\n" + "1," * 6_000 + "2\n", "6,001 cells"),
+    "line": (lambda: "a," * 5_000_001, "a line of more than"),
+    "columns": (lambda: "a," * 250_000 + "y\n" + "1," * 250_000 + "2\n", "250,001 cells"),
     "zip bomb": (lambda: with_part(WORKBOOK, SHEET, lambda _: b" " * 2**26), "unpacked workbook"),
     "empty cells": (
         lambda: with_part(WORKBOOK, SHEET, lambda x: x.replace(b"</row>", b"<c/>" * 1_100_000)),

@@ -9,7 +9,7 @@ from gpserve.settings import Settings
 
 Cell = str | float  # a float is a number that a workbook stored as one
 
-MAX_COLUMNS = 5_000
+MAX_COLUMNS = 250_000
 MAX_LINES = 1_100_000  # empty ones included: a spreadsheet may save all of its 1,048,576
 
 # What a spreadsheet would run as a formula. An apostrophe in front keeps it text.
@@ -52,7 +52,7 @@ def within_limits(rows: Iterable[Row], settings: Settings) -> Iterator[Row]:
         if len(row.cells) > MAX_COLUMNS:
             raise TooLargeError(
                 f"Line {row.line} has {len(row.cells):,} cells, past the limit of {MAX_COLUMNS:,}. "
-                "A table has a row for each run and a column for each input and output."
+                "A table has a row for each run and a column for each input and each value."
             )
         count += 1
         if count > most_rows + 1_000:  # room for headers and comments; the runs are counted later

@@ -11,7 +11,8 @@ from gpserve.formats.tables.numbers import is_number
 
 _NAME = re.compile(
     r"(.*[ _.-])?(id|index|idx|no|nr|#)\.?|row\.names|unnamed: 0"
-    r"|(run|eval|case|sample|row|design|trial|iter(ation)?|point|job)(id|no|nr|[ _]?number)?",
+    r"|(run|eval|case|sample|row|design|trial|iter(ation)?|point|job|sim(ulation)?)"
+    r"(id|no|nr|[ _]?number)?",
     re.IGNORECASE,
 )
 _WHOLE = re.compile(r"(\d{1,15})(?:[.,]0*)?")
@@ -23,8 +24,12 @@ def is_counter(name: str, cells: Sequence[Cell], *, first: bool) -> bool:
     """A first column is known by its values. Elsewhere 1, 2, 3 may be a load, so names count."""
     if first and (_rises_by_one(cells) or _is_dotted_id(cells)):
         return True
-    numbers = _whole_numbers(cells) if _NAME.fullmatch(name) else []
+    numbers = _whole_numbers(cells) if is_named_as_id(name) else []
     return 0 < len(set(numbers)) == len(numbers)
+
+
+def is_named_as_id(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
 
 
 def may_be_counter(cells: Sequence[Cell]) -> bool:

@@ -4,7 +4,7 @@ import re
 import reprlib
 from collections import Counter
 from collections.abc import Sequence, Set
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.cells import Cell, Row, as_text
@@ -14,6 +14,7 @@ from gpserve.formats.tables.table import Table
 from gpserve.schemas.surrogates import LONGEST_UNIT
 
 HEAD_ROWS = 200  # the header is among the first so many rows, comments apart
+_HEAD_CELLS, _FEWEST_HEAD_ROWS = 100_000, 8
 
 _UNIT = re.compile(r"\[.*\]|\(.*\)|[-=:]+")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|avg|mittelwert):?", re.I)
@@ -22,7 +23,9 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|avg|mittelw
 def head(rows: Sequence[Row]) -> Sequence[Row]:
     """The rows that are enough to find the header by."""
     plain = [index for index, row in enumerate(rows[: 20 * HEAD_ROWS]) if not row.marker]
-    return rows[: plain[HEAD_ROWS] if len(plain) > HEAD_ROWS else 20 * HEAD_ROWS]
+    cells = accumulate(len(rows[index].cells) for index in plain[:HEAD_ROWS])
+    count = max(_FEWEST_HEAD_ROWS, sum(total <= _HEAD_CELLS for total in cells))
+    return rows[: plain[count] if len(plain) > count else 20 * HEAD_ROWS]
 
 
 def matches(row: Row, expected: Set[str]) -> int:
@@ -70,13 +73,17 @@ def arrange(
     else:
         first, names = header, _names(header, expected)
         _refuse_runs_above(header, head(rows))
-    below = [row for row in rows if row.line >= first.line and row is not header]
+    below = [
+        _unmarked(row, notation.levels) if row.marker else row
+        for row in rows
+        if row.line >= first.line and row is not header
+    ]
     runs = [row for row in below if not row.marker and not (header and row.cells == header.cells)]
     left_out = {"a comment": [row for row in below if row.marker and _has_number(row)]}
 
     left_out["units"] = list(takewhile(lambda row: _is_units(row, len(names)), runs[:2]))
     runs = runs[len(left_out["units"]) :]
-    totals = _totals(runs)
+    totals = _totals(runs, notation.levels)
     ending = takewhile(lambda row: row in totals or _is_footer(row, len(names)), runs[:0:-1])
     left_out["a footer or a total"] = list(ending)[::-1]
     runs = runs[: len(runs) - len(left_out["a footer or a total"])]
@@ -95,6 +102,11 @@ def arrange(
         notes=tuple(_note(skipped, kind) for kind, skipped in left_out.items() if skipped),
         units=tuple(first.units or _units(left_out["units"])),
     )
+
+
+def _unmarked(row: Row, levels: Set[str]) -> Row:
+    whole = f"{row.marker}{row.cells[0]}"
+    return Row(row.line, [whole, *row.cells[1:]]) if whole in levels else row
 
 
 def _units(rows: Sequence[Row]) -> list[str]:
@@ -169,11 +181,13 @@ def _is_units(row: Row, width: int) -> bool:
     return any(map(is_text, filled)) and 2 * len(filled) >= min(width, 4)
 
 
-def _totals(runs: Sequence[Row]) -> list[Row]:
+def _totals(runs: Sequence[Row], levels: Set[str]) -> list[Row]:
     """The rows that are labelled as totals. A word that every row has is only a category."""
     labels = [str(next(cell for cell in run.cells if cell != "")) for run in runs]
     totals = {
-        label: run for label, run in zip(labels, runs, strict=True) if _TOTAL.fullmatch(label)
+        label: run
+        for label, run in zip(labels, runs, strict=True)
+        if _TOTAL.fullmatch(label) and label not in levels
     }
     if len(totals) == len(set(labels)):
         return []

@@ -3,15 +3,44 @@
 import csv
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.rows import quoted
+
+LABEL, FIDELITY = "label", "fidelity"
 
 
 def loosely(name: str) -> str:
     """A name without its case, its spacing, or the choice between look-alikes such as two mus."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Matcher:
+    """Gives the place of a text among some names: as it stands, or else by a meaning of its own."""
+
+    def __init__(self, names: Sequence[str], meaning: Callable[[str], Hashable] = loosely) -> None:
+        self._exact = {name: place for place, name in enumerate(names)}
+        self._meaning = meaning
+        self._alike: dict[Hashable, int | None] = {}
+        for place, key in enumerate(map(meaning, names)):
+            self._alike[key] = None if key in self._alike else place
+
+    def __call__(self, text: str) -> int | None:
+        return self._exact[text] if text in self._exact else self._alike.get(self._meaning(text))
+
+
+def noise_column(output: str) -> str:
+    # Not "stress_std", which a simulator's own results could well be called.
+    return f"y_std[{output}]"
+
+
+def unused(name: str, taken: Sequence[str]) -> str:
+    """The user's names come first; one of ours makes way."""
+    alike = set(map(loosely, taken))
+    while loosely(name) in alike:
+        name += "_"
+    return name
 
 
 def split_names(text: str) -> list[str]:

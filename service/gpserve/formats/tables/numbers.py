@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import islice
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +34,7 @@ def _spelling(mark: str, other: str) -> re.Pattern[str]:
 
 
 _SPELLINGS: dict[Mark, re.Pattern[str]] = {".": _spelling(".", ","), ",": _spelling(",", ".")}
-_PLAIN = re.compile(r"[0-9eE+.\-]*")
+_PLAIN = {mark: f"0123456789eE+-{mark}\t".encode() for mark in _SPELLINGS}
 
 
 def is_gap(cell: Cell) -> bool:
@@ -62,6 +64,7 @@ class Notation:
 
     decimal: Mark | None = None  # as the user gave it
     usual: Mark | None = "."  # if the file gives no sign; None where both marks are common
+    levels: frozenset[str] = frozenset()  # declared, so "average" is no total and "#4" no comment
 
 
 def read_numbers(
@@ -71,18 +74,20 @@ def read_numbers(
 
     "1,250" alone could be either of two numbers, so its column has to settle it, or else the table.
     """
-    if notation.decimal != "," and notation.usual == "." and (plain := _read_plain(columns)):
+    mark = _evident_mark(columns, notation)
+    plain = _read_plain_columns(columns, mark) if mark else {}
+    if len(plain) == len(columns):
         return plain
     values = {column: np.empty(len(cells)) for column, cells in columns.items()}
     table, habits = _Habits(), {column: _Habits() for column in columns}
     open_cells: list[tuple[int, int, str]] = []
-    for column, cells in columns.items():
-        for row, cell in enumerate(cells):
+    for column in sorted(columns, key=plain.__contains__):  # so that a fault is soon found
+        for row, cell in enumerate(columns[column]):
             if not isinstance(cell, str):
                 values[column][row] = cell
             elif is_gap(cell):
                 values[column][row] = math.nan
-            elif len(found := _readings(cell, notation.decimal)) == 0:
+            elif len(found := readings(cell, notation.decimal)) == 0:
                 raise CellError(column, row, _why_not(cell, notation))
             elif len(set(found.values())) > 1:
                 open_cells.append((column, row, cell))
@@ -93,7 +98,7 @@ def read_numbers(
                     table.learn(cell, *found)
     for column, row, cell in open_cells:
         witness = habits[column] if habits[column].decimal else table
-        found, mark = _readings(cell, None), witness.decimal_mark(cell, notation.usual)
+        found, mark = readings(cell, None), witness.decimal_mark(cell, notation.usual)
         if mark is None and table.decimal == witness.decimal:
             mark = table.decimal_mark(cell, notation.usual)
         if mark is None:
@@ -135,18 +140,49 @@ def _other(mark: Mark) -> Mark:
     return "," if mark == "." else "."
 
 
-def _read_plain(columns: Mapping[int, Sequence[Cell]]) -> dict[int, NDArray[np.float64]] | None:
-    """The quick way, for columns that hold nothing but numbers as programs print them."""
-    try:
-        if all(_PLAIN.fullmatch("".join(map(str, cells))) for cells in columns.values()):
-            values = {column: np.array(cells, np.float64) for column, cells in columns.items()}
-            return values if all(np.isfinite(each).all() for each in values.values()) else None
-    except ValueError:
-        pass
-    return None
+def _evident_mark(columns: Mapping[int, Sequence[Cell]], notation: Notation) -> Mark | None:
+    """The decimal mark as given, as the first rows show it, or as is usual."""
+    if notation.decimal:
+        return notation.decimal
+    first = (cell for cells in columns.values() for cell in cells[:20] if isinstance(cell, str))
+    marks = (list(readings(cell, None)) for cell in islice(first, 1_000))
+    return next((each[0] for each in marks if len(each) == 1), notation.usual)
 
 
-def _readings(cell: str, decimal: Mark | None) -> dict[Mark, float]:
+def _read_plain(cells: Sequence[Cell], mark: Mark, gaps: Sequence[int]) -> NDArray[np.float64]:
+    """The quick way, for numbers as programs print them. Others raise ValueError or TypeError."""
+    texts = list(cast(Sequence[str], cells))
+    for row in gaps:
+        if not is_gap(texts[row]):
+            raise ValueError
+        texts[row] = "0"
+    joined = "\t".join(texts)
+    if joined.encode().translate(None, _PLAIN[mark]):
+        raise ValueError
+    values = np.array(texts if mark == "." else joined.replace(",", ".").split("\t"), np.float64)
+    if len(values) != len(cells) or np.isinf(values).any():
+        raise ValueError
+    values[gaps] = np.nan
+    return values
+
+
+def _read_plain_columns(
+    columns: Mapping[int, Sequence[Cell]], mark: Mark
+) -> dict[int, NDArray[np.float64]]:
+    """Those that the quick way reads. A failed run leaves its gap in one column after another."""
+    plain = {}
+    gaps: list[int] = []
+    for column, cells in columns.items():
+        with suppress(ValueError, TypeError):
+            try:
+                plain[column] = _read_plain(cells, mark, gaps)
+            except ValueError:
+                gaps = [row for row, cell in enumerate(cells) if is_gap(cell)]
+                plain[column] = _read_plain(cells, mark, gaps)
+    return plain
+
+
+def readings(cell: str, decimal: Mark | None) -> dict[Mark, float]:
     """The cell's value under each decimal mark that makes it a number."""
     found = {}
     for mark, spelling in _SPELLINGS.items():

@@ -27,7 +27,10 @@ def pair(files: Mapping[str, Table]) -> Table:
     tables = {file: table.without_blanks() for file, table in files.items()}
     (first_file, first), *others = tables.items()
     if any(len(table) != len(first) for _, table in others):
-        counts = ", ".join(f"{file} has {len(table):,}" for file, table in tables.items())
+        counts = ", ".join(
+            f"{file} has {len(table):,}{' runs' if table.axes else ''}"
+            for file, table in tables.items()
+        )
         raise InvalidError(f"Files are paired by row, but their rows differ in number: {counts}.")
     for file, table in others:
         tables[file] = _aligned(first, table, f"{first_file} and {file}")
@@ -39,7 +42,12 @@ def pair(files: Mapping[str, Table]) -> Table:
         notation=replace(first.notation, usual=usual.pop() if len(usual) == 1 else None),
         notes=tuple(f"{file}: {note}" for file, table in tables.items() for note in table.notes),
         units=tuple(unit for table in tables.values() for unit in table.units),
-        sources=tuple((file, table.lines) for file, table in tables.items() for _ in table.names),
+        sources=tuple(
+            (file, table.source(j)[1])
+            for file, table in tables.items()
+            for j in range(len(table.names))
+        ),
+        axes=tuple(dict.fromkeys(axis for table in tables.values() for axis in table.axes)),
     )
 
 
@@ -67,10 +75,8 @@ def _aligned(left: Table, right: Table, files: str) -> Table:
     copies = {key.column for key in keys}
     notes = () if order == sorted(order) else (f"Paired by {title!r}, whose order differs.",)
     return replace(
-        right,
+        right.take(order) if notes else right,
         names=tuple("" if j in copies else name for j, name in enumerate(right.names)),
-        columns=tuple([cells[row] for row in order] for cells in right.columns),
-        lines=tuple(right.lines[row] for row in order),
         notes=right.notes + notes,
     )
 

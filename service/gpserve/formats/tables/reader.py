@@ -1,135 +1,27 @@
-"""From the bytes of a file to a table."""
+"""One table with a row for each run, from the files that were sent and the options for them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-from gpserve.errors import InvalidError, TooLargeError
-from gpserve.formats import zipped
-from gpserve.formats.tables import dialects, layout, legend, text
-from gpserve.formats.tables.cells import Row, within_limits
-from gpserve.formats.tables.names import loosely
-from gpserve.formats.tables.numbers import Mark, Notation, is_number
+import numpy as np
+
+from gpserve.errors import InvalidError
+from gpserve.formats.tables.cells import as_text
+from gpserve.formats.tables.long import LongTable
+from gpserve.formats.tables.names import noise_column
+from gpserve.formats.tables.numbers import Mark, Notation, is_number, readings
 from gpserve.formats.tables.pairing import pair
+from gpserve.formats.tables.parsing import read_table
+from gpserve.formats.tables.ranges import mentioned
+from gpserve.formats.tables.series import point_names
 from gpserve.formats.tables.table import Table
-from gpserve.schemas.rows import quoted
 from gpserve.settings import Settings
 
-_SAMPLE_CHARACTERS = 300_000
+FEWEST_POINTS = 8  # of a field that nobody asked for
+_MOST_NAMELESS = 100  # columns; more than that are a field, and nobody would type their names
 
-
-def read_table(
-    content: bytes,
-    settings: Settings,
-    *,
-    expected: Iterable[str] = (),
-    decimal: Mark | None = None,
-    sheet: str | None = None,
-) -> Table:
-    """Read delimited text or an xlsx workbook. `expected` names help to find the header."""
-    names = frozenset(map(loosely, expected))
-    if not content:
-        raise InvalidError("The table is empty.")
-    if content.startswith(zipped.SIGNATURE):
-        return _read_workbook(content, settings, names, decimal, sheet)
-    return _read_text(dialects.as_plain(text.read_lines(content)), settings, names, decimal)
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    """What comes of taking some rows as a table."""
-
-    header: Row | None
-    matches: int
-    outcome: Table | InvalidError
-
-    @classmethod
-    def of(
-        cls, rows: Sequence[Row], expected: Set[str], notation: Notation, *, last: bool = False
-    ) -> "_Attempt":
-        rows, header = legend.applied(rows, expected), None
-        outcome: Table | InvalidError
-        try:
-            header = layout.find_header(layout.head(rows), expected, last=last)
-            outcome = layout.arrange(rows, header, expected, notation)
-        except InvalidError as error:
-            outcome = error
-        return cls(header, layout.matches(header, expected) if header else 0, outcome)
-
-    def table(self) -> Table:
-        if isinstance(self.outcome, InvalidError):
-            raise self.outcome
-        return self.outcome
-
-
-def _read_text(
-    lines: Sequence[str], settings: Settings, expected: Set[str], decimal: Mark | None
-) -> Table:
-    sample = _sample(lines)
-    # The first wins a tie, and a comma that is known to be the decimal mark should not.
-    separators = sorted(text.SEPARATORS, key=lambda each: each == decimal)
-    separator = max(separators, key=lambda each: _merit(sample, each, settings, expected))
-    rows = list(within_limits(text.split_rows(lines, separator), settings))
-    # Semicolons are how the countries of the decimal comma save CSV.
-    notation = Notation(decimal, usual=None if separator == ";" else ".")
-    return _Attempt.of(rows, expected, notation, last=separator == text.BLANKS).table()
-
-
-def _sample(lines: Sequence[str]) -> Sequence[str]:
-    size = 0
-    for count, line in enumerate(lines):
-        size += len(line) + 50
-        if size > _SAMPLE_CHARACTERS and count > 5:
-            return lines[:count]
-    return lines
-
-
-def _merit(
-    lines: Sequence[str], separator: str, settings: Settings, expected: Set[str]
-) -> tuple[float, ...]:
-    """How well a separator explains the start of a file."""
-    rows: list[Row] = []
-    try:
-        rows.extend(within_limits(text.split_rows(lines, separator), settings))
-    except InvalidError:
-        pass  # judge by the rows up to there; the fault is reported if this separator is chosen
-    except TooLargeError:
-        return (False, 0, True)  # so that it is reported, unless another separator makes sense
-    sample = layout.head(rows)
-    attempt = _Attempt.of(sample, expected, Notation(), last=separator == text.BLANKS)
-    reads = isinstance(attempt.outcome, Table)
-    splits = attempt.header is not None and len(attempt.header.cells) > 1
-    numbers = "".join(str(cell) for row in sample for cell in row.cells if is_number(cell))
-    digits = sum(map(str.isdigit, numbers))
-    # Blanks also stand inside labels, such as "DP 12", so they need a clear lead.
-    lead = 2 if separator in (text.BLANKS, text.WIDE_BLANKS) else 1
-    has_header = attempt.header is not None
-    return (splits and reads, attempt.matches, splits, reads, has_header, digits / lead)
-
-
-def _read_workbook(
-    content: bytes, settings: Settings, expected: Set[str], decimal: Mark | None, sheet: str | None
-) -> Table:
-    from gpserve.formats.tables.workbook import read_sheets  # openpyxl is slow to import
-
-    attempts = {
-        name: _Attempt.of(rows, expected, Notation(decimal))
-        for name, rows in read_sheets(content, sheet, settings).items()
-    }
-    if not attempts:
-        raise InvalidError("The table is empty.")
-
-    def merit(name: str) -> tuple[int, bool, bool]:
-        attempt = attempts[name]
-        return attempt.matches, attempt.header is not None, isinstance(attempt.outcome, Table)
-
-    best = max(map(merit, attempts))
-    first, *others = [name for name in attempts if merit(name) == best]
-    if others and isinstance(attempts[first].outcome, Table):
-        raise InvalidError(
-            f"The sheets {quoted([first, *others])} each hold a table. "
-            "Choose one with the option `sheet`."
-        )
-    return attempts[first].table()
+Axes = Mapping[str, Sequence[str]]  # of each field, as far as they are known
 
 
 @dataclass(frozen=True)
@@ -140,24 +32,86 @@ class Files:
     names: Sequence[str] | None = None  # of all columns, in place of any header
     decimal: Mark | None = None
     sheet: str | None = None
+    fields: Mapping[str, str] | None = None  # the range of columns of each
+    over: Sequence[str] | None = None  # a long table's columns of coordinates; empty if it is none
+    gradients: bool | None = None  # by default only those that are spelled d(y)/d(x)
 
-    def read(self, settings: Settings, expected: Collection[str] = ()) -> Table:
+    def read(
+        self,
+        settings: Settings,
+        expected: Collection[str] = (),
+        *,
+        levels: Collection[str] = (),
+        fields: Axes | None = None,
+    ) -> Table:
+        """The names, levels and fields that are looked for help. With None, fields are guessed."""
+        axes = [axis for each in (fields or {}).values() for axis in each] + [*(self.over or ())]
+        sought = [*expected, *(fields or ()), *axes, *mentioned((self.fields or {}).values())]
+        notation = Notation(self.decimal, levels=frozenset(levels))
         tables = {}
         for file, content in self.contents.items():
-            try:
-                table = read_table(
+            with self._blaming(file):
+                tables[file] = read_table(
                     content,
                     settings,
-                    expected=() if self.names else expected,
-                    decimal=self.decimal,
+                    expected=() if self.names else sought,
+                    notation=notation,
                     sheet=self.sheet,
                 )
-                if not self.names:
-                    table.require_header()
-            except InvalidError as error:
-                if len(self.contents) == 1:
-                    raise
-                raise InvalidError(f"{file}: {error}") from error
-            tables[file] = table
-        table = pair(tables) if len(tables) > 1 else table
-        return table.renamed(self.names) if self.names else table
+        first, last = next(iter(tables.values())), list(tables)[-1]
+        has_field = bool(fields or self.fields) or len(tables[last].names) > _MOST_NAMELESS
+        if self.names:
+            table = pair(tables) if len(tables) > 1 else first
+            # A field's columns, at the end, need no names.
+            rest = point_names("", len(table.filled) - len(self.names), {}) if has_field else []
+            return self._wide(table.renamed([*self.names, *rest]), fields, expected)
+        if len(tables) > 1 and not tables[last].has_header:
+            tables[last] = _with_header(tables[last], len(first), is_field=has_field)
+        for file, table in tables.items():
+            with self._blaming(file):
+                table.require_header()
+                tables[file] = self._wide(table, fields, expected)
+        return pair(tables) if len(tables) > 1 else tables[last]
+
+    @contextmanager
+    def _blaming(self, file: str) -> Iterator[None]:
+        try:
+            yield
+        except InvalidError as error:
+            if len(self.contents) == 1:
+                raise
+            raise InvalidError(f"{file}: {error}") from error
+
+    def _wide(self, table: Table, fields: Axes | None, needed: Collection[str]) -> Table:
+        """The table itself, unless it is long: a field then has one column."""
+        if self.over is not None and not self.over:
+            return table
+        names = [name for name in fields or () if not (self.fields or {}).get(name)]
+        found = table.find([], [*names, *map(noise_column, names)])
+        values, long = list(found.values()), LongTable(table)
+        if fields is None:
+            given = list(table.find([], self.over or ()).values())
+            axes = given if self.over else long.guess_axes([], FEWEST_POINTS)
+            return long.widened(axes, [], needed) if axes else table
+        if (name := next((name for name in names if name in found), None)) is None:
+            return table
+        declared = table.find([], fields[name])
+        if self.over or (declared and len(declared) == len(fields[name])):
+            axes = list(table.find(self.over or fields[name]).values())
+        elif not (axes := long.guess_axes(values, 2)):
+            raise InvalidError(
+                f"The field {name!r} has one column, as in a long table, whose coordinates are "
+                "not plain. Name their columns with the option `over`."
+            )
+        return long.widened(axes, values, needed)
+
+
+def _with_header(table: Table, runs: int, *, is_field: bool) -> Table:
+    """A file of outputs whose header is nothing but coordinates, or which is a bare field."""
+    if len(table) == runs and is_field:
+        return table.renamed(point_names("", len(table.filled), {}))
+    first = [as_text(cells[0]) for cells in table.columns]
+    steps = np.diff([min(readings(cell, None).values()) for cell in first if is_number(cell)])
+    if len(table) == runs + 1 and len(steps) and ((steps > 0).all() or (steps < 0).all()):
+        return replace(table.take(range(1, len(table))), names=tuple(first))
+    return table

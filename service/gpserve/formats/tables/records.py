@@ -1,23 +1,23 @@
-"""The columns of a surrogate's runs, points and predictions."""
+"""A surrogate's runs and points, from the columns of a table."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
-from gpserve.formats.tables.names import loosely, with_unit
+from gpserve.formats.tables import listings, wide
+from gpserve.formats.tables.gradients import find_gradients
+from gpserve.formats.tables.levels import read_levels
+from gpserve.formats.tables.names import FIDELITY, LABEL, loosely, noise_column, with_unit
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
-from gpserve.formats.tables.writer import Column
-from gpserve.schemas.evaluations import Evaluation
-from gpserve.schemas.rows import Batch, Dataset, Matrix
+from gpserve.schemas.rows import Batch, Matrix
 from gpserve.schemas.surrogates import Definition, Input, Output
 from gpserve.settings import Settings
 
-LABEL = "label"
 _LONGEST_LABEL = 500
 
 
@@ -28,11 +28,6 @@ class LeftOut(TypedDict):
     notes: list[str]
 
 
-def noise_column(output: str) -> str:
-    # Not "stress_std", which a simulator's own results could well be called.
-    return f"y_std[{output}]"
-
-
 def is_annotation(header: str, headers: Sequence[str]) -> bool:
     """Whether a column is the runs' label, or the noise of another column."""
     noisy = re.fullmatch(r"y_std\[(.*)\]", header)
@@ -40,43 +35,126 @@ def is_annotation(header: str, headers: Sequence[str]) -> bool:
 
 
 def read_runs(files: Files, definition: Definition, settings: Settings) -> tuple[Batch, LeftOut]:
-    variables: list[Input | Output] = [*definition.inputs, *definition.outputs]
-    return runs_in(files.read(settings, _headers(variables)), definition)
+    return runs_in(read_for(files, definition, settings), definition, files)
 
 
-def runs_in(table: Table, definition: Definition) -> tuple[Batch, LeftOut]:
-    inputs, outputs = definition.input_names, definition.output_names
-    extras = [
-        name for name in (LABEL, *map(noise_column, outputs)) if name not in (*inputs, *outputs)
-    ]
-    units = _units([*definition.inputs, *definition.outputs])
-    found = table.find([*inputs, *outputs], extras, units)
-    noisy = {
-        k: found[name]
-        for k, name in enumerate(map(noise_column, outputs))
-        if name in extras and name in found
-    }
-    values = table.numbers(
-        [found[name] for name in inputs], [*(found[name] for name in outputs), *noisy.values()]
+def read_for(files: Files, definition: Definition, settings: Settings) -> Table:
+    return files.read(
+        settings,
+        _headers([*definition.inputs, *definition.outputs]),
+        levels=levels_of(definition.inputs),
+        fields={each.name: list(each.coordinates or ()) for each in _fields(definition)},
     )
-    x, y, noise = np.split(values, [len(inputs), len(inputs) + len(outputs)], axis=1)
-    y_std = None
-    if noisy:
+
+
+def runs_in(table: Table, definition: Definition, options: Files) -> tuple[Batch, LeftOut]:
+    singles: list[Input | Output] = [*definition.inputs]
+    singles += [each for each in definition.outputs if not each.is_field]
+    extras = [LABEL, *map(noise_column, definition.output_names)]
+    extras += [FIDELITY] if definition.fidelities else []
+    found = table.find(
+        [each.name for each in singles],
+        [name for name in extras if name not in definition.names],
+        _units(singles),
+    )
+    inputs = [found[name] for name in definition.input_names]
+    extra = {name: j for name, j in found.items() if name not in definition.names}
+    slopes = _gradient_columns(table, definition, options.gradients, found.values())
+    used = {*found.values(), *slopes}
+
+    noises = _noise_columns(table, definition, extra, used)
+    used.update(*noises.values())
+    fields, notes = wide.find_declared(table, _fields(definition), options.fields or {}, used)
+    outputs = [j for name in definition.output_names for j in fields.get(name) or [found[name]]]
+    noisy = [j for columns in noises.values() for j in columns]
+
+    x, rest = _points(table, definition.inputs, inputs, [*outputs, *noisy, *slopes])
+    y, noise, slope = np.split(rest, np.cumsum([len(outputs), len(noisy)]), axis=1)
+    for name, columns in fields.items():
+        table.require_unit(columns[0], name, definition.output(name).unit)
+        wide.require_whole(table, columns, y[:, definition.columns[name]], name)
+    batch = Batch(x, y)
+    if noises:
         for row, k in np.argwhere(noise < 0)[:1]:
-            cause = "is negative, which a standard deviation cannot be"
-            raise table.error(list(noisy.values())[k], row, cause)
+            raise table.error(noisy[k], row, "is negative, which a standard deviation cannot be")
         y_std = np.full_like(y, np.nan)
-        y_std[:, list(noisy)] = noise
-    labels = _labels(table, found[LABEL]) if LABEL in extras and LABEL in found else None
-    return Batch(x, y, y_std, labels), _left_out(table, found.values())
+        y_std[:, np.r_[tuple(definition.columns[name] for name in noises)]] = noise
+        batch = replace(batch, y_std=y_std)
+    if slopes:
+        gradients = np.full((len(x), len(definition.outputs), len(inputs)), np.nan)
+        of, by = np.transpose(list(slopes.values()))
+        gradients[:, of, by] = slope
+        batch = replace(batch, gradients=gradients)
+    if LABEL in extra:
+        batch = replace(batch, labels=_labels(table, extra[LABEL]))
+    if FIDELITY in extra:
+        fidelity = read_levels(table, extra[FIDELITY], definition.fidelities or (), "fidelities")
+        batch = replace(batch, fidelity=fidelity)
+    return batch, _left_out(table, {*used, *outputs}, notes)
 
 
 def read_points(
     files: Files, inputs: Sequence[Input], settings: Settings
 ) -> tuple[Matrix, LeftOut]:
-    table = files.read(settings, _headers(inputs))
-    found = table.find([each.name for each in inputs], units=_units(inputs))
-    return table.numbers(list(found.values())), _left_out(table, found.values())
+    table = files.read(settings, _headers(inputs), levels=levels_of(inputs), fields={})
+    columns = list(table.find([each.name for each in inputs], units=_units(inputs)).values())
+    return _points(table, inputs, columns)[0], _left_out(table, set(columns))
+
+
+def _points(
+    table: Table, inputs: Sequence[Input], columns: Sequence[int], others: Sequence[int] = ()
+) -> tuple[Matrix, Matrix]:
+    """The points, and other columns of numbers, which may settle the decimal mark of theirs."""
+    numeric = [k for k, each in enumerate(inputs) if not each.levels]
+    values = table.numbers([columns[k] for k in numeric], others)
+    x = np.empty((len(table), len(inputs)))
+    x[:, numeric] = values[:, : len(numeric)]
+    for k, (each, j) in enumerate(zip(inputs, columns, strict=True)):
+        if each.levels:
+            x[:, k] = read_levels(table, j, each.levels, "levels")
+        for row in np.flatnonzero(x[:, k] % 1)[:1] if each.type == "integer" else ():
+            raise table.error(j, row, "is not a whole number, as this input is declared to be")
+    return x, values[:, len(numeric) :]
+
+
+def _noise_columns(
+    table: Table, definition: Definition, extra: Mapping[str, int], used: Collection[int]
+) -> dict[str, list[int]]:
+    """By output, a column for each of its values. One may serve all the values of a field."""
+    found = {}
+    for output in definition.outputs:
+        if (name := noise_column(output.name)) in extra:
+            found[output.name] = [extra[name]] * output.width
+        elif output.is_field and any(header.startswith(name) for header in table.names):
+            noise = output.model_copy(update={"name": name})
+            found[output.name] = wide.find_named(table, noise, "", used)
+    return {name: columns for name, columns in found.items() if columns}
+
+
+def _gradient_columns(
+    table: Table, definition: Definition, wanted: bool | None, used: Collection[int]
+) -> dict[int, tuple[int, int]]:
+    if wanted is False:
+        return {}
+    names = definition.output_names, definition.input_names
+    columns: dict[tuple[int, int], int] = {}
+    for j, (k, by) in find_gradients(table.names, *names, any_spelling=bool(wanted)).items():
+        if j in used or definition.inputs[by].levels:
+            continue
+        if (first := columns.setdefault((k, by), j)) != j:
+            raise InvalidError(
+                f"Columns {first + 1} and {j + 1} could both be the derivative of "
+                f"{names[0][k]!r} by {names[1][by]!r}. Rename or delete one."
+            )
+    return {j: place for place, j in columns.items()}
+
+
+def _fields(definition: Definition) -> list[Output]:
+    return [each for each in definition.outputs if each.is_field]
+
+
+def levels_of(inputs: Sequence[Input]) -> list[str]:
+    return [level for each in inputs for level in each.levels or ()]
 
 
 def _units(variables: Sequence[Input | Output]) -> dict[str, str]:
@@ -96,74 +174,18 @@ def _labels(table: Table, column: int) -> list[str | None]:
     return [label or None for label in labels]
 
 
-def _left_out(table: Table, used: Collection[int]) -> LeftOut:
+def _left_out(table: Table, used: Collection[int], notes: Sequence[str] = ()) -> LeftOut:
     ignored = [table.title(j)[:200] for j in table.filled if j not in used]
-    return {"ignored_columns": ignored, "notes": list(table.notes)}
+    return {"ignored_columns": ignored, "notes": [*table.notes, *notes]}
 
 
-def point_columns(
-    names: Sequence[str], x: Matrix, ids: Sequence[int] | NDArray[Any] | None = None
-) -> list[Column]:
-    """Points, after their ids if they have any."""
-    columns: list[Column] = list(zip(names, x.T, strict=True))
-    return columns if ids is None else [(_unused("id", names), ids), *columns]
+run_columns = listings.run_columns
 
 
-def as_dataset(definition: Definition, items: Sequence[Evaluation]) -> Dataset:
-    x = np.empty((len(items), len(definition.inputs)))
-    y, y_std = np.empty((2, len(items), len(definition.outputs)))
-    for row, item in enumerate(items):
-        x[row], y[row], y_std[row] = item.x, item.y, item.y_std  # None becomes NaN
-    ids = np.array([item.id for item in items], dtype=np.int64)
-    return Dataset(ids, x, y, y_std, [item.label for item in items])
-
-
-def run_columns(definition: Definition, rows: Dataset) -> list[Column]:
-    """Runs as `read_runs` reads them back."""
-    names = [*definition.input_names, *definition.output_names]
-    columns = point_columns(names, np.hstack([rows.x, rows.y]), rows.ids)
-    for output, noise in zip(definition.output_names, rows.y_std.T, strict=True):
-        if not np.isnan(noise).all():
-            columns.append((_unused(noise_column(output), names), noise))
-    if any(rows.labels):
-        columns.append((_unused(LABEL, names), rows.labels))
-    return columns
-
-
-def prediction_columns(
-    inputs: Sequence[str],
-    x: Matrix,
-    outputs: Mapping[str, Mapping[str, Matrix]],
-    extrapolated: NDArray[np.bool_],
-) -> list[Column]:
-    """Each point, then each output's quantities, such as `stress_mean` and `stress_std`."""
-
-    def results() -> Iterator[Column]:
-        for output, quantities in outputs.items():
-            for quantity, values in quantities.items():
-                if quantity == "covariance":
-                    raise InvalidError("A covariance does not fit in a table. Ask for it as JSON.")
-                if quantity == "gradient":
-                    yield from zip((f"d({output})/d({j})" for j in inputs), values.T, strict=True)
-                else:
-                    yield f"{output}_{quantity}", values
-        yield "extrapolated", extrapolated
-
-    return point_columns(inputs, x) + [(_unused(name, inputs), each) for name, each in results()]
-
-
-def sample_columns(inputs: Sequence[str], x: Matrix, paths: Mapping[str, Matrix]) -> list[Column]:
-    """Each point, then each path of each output: `stress_1`, `stress_2` and so on."""
-    return point_columns(inputs, x) + [
-        (_unused(f"{output}_{number}", inputs), path)
-        for output, drawn in paths.items()
-        for number, path in enumerate(drawn, 1)
+def prediction_columns(inputs: Sequence[str], x: Matrix, outputs: Any, flags: Any) -> list[Any]:
+    declared = [
+        Output(name=n, size=each["mean"][0].size if each["mean"].ndim > 1 else None)
+        for n, each in outputs.items()
     ]
-
-
-def _unused(name: str, taken: Sequence[str]) -> str:
-    """The user's names come first; a column of ours makes way."""
-    alike = set(map(loosely, taken))
-    while loosely(name) in alike:
-        name += "_"
-    return name
+    definition = Definition(name="s", inputs=[Input(name=n) for n in inputs], outputs=declared)
+    return listings.prediction_columns(definition, x, outputs, flags)

@@ -2,14 +2,24 @@
 
 import numpy as np
 
-from gpserve.schemas.rows import Batch, Dataset
+from gpserve.schemas.rows import Batch, Dataset, Matrix
 
 
 def keys(runs: Batch | Dataset) -> list[bytes]:
-    """Two runs have the same key if all their numbers are the same."""
-    noise = np.full_like(runs.y, np.nan) if runs.y_std is None else runs.y_std
-    rows = np.nan_to_num(np.hstack([runs.x, runs.y, noise]), nan=np.inf) + 0.0  # no NaN, no -0
-    return [row.tobytes() for row in rows]
+    """Two runs have the same key if all their numbers are the same, and their fidelity."""
+    fidelity = np.zeros(len(runs.x)) if runs.fidelity is None else runs.fidelity
+    found = _keys(np.column_stack([runs.x, runs.y, fidelity]))
+    for extra in (runs.y_std, runs.gradients):
+        if extra is not None and len(extra):
+            rows = extra.reshape(len(extra), -1)
+            known = np.flatnonzero(~np.isnan(rows).all(axis=1))
+            for row, key in zip(known, _keys(rows[known]), strict=True):
+                found[row] += key
+    return found
+
+
+def _keys(rows: Matrix) -> list[bytes]:
+    return [row.tobytes() for row in np.nan_to_num(rows, nan=np.inf) + 0.0]  # no NaN, no -0
 
 
 def remarks(batch: Batch, stored: Dataset, first_id: int) -> list[str]:

@@ -5,24 +5,27 @@ that follows from those before it, unless a column that was plainly chosen comes
 """
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpserve.formats.tables import dependence
+from gpserve.errors import InvalidError
+from gpserve.formats.tables import dependence, levels
 from gpserve.formats.tables.counters import is_counter, may_be_counter
-from gpserve.formats.tables.numbers import CellError, is_number, read_numbers
+from gpserve.formats.tables.gradients import find_gradients
+from gpserve.formats.tables.kinds import is_fidelity
+from gpserve.formats.tables.numbers import is_number
 from gpserve.formats.tables.records import is_annotation
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.tables import Role
 
-_SAMPLE_ROWS = 500
+_MOST_COLUMNS = 5_000
 _MOST_JUDGED = 300  # columns; those after them are like the one before
 # Shares of a column's variance that the inputs before it predict.
 _DETERMINED, _RELATED, _UNRELATED = 0.95, 0.7, 0.3
+
+Columns = Mapping[int, Matrix]  # sampled, by position
 
 
 class Proposal(NamedTuple):
@@ -32,6 +35,7 @@ class Proposal(NamedTuple):
 
 COUNTER = Proposal("ignore", "It numbers the rows.")
 CONSTANT = Proposal("ignore", "It is the same in every row.")
+TEXT = Proposal("ignore", "It holds text.")
 _INPUT, _OUTPUT = Proposal("input"), Proposal("output")
 _RESULT = Proposal("output", "It follows from the columns before it.")
 
@@ -39,33 +43,54 @@ _RESULT = Proposal("output", "It follows from the columns before it.")
 def propose(table: Table, outputs: Collection[int] = ()) -> dict[int, Proposal]:
     """A role for each column that has a name. If `outputs` are known, the others are judged."""
     named = [j for j, name in enumerate(table.names) if name]
-    values = {j: _sample(table, j) for j in named if j not in outputs and table.is_numeric(j)}
+    if len(named) > _MOST_COLUMNS:
+        raise InvalidError(
+            f"{len(named):,} columns are too many to be inputs and outputs one by one. "
+            "Say which are one output, with the option field=NAME=FIRST..LAST."
+        )
+    values = {j: table.sample(j) for j in named if j not in outputs and table.is_numeric(j)}
     first = next(filter(table.is_numeric, table.filled), None)
-    found = {j: _OUTPUT if j in outputs else Proposal("ignore", "It holds text.") for j in named}
+    found = {j: _OUTPUT if j in outputs else TEXT for j in named}
     for j in list(values):
         if (neither := _neither(table, j, values[j], first=j == first)) is not None:
             found[j] = neither
             del values[j]
+    for j in (
+        find_gradients(table.names, table.names, table.names, any_spelling=True).keys() & values
+    ):
+        found[j] = Proposal("gradient", "It is the derivative of one column by another.")
+        del values[j]
+    texts = [j for j in named if j not in outputs and not table.is_numeric(j)]
+    found |= {j: _fidelity(table, j) for j in texts if is_fidelity(table, j)}
+    choices = {
+        j: _indicators(table, j)
+        for j in texts
+        if not is_fidelity(table, j) and levels.is_choice(table, j)
+    }
 
     if not outputs and values:
         outputs = [max(values)]
         found[max(values)] = _OUTPUT
-    results = {j: _sample(table, j) for j in outputs}
+    results = {j: table.sample(j) for j in outputs}
     before = {j: each for j, each in values.items() if j < min(outputs)}
     after = {j: each for j, each in values.items() if j > min(outputs)}
-    found |= _split(before, results) | dict.fromkeys(after, _OUTPUT)
+    early = {j: each for j, each in choices.items() if j < min(outputs, default=0)}
+    found |= _split(before, results, early) | dict.fromkeys(after, _OUTPUT)
     counters = [j for j in named if found[j] == COUNTER]
     inputs = [j for j in before if found[j] == _INPUT]
+    # A choice after the outputs is a result, unless they come first.
+    for j, each in (early if before or early else choices).items():
+        found[j] = _choice(j, each, {k: before[k] for k in inputs}, results)
     if first in inputs[:-1] and may_be_counter(table.columns[first]):
         found[first] = Proposal(None, "It may only number the rows.")
     if counters and len(inputs) == 1 and dependence.settles(before[inputs[0]]):
         found[inputs[0]] = Proposal(None, "It settles from row to row, as a solver's result does.")
-    if before:
+    if before or _INPUT in map(found.get, early):
         return found
-    if not after:
+    if not after and _INPUT not in found.values():
         return found | dict.fromkeys(counters[:1], Proposal("input", "No other column could be."))
     # Either the outputs come first, or these are further results along a counter.
-    are_inputs = set(_split(after, results).values()) == {_INPUT} and (
+    are_inputs = set(_split(after, results, {}).values()) == {_INPUT} and (
         not counters or all(map(dependence.looks_designed, after.values()))
     )
     unclear = Proposal(None, "It stands after a result.")
@@ -81,9 +106,39 @@ def _neither(table: Table, j: int, values: Matrix, *, first: bool) -> Proposal |
     return CONSTANT if same and len(set(filter(is_number, table.columns[j]))) == 1 else None
 
 
-def _split(columns: Mapping[int, Matrix], results: Mapping[int, Matrix]) -> dict[int, Proposal]:
+def _fidelity(table: Table, j: int) -> Proposal:
+    order, is_sure = levels.cheapest_first(levels.count_levels(table, j))
+    if is_sure:
+        return Proposal("fidelity", f"Its cheapest is {order[0]!r}, and its dearest {order[-1]!r}.")
+    return Proposal(None, "Neither their names nor their runs show which fidelity is the dearest.")
+
+
+def _indicators(table: Table, j: int) -> Matrix:
+    """(sampled rows, levels): 1 where a row has the level."""
+    cells = np.array(table.sampled(table.columns[j]), str)
+    return np.array(cells[:, None] == np.unique(cells), np.float64)
+
+
+def _choice(j: int, indicators: Matrix, inputs: Columns, results: Columns) -> Proposal:
+    """A word may be a result too, such as a regime, or only name a point that was run again."""
+    for failed in map(np.isnan, results.values()):
+        if failed.any() and not (indicators[failed].any(0) & indicators[~failed].any(0)).any():
+            return Proposal("ignore", "It only tells which runs failed.")
+    if inputs:
+        x = np.column_stack(list(inputs.values()))
+        with_levels = np.unique(np.column_stack([x, indicators]), axis=0)
+        if len(with_levels) == len(np.unique(x, axis=0)) == indicators.shape[1]:
+            return Proposal("ignore", "It only names the values of the inputs.")
+    if earlier := [each for k, each in inputs.items() if k < j]:
+        commonest = indicators[:, indicators.sum(axis=0).argmax()]
+        if (dependence.explained(commonest, np.column_stack(earlier)) or 0) >= _UNRELATED:
+            return Proposal("ignore", _RESULT.reason)
+    return _INPUT
+
+
+def _split(columns: Columns, results: Columns, choices: Columns) -> dict[int, Proposal]:
     """Inputs, and then results."""
-    shares = _shares(columns)
+    shares = _shares(columns, choices)
     designed = {j for j, values in columns.items() if dependence.looks_designed(values)}
     unrelated = {j for j, share in shares.items() if share is not None and share < _UNRELATED}
     found: dict[int, Proposal] = {}
@@ -105,7 +160,7 @@ def _split(columns: Mapping[int, Matrix], results: Mapping[int, Matrix]) -> dict
     return found
 
 
-def _shares(columns: Mapping[int, Matrix]) -> dict[int, float | None]:
+def _shares(columns: Columns, choices: Columns) -> dict[int, float | None]:
     """How much of each column is predicted by the independent columns before it."""
     independent: list[Matrix] = []
     shares: dict[int, float | None] = {}
@@ -114,6 +169,10 @@ def _shares(columns: Mapping[int, Matrix]) -> dict[int, float | None]:
         if 0 < len(shares) < _MOST_JUDGED:
             x = np.column_stack(independent)
             share = 0.0 if dependence.completes_a_whole(y, x) else dependence.explained(y, x)
+            # A level's own properties, such as a material's modulus, are inputs like it.
+            earlier = [each for k, each in choices.items() if k < j]
+            if share is not None and earlier and not dependence.looks_designed(y):
+                share = max(share, dependence.explained(y, np.column_stack([x, *earlier])) or 0)
         shares[j] = share
         if (share or 0) < _RELATED:
             independent.append(y)
@@ -122,14 +181,3 @@ def _shares(columns: Mapping[int, Matrix]) -> dict[int, float | None]:
 
 def _same_gaps(one: Matrix, other: Matrix) -> bool:
     return bool(np.isnan(one).any()) and np.array_equal(np.isnan(one), np.isnan(other))
-
-
-def _sample(table: Table, column: int) -> Matrix:
-    """Some rows of a column. A bad cell is a gap here, so that it cannot change its role."""
-    count = min(len(table), _SAMPLE_ROWS)
-    rows = np.sort(np.random.default_rng(0).choice(len(table), count, replace=False))
-    cells = [cell if is_number(cell) else "" for cell in (table.columns[column][k] for k in rows)]
-    for decimal in (table.notation.decimal, ".", ","):
-        with suppress(CellError):
-            return read_numbers({0: cells}, replace(table.notation, decimal=decimal))[0]
-    return np.full(len(cells), np.nan)

@@ -2,7 +2,8 @@
 
 import reprlib
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -29,6 +30,8 @@ _SUMMARIES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["var", "variance"], partial(np.var, ddof=1)),
 }
 _ROUNDING = 5e-3  # a summary is often shown to three digits
+_SAMPLE_ROWS = 500
+_MOST_CHECKED = 200  # columns, for a summary
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ class Table:
     notation: Notation
     notes: tuple[str, ...] = ()  # what was left out
     units: tuple[str, ...] = ()  # of each column, from a row below the header or a legend
-    # Of a table that was paired from several: the file of each column, and its lines there.
+    # Of a table that was paired or made wide: the file of each column, and its lines there.
     sources: tuple[tuple[str, Sequence[int]], ...] = ()
+    axes: tuple[str, ...] = ()  # the columns of coordinates that it had while it was long
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -80,13 +84,27 @@ class Table:
 
     def without_blanks(self) -> "Table":
         """The same table without the columns that have neither a name nor a value."""
+        return self.select(self.filled)
+
+    def select(self, columns: Sequence[int]) -> "Table":
         return replace(
             self,
-            names=tuple(self.names[j] for j in self.filled),
-            columns=tuple(self.columns[j] for j in self.filled),
-            units=tuple(map(self.unit, self.filled)),
-            sources=self.sources and tuple(self.sources[j] for j in self.filled),
+            names=tuple(self.names[j] for j in columns),
+            columns=tuple(self.columns[j] for j in columns),
+            units=tuple(map(self.unit, columns)),
+            sources=self.sources and tuple(self.sources[j] for j in columns),
         )
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        return replace(
+            self,
+            columns=tuple([cells[row] for row in rows] for cells in self.columns),
+            lines=tuple(self.lines[row] for row in rows),
+            sources=tuple((file, [lines[row] for row in rows]) for file, lines in self.sources),
+        )
+
+    def source(self, column: int) -> tuple[str, Sequence[int]]:
+        return self.sources[column] if self.sources else ("", self.lines)
 
     def require_header(self) -> None:
         if not self.has_header:
@@ -105,18 +123,22 @@ class Table:
         self.require_header()
         found = match_columns(self.names, required, optional, units)
         for name, declared in (units or {}).items():
-            stated = self.unit(found[name])
-            if stated and _spelled(stated) != _spelled(declared):
-                raise InvalidError(
-                    f"The table gives {name[:200]!r} in {stated[:200]!r}, but it is declared in "
-                    f"{declared!r}. Nothing is converted: convert the values, or correct a unit."
-                )
+            self.require_unit(found[name], name, declared)
         return found
+
+    def require_unit(self, column: int, name: str, declared: str | None) -> None:
+        if declared and (stated := self.unit(column)) and _spelled(stated) != _spelled(declared):
+            raise InvalidError(
+                f"The table gives {name[:200]!r} in {stated[:200]!r}, but it is declared in "
+                f"{declared!r}. Nothing is converted: convert the values, or correct a unit."
+            )
 
     def unit(self, column: int) -> str:
         return self.units[column] if column < len(self.units) else ""
 
-    def numbers(self, complete: Sequence[int], with_gaps: Sequence[int] = ()) -> Matrix:
+    def numbers(
+        self, complete: Sequence[int], with_gaps: Sequence[int] = (), *, summaries: bool = True
+    ) -> Matrix:
         """These columns side by side. Those `with_gaps` have NaN where a run gave no value."""
         wanted = [*complete, *with_gaps]
         try:
@@ -126,32 +148,47 @@ class Table:
         for j in complete:
             if (gaps := np.isnan(values[j])).any():
                 raise self.error(j, int(gaps.argmax()), NO_INPUT)
-        matrix = np.column_stack([values[j] for j in wanted])
-        self._refuse_summaries(matrix, wanted)
+        matrix = np.array([values[j] for j in wanted]).reshape(-1, len(self)).T.copy()
+        if summaries and wanted:
+            self._refuse_summaries(matrix[:, :: len(wanted) // _MOST_CHECKED + 1], set(wanted))
         return matrix
+
+    def sample(self, column: int) -> Matrix:
+        """The numbers in some rows. A bad cell is a gap here, so that it cannot change a role."""
+        cells = [each if is_number(each) else "" for each in self.sampled(self.columns[column])]
+        for decimal in (self.notation.decimal, ".", ","):
+            with suppress(CellError):
+                return read_numbers({0: cells}, replace(self.notation, decimal=decimal))[0]
+        return np.full(len(cells), np.nan)
+
+    def sampled(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Those of the same rows, whichever column they are from."""
+        rows = np.random.default_rng(0).choice(len(self), min(len(self), _SAMPLE_ROWS), False)
+        return [cells[row] for row in np.sort(rows)]
 
     def error(self, column: int, row: int, cause: str) -> InvalidError:
         cell = self.columns[column][row]
-        file, lines = self.sources[column] if self.sources else ("", self.lines)
+        file, lines = self.source(column)
         place = f"{file}: Line {lines[row]}" if file else f"Line {lines[row]}"
         return InvalidError(
             f"{place}, column {self.title(column)[:200]!r}: "
             f"{'an empty cell' if cell == '' else reprlib.repr(cell)} {cause}."
         )
 
-    def _refuse_summaries(self, matrix: Matrix, used: Sequence[int]) -> None:
+    def _refuse_summaries(self, matrix: Matrix, used: Set[int]) -> None:
         """A last row that adds up or averages the others would pass for a run."""
+        unused = [cells for j, cells in enumerate(self.columns) if j not in used]
         tail = range(max(3, len(self) - 6), len(self))
         labels = [
             (row, label)
             for row in tail
-            for cells in self.columns
+            for cells in unused
             if (label := str(cells[row]).lower().rstrip(":")) in _SUMMARIES
+            and cells.count(cells[row]) == 1  # or it is a level
         ]
         above = np.ma.masked_invalid(matrix[: labels[0][0] if labels else -1])
         checks = [(row, label, _SUMMARIES[label], _ROUNDING) for row, label in labels]
         # A design's centre point can equal the mean too, but has an id or a label like the rest.
-        unused = (cells for j, cells in enumerate(self.columns) if j not in used)
         if len(self) > 3 and any(cells[-1] == "" and cells.count("") == 1 for cells in unused):
             checks.append((len(self) - 1, "mean", np.mean, _ROUNDING))
         # Zeros and small whole numbers add up by chance.

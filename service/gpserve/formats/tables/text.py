@@ -13,7 +13,7 @@ from gpserve.formats.tables.numbers import is_number
 BLANKS = " "
 WIDE_BLANKS = "  "  # aligned columns, whose names may hold single blanks
 SEPARATORS = (",", ";", "\t", "|", BLANKS, WIDE_BLANKS)
-MAX_LINE_LENGTH = 1_000_000
+MAX_LINE_LENGTH = 10_000_000
 
 # A spreadsheet's errors, such as #N/A, are cells and not comments.
 _COMMENT = re.compile(r"\s*(?:#+(?![A-Z/0]+[!?]|N/A|NV\b)|%+|!|//) *")
@@ -80,7 +80,7 @@ def _quoted(
     except csv.Error as error:
         raise InvalidError(unclosed) from error
     # A cell may hold a line break, but not what look like whole rows of numbers.
-    for swallowed in (line for cell in cells for line in cell.split("\n")[1:]):
+    for swallowed in (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:]):
         if swallowed.count(separator) >= len(cells) - 1 and re.search(r"[0-9]", swallowed):
             raise InvalidError(unclosed)
     return list(cells), reader.line_num

@@ -28,7 +28,11 @@ def write_csv(columns: Iterable[Column], line_end: str = "\r\n") -> str:
 
 
 def _cells(values: Sequence[Any] | NDArray[Any]) -> list[Any]:
-    return list(map(_cell, values.tolist() if isinstance(values, np.ndarray) else values))
+    if not isinstance(values, np.ndarray):
+        return list(map(_cell, values))
+    cells: list[Any] = values.tolist()
+    is_plain = values.dtype == np.float64 and not np.isnan(values).any()
+    return cells if is_plain else list(map(_cell, cells))
 
 
 def _cell(value: object) -> object:
