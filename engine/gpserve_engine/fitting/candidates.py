@@ -63,9 +63,11 @@ class Stage:
             start.coordinates *= exp(
                 parent.form.kernel.log_scale_shift - form.kernel.log_scale_shift
             )
-        if form.latent and not parent.form.latent:
+        if form.latent_axes > parent.form.latent_axes:
             component = problem.component(replace(parent.form, kernel=form.kernel), start)
-            start.coordinates = problem.latents.suggested_by(component, problem.runs.x)
+            suggested = problem.latents.suggested_by(component, problem.runs.x)
+            is_new = problem.latents.ranks >= parent.form.latent_axes
+            start.coordinates[is_new] = suggested[is_new]
             # The latent axes take over most of the distance between levels.
             start.log_scales[len(problem.runs.types) + np.unique(problem.latents.placed)] += 1
         if form != parent.form:

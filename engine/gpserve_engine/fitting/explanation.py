@@ -134,7 +134,7 @@ def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator
         yield f"The search used {searched} of the rows; what it found was then fitted on all."
     if options.kernel == "auto":
         yield f"The kernel is {hyper.kernel.name}: the output looks {hyper.kernel.suits}."
-    if leader.form.latent:
+    if leader.form.latent_axes:
         yield "Levels that behave alike are placed close together, and so learn from each other."
     if options.trend == "auto" and hyper.trend == "linear":
         yield "A linear trend carries the overall slope, and the kernel what is left."

@@ -19,16 +19,23 @@ class Latents:
     features: Features
     placed: Indices
     axes: Indices
+    ranks: Indices  # of its axis, among those of its input
 
     @classmethod
     def of(cls, features: Features, varying: Flags) -> "Latents":
         """`varying` (f,) marks the levels that have runs. Two levels need only their distance."""
-        groups = []
+        places: list[tuple[int, int, int]] = []
         for j in np.unique(features.inputs):
             levels = np.flatnonzero((features.inputs == j) & (features.levels >= 0) & varying)
-            groups += [levels] * min(MOST_AXES, len(levels) - 2)
-        axes = np.repeat(np.arange(len(groups)), [len(each) for each in groups])
-        return cls(features, np.concatenate([axes[:0], *groups]), axes)
+            for rank in range(min(MOST_AXES, len(levels) - 2)):
+                axis = places[-1][1] + 1 if places else 0
+                places += [(level, axis, rank) for level in levels]
+        return cls(features, *np.array(places, dtype=np.intp).reshape(-1, 3).T)
+
+    @property
+    def most_axes(self) -> int:
+        """For any one input."""
+        return int(self.ranks.max(initial=-1)) + 1
 
     def __len__(self) -> int:
         return len(self.placed)

@@ -45,7 +45,7 @@ class Form:
     noisy: bool  # the noise is fitted
     logs: bool = False  # the transforms start as plain logs wherever the values have one sign
     warped: bool = False  # the transforms are then fitted
-    latent: bool = False  # levels have places on latent axes
+    latent_axes: int = 0  # for the levels of each categorical input
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ class Problem:
         if given.variance:
             bounds.log_variance = log(given.variance) - 2 * log(self.output.width[0])
         bounds.log_noise = (log(self._nugget) - 2, LARGEST_LOG_NOISE) if form.noisy else NO_NOISE
-        bounds.coordinates = form.latent * LARGEST_COORDINATE * np.array([[-1], [1]])
+        is_used = self.latents.ranks < form.latent_axes
+        bounds.coordinates = np.outer([-LARGEST_COORDINATE, LARGEST_COORDINATE], is_used)
 
         centre.log_scales, covariance = form.kernel.log_scale_prior(self.dimensions)
         owners = np.unique(self.owners[self.varying], return_inverse=True)[1]

@@ -123,12 +123,15 @@ def _search(stage: Stage) -> list[Candidate]:
     def attempt(parent: Candidate, form: Form) -> None:
         tried.append(stage.vary(parent, form, SEARCH))
 
+    def add_latent_axis(parent: Candidate) -> None:
+        if (axes := parent.form.latent_axes) < problem.latents.most_axes:
+            attempt(parent, replace(parent.form, latent_axes=axes + 1))
+
     if problem.plain_logs.any():
         attempt(best(), replace(best().form, logs=True))
     if warpable:
         attempt(best(), replace(best().form, warped=True))
-    if problem.latents:
-        attempt(best(), replace(best().form, latent=True))
+    add_latent_axis(best())
     if given.kernel == "auto":
         base = best()
         attempt(base, replace(base.form, kernel=SQUARED_EXPONENTIAL))
@@ -147,8 +150,7 @@ def _search(stage: Stage) -> list[Candidate]:
     spare = _observations(stage) - 3 * (inputs + 1), len(stage.rows) - (inputs + 3)
     if given.trend == "auto" and min(spare) >= len(problem.features):
         attempt(best(), replace(best().form, trend="linear"))
-    if problem.latents and not best().form.latent:
-        attempt(best(), replace(best().form, latent=True))
+    add_latent_axis(best())
     return tried
 
 

@@ -70,7 +70,7 @@ def test_a_chosen_kernel_is_the_textbook_process_on_indicators_and_a_circle():
 @pytest.mark.parametrize("trend", ["constant", "linear"])
 def test_the_gradient_of_the_likelihood_matches_differences(kernel, trend):
     problem = Problem(runs_at(design(30)), FitOptions())
-    likelihood = problem.likelihood(Form(kernel, trend, True, latent=True), np.arange(30), [])
+    likelihood = problem.likelihood(Form(kernel, trend, True, latent_axes=2), np.arange(30), [])
     at = problem.start(kernel)
     at.coordinates = np.random.default_rng(0).normal(size=12) / 2
     moved = at.filled(False)
