@@ -47,12 +47,12 @@ SIMULATORS = {name: each for kind in KINDS.values() for name, each in kind.items
     "chain": Simulator(UNIT * 7, chain),
     "rippled": Simulator(UNIT * 3, rippled),
     **{name: published(name) for name in ("WingWeight", "OTLCircuit", "Piston", "Ishigami")},
-    **{name: published(name) for name in ("RobotArm", "Franke2D")},
+    **{name: published(name) for name in ("RobotArm", "Franke1")},
 }
 RUNS = {
     **{"fin": 8, "reactor": 12, "waves": 15, "DetteCurved": 20, "UndampedOscillator": 12},
     **{"Flood": 12, "Cheng2D": 10, "Friedman6D": 20, "Dette8D": 20, "WingWeight": 14},
-    **{"OTLCircuit": 10, "Piston": 20, "Ishigami": 35, "RobotArm": 30, "Franke2D": 16},
+    **{"OTLCircuit": 10, "Piston": 20, "Ishigami": 35, "RobotArm": 30, "Franke1": 16},
     **{"ridges 8": 25, "ridges 14": 25, "chain": 25, "rippled": 30, "DampedOscillator": 25},
     **{"filter": 20, "front": 30, "creep": 12, "two modes": 18, "mismatch": 40, "snap": 40},
     **{"overflow": 30, "even": 20},

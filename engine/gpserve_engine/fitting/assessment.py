@@ -42,7 +42,10 @@ def assess(
 ) -> Assessment:
     """`output` is the transform of y that was fitted, and its range over the data."""
     rows = len(y)
+    share = rows / likelihood.observations  # below 1 if the runs have gradients
     leverage, log_occam = _leverage(fitted, space)
+    # Where derivatives have a say, no one value decides a hyperparameter, but for round-off.
+    leverage = np.minimum(leverage, 0.8 + 0.2 * share)
     errors, stds = fitted.errors / (1 - leverage), np.sqrt(fitted.variances)
     # The first-order correction means little near h = 1, and one such row must not set the scale.
     standardised_error = _standardised_error(
@@ -54,7 +57,8 @@ def assess(
         each for each in likelihood.repeats if np.ptp(likelihood.inputs.rising[each], 0).any()
     ]
     groups = rows - sum(len(each) - 1 for each in sweeps)
-    inflation = calibration.inflation(standardised_error, log_occam, groups, likelihood.kernel)
+    kernel = likelihood.kernel
+    inflation = calibration.inflation(standardised_error, log_occam, groups, kernel, share)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width
@@ -68,7 +72,7 @@ def assess(
     by_density = float(np.sum(np.log(stds * spread) - fitted.log_slope))
     by_coefficient = 0.5 - float(fitted.log_slope.mean())
     trend = fitted.trend_volume + len(likelihood.basis) * by_coefficient
-    by_evidence = space.cost(fitted) + log_occam + trend
+    by_evidence = share * (space.cost(fitted) + log_occam + trend)
     loss = (by_error + by_density + 2 * by_evidence) / 4
     loss += spent**2 / (rows + 1 - spent) / 2  # as in the small-sample term of Akaike's criterion
     log_std = abs(float(fitted.parameters.output_warp)) * inflation * sqrt(fitted.variances.mean())
