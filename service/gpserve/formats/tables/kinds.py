@@ -16,6 +16,7 @@ from gpserve.schemas.rows import Matrix
 _MOST_INPUTS = 100
 _MOST_FIDELITIES = 5
 _MOST_FIELDS = 50
+_MOST_COUNTED = 30  # more whole numbers than that are a rounded quantity
 _ALIKE = 0.7  # the correlation of neighbouring values of a field
 _NEIGHBOURS, _FEWEST_RUNS = 30, 3
 
@@ -42,8 +43,10 @@ def _looks_like_field(table: Table, series: Series) -> bool:
     if len(columns) > _MOST_INPUTS or (len(columns) > 2 and (series.axes or not series.name)):
         return True
     before = (j for j in range(columns[0]) if table.names[j])
-    if len(columns) < FEWEST_POINTS or all(
-        is_counter(table.names[j], table.columns[j], first=True) for j in before
+    if (
+        len(columns) < FEWEST_POINTS
+        or series.is_unordered
+        or all(is_counter(table.names[j], table.columns[j], first=True) for j in before)
     ):
         return False
     values = np.array([table.sample(j) for j in columns[:_NEIGHBOURS]])
@@ -61,12 +64,12 @@ def is_whole(values: Matrix) -> bool:
 
 
 def is_count(values: Matrix) -> bool:
-    """Whole numbers that are used again and again and skip none, unlike loads of 10, 20 and 30."""
-    distinct = np.unique(values[np.isfinite(values)])
+    """A few whole numbers that repeat and skip none, unlike loads of 10, 20 and 30."""
+    distinct, uses = np.unique(values[np.isfinite(values)], return_counts=True)
     return (
         is_whole(values)
-        and 2 <= len(distinct) <= len(values) / 2
-        and bool(np.median(np.diff(distinct)) == 1)
+        and 2 <= len(distinct) <= _MOST_COUNTED
+        and bool((np.diff(distinct) == 1).all() and np.median(uses) >= 2)
     )
 
 

@@ -128,6 +128,8 @@ def _typical_runs(rows: Sequence[Row]) -> list[Row]:
 
 
 def _refuse_runs_above(header: Row, rows: Sequence[Row]) -> None:
+    if header is rows[0]:
+        return
     above = [run for run in _typical_runs(rows) if run.line < header.line]
     if len(above) > 1 and sum(map(is_number, above[0].cells)) > 1:
         raise InvalidError(

@@ -43,7 +43,9 @@ def is_gap(cell: Cell) -> bool:
 
 
 def is_number(cell: Cell) -> bool:
-    return not isinstance(cell, str) or any(each.fullmatch(cell) for each in _SPELLINGS.values())
+    if not isinstance(cell, str):
+        return True
+    return bool(_SPELLINGS["."].fullmatch(cell) or _SPELLINGS[","].fullmatch(cell))
 
 
 def is_text(cell: Cell) -> bool:

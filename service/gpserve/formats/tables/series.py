@@ -39,6 +39,23 @@ class Series:
         counts = self.numbers[:, 0]
         return counts if (np.diff(np.sort(counts)) == 1).all() and not counts[0] % 1 else None
 
+    @property
+    def may_be_labels(self) -> bool:
+        """Whole numbers after a name, as in n101 and n205, need not be coordinates."""
+        return bool(
+            self.name
+            and not self.axes
+            and self.numbers is not None
+            and not (self.numbers % 1).any()
+        )
+
+    @property
+    def is_unordered(self) -> bool:
+        """Labels that neither count nor rise, as those of sensors or of experiments."""
+        if self.numbers is None or self.ranks is not None or self.numbers.shape[1] > 1:
+            return False
+        return self.may_be_labels and np.ptp(np.sign(np.diff(self.numbers[:, 0]))) > 0
+
 
 def point_names(name: str, size: int, coordinates: Mapping[str, Sequence[float]]) -> list[str]:
     """A header for each value of a field: `u[t=0.1]`, or with no coordinates `u[0]`."""

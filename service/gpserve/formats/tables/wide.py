@@ -71,7 +71,7 @@ def find_new(table: Table, name: str, listed: str, taken: Collection[int]) -> Se
 
 def coordinates_of(series: Series, name: str, over: Sequence[str]) -> dict[str, list[float]] | None:
     """Those that the headers give. `u0`, `u1` and so on only count, unless `over` names them."""
-    if series.numbers is None:
+    if series.numbers is None or (series.is_unordered and not over):
         return None
     count, ranks = series.numbers.shape[1], series.ranks
     if series.axes or len(over) == count:
@@ -164,11 +164,9 @@ def _in_declared_order(table: Table, series: Series, field: Output) -> list[int]
     points = _declared_points(field, series)
     if series.numbers is not None and points is not None:
         places = _places(series.numbers, points)
-        # Whole numbers after a name, as in n101 and n205, need not be coordinates.
-        are_labels = series.name and not series.axes and not (series.numbers % 1).any()
         if (places >= 0).all():
             order = np.argsort(places)
-        elif ranks is None and not are_labels:
+        elif ranks is None and not series.may_be_labels:
             stray = int(columns[places.argmin()])
             raise InvalidError(
                 f"{table.names[stray][:200]!r} is at no point that the field {field.name!r} "
