@@ -58,7 +58,13 @@ def assess(
     ]
     groups = rows - sum(len(each) - 1 for each in sweeps)
     kernel = likelihood.kernel
-    inflation = calibration.inflation(standardised_error, log_occam, groups, kernel, share)
+    # The places of levels are paid for by their leverage, and say nothing of unvisited corners.
+    tuning = (
+        _leverage(fitted, space, coordinates=False)[1]
+        if fitted.parameters.coordinates.any()
+        else log_occam
+    )
+    inflation = calibration.inflation(standardised_error, tuning, groups, kernel, share)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width
@@ -82,10 +88,11 @@ def assess(
     )
 
 
-def _leverage(fitted: Expansion, space: Space) -> tuple[Floats, float]:
+def _leverage(fitted: Expansion, space: Space, coordinates: bool = True) -> tuple[Floats, float]:
     """Each row's leverage (n,), and the log of the factor by which the data narrowed the prior."""
     free = space.free
     fitted.parameters.naming(free).log_variance = False  # it does not move the mean
+    fitted.parameters.naming(free).coordinates &= coordinates
     among = np.ix_(free, free)
     prior = space.prior_precision[among]
     prior = prior + np.diag(VAGUE_PRECISION * (prior.diagonal() == 0))
