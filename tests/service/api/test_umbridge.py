@@ -59,12 +59,12 @@ def test_evaluate_gives_the_means_and_the_stds(sqlite_api, path, model, config):
 @pytest.mark.parametrize("point", [POINT, [2.0, 0.2]])
 @pytest.mark.parametrize("vector", [0, 1])
 def test_derivatives_equal_central_differences(model, vector, point):
-    steps = 1e-3 * np.eye(2)
+    steps = 5e-3 * np.eye(2)  # in shorter steps, the round-off of a small std shows
     differences = [
         np.subtract(model([list(point + step)])[vector], model([list(point - step)])[vector])
         for step in steps
     ]
-    jacobian = np.transpose(differences) / 2e-3
+    jacobian = np.transpose(differences) / 1e-2
 
     for sens, row in zip(([1, 0], [0, 1]), jacobian, strict=True):
         close = pytest.approx(row, abs=5e-3 * np.abs(row).max())
