@@ -37,10 +37,11 @@ def default_nominal(definition: Definition, model: Model) -> Matrix:
     """
     x = explored(model.runs)
     of_runs: Matrix = np.median(x, axis=0)
-    for j in definition.discrete_columns:
-        values, counts = np.unique(x[:, j], return_counts=True)
-        is_level = definition.inputs[j].levels
-        of_runs[j] = values[counts.argmax()] if is_level else np.sort(x[:, j])[len(x) // 2]
+    for j, each in enumerate(definition.inputs):
+        if each.levels:
+            of_runs[j] = np.bincount(x[:, j].astype(int)).argmax()
+        elif each.type == "integer" or each.period:  # halfway between two runs may be nowhere
+            of_runs[j] = np.sort(x[:, j])[len(x) // 2]
     try:
         medians = inputs_of(definition, x).from_scores(np.zeros((1, len(of_runs))))
     except EngineError:  # a distribution that statistics refuse is no reason to show nothing
