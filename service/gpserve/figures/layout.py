@@ -11,7 +11,7 @@ from gpserve.schemas.surrogates import Output
 from gpserve_engine.arrays import Flags, Indices
 
 _COLUMNS = 1_000  # a curve of many more values is drawn by their extremes in each of these
-_GAP = 3.0  # a triangle this many times as long as those around it spans a hole in the mesh
+_GAP = 4.0  # a triangle this many times as long as those around it spans a hole in the mesh
 
 
 @dataclass(frozen=True)
