@@ -81,8 +81,10 @@ def test_choices_a_range_of_columns_and_fidelities_are_declared(sqlite_api, show
     page.locator("#data .tabs").get_by_role("link", name="B 4").click()
     expect(page.locator("#data [data-row]")).to_have_count(4)
     page.locator("#more-runs [type=file]").set_input_files(
-        chosen_file("r.csv", "alloy,ribs,angle,sag[0],sag[1],sag[2]", [["steel", 2, 5, 1, 2, 3]])
+        chosen_file("r.csv", "alloy,ribs,angle,root,middle,tip", [["steel", 2, 5, 1, 2, 3]])
     )
+    page.get_by_role("button", name="Add training runs").click()
+    page.get_by_label("Columns of sag").fill("root..tip")
     page.get_by_role("button", name="Add training runs").click()
     expect(page.locator("#data [data-row]")).to_have_count(5)
     for fidelity, cost in {"B": "1", "A": "40"}.items():
@@ -93,10 +95,14 @@ def test_choices_a_range_of_columns_and_fidelities_are_declared(sqlite_api, show
     )
 
 
-def test_a_long_table_and_gradients_are_taken_as_proposed(sqlite_api, show):
+def test_a_long_table_and_gradients_are_declared(sqlite_api, show):
     page = show("/new")
     rows = [[k, a, t, a * np.sin(t)] for k, a in enumerate(A) for t in (0.5, 1.0, 1.5, 2.0, 2.5)]
     page.locator("#table").set_input_files(chosen_file("r.csv", "run,a,time,sway", rows))
+    page.get_by_text("Make a curve or a map").click()
+    page.get_by_label("The columns of coordinates").fill("time")
+    page.keyboard.press("Enter")
+    expect(page.locator("#columns")).to_contain_text("5 values over time")
     stored, runs = created(page, sqlite_api)
     assert stored["outputs"][0]["coordinates"] == {"time": [0.5, 1, 1.5, 2, 2.5]}
     assert runs[0]["y"] == [[row[3] for row in rows[:5]]]

@@ -85,7 +85,11 @@ export function upload(files) {
 /** The query that a form's "How to read it" stands for. */
 export function readingOptions(form) {
   const fields = [...form.querySelectorAll(".reading-options [name]")];
-  return Object.fromEntries(fields.map((field) => [field.name, field.value]));
+  const ranges = [...form.querySelectorAll(".reading-options [data-field]")].filter(({ value }) => value);
+  return {
+    ...Object.fromEntries(fields.map((field) => [field.name, field.value])),
+    field: ranges.map(({ dataset, value }) => `${dataset.field}=${value}`),
+  };
 }
 
 /** Open "How to read it" if an error is one that it can mend, and say whether it is. */

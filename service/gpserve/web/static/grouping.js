@@ -12,12 +12,12 @@ const quoted = (column) => `"${column.replaceAll('"', '""')}"`;
 const optionFor = (pairs) => ({ field: pairs.length ? pairs.map((pair) => pair.join("=")) : [""] });
 const allBut = (name) => [...ranges].filter(([other]) => other !== name);
 
-export function showGrouping({ columns, over: coordinates = [] }) {
+export function showGrouping({ columns, over: coordinates = [] }, options) {
   ranges = new Map(columns.filter(({ field }) => field?.columns).map(({ name, field }) => [name, field.columns]));
   const plain = columns.filter(({ field }) => !field).map(({ name }) => element("option", { value: name }));
   panel.querySelector("datalist").replaceChildren(...plain);
   first.value = last.value = called.value = "";
-  over.value = coordinates.join(",");
+  over.value = coordinates.join(",") || (options.over ?? "");
   panel.open ||= coordinates.length > 0;
 }
 
@@ -28,7 +28,7 @@ export function whenRegrouped(handler) {
     if (!name || !first.value || !last.value) throw new Error("Give the field's first column, its last, and a name.");
     return optionFor([...allBut(name), [name, `${quoted(first.value)}..${quoted(last.value)}`]]);
   });
-  over.onchange = handler(() => ({ over: [over.value.trim()], field: null }));
+  over.onchange = handler(() => ({ over: [over.value.trim()] }));
   document.getElementById("columns").addEventListener("click", ({ target }) => {
     if ("split" in target.dataset) handler(() => optionFor(allBut(target.dataset.split)))();
   });

@@ -38,7 +38,7 @@ async function read(change) {
   if (own !== turn) return;
   Object.assign(grouping, change);
   showColumns(found);
-  showGrouping(found);
+  showGrouping(found, grouping);
   document.getElementById("summary").textContent = [`${counted(found.total, found.over ? "run" : "row")}.`, ...found.notes].join(" ");
   const stem = [...files.keys()][0].replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
   name.defaultValue = stem.replace(/^[._-]+/, "").slice(0, 64); // shown unless the user typed another
