@@ -41,11 +41,12 @@ def read(
     """The definition and the runs. If the surrogate is `known`, the table must agree with it."""
     declared = declared or Kinds()
     typed = [*declared.categorical, *declared.integer, *declared.periods]
+    axes = records.axes_of(known) if known else {}
     whole = files.read(
         UNLIMITED,
         mentioned([*inputs, *outputs, *typed]),
         levels=records.levels_of(known.inputs if known else ()),
-        fields=dict.fromkeys(files.fields or (), ()),
+        fields={field: axes.get(field, []) for field in files.fields or ()},
     )
     if not outputs and not files.fields:
         raise InvalidError(
@@ -104,7 +105,10 @@ def _agreed(known: Definition, asked: Definition) -> Definition:
             new.type in ("continuous", old.type) and new.period in (None, old.period)
             for old, new in zip(known.inputs, asked.inputs, strict=True)
         )
-        and all(old.size == new.size for old, new in zip(known.outputs, asked.outputs, strict=True))
+        and all(
+            old.size == new.size and (old.coordinates or not new.coordinates)
+            for old, new in zip(known.outputs, asked.outputs, strict=True)
+        )
     )
     if not same:
         raise ConflictError(
@@ -206,6 +210,10 @@ def _hints(table: Table, definition: Definition, files: Files) -> list[str]:
             f"Only whole numbers are in {quoted(counts)}. If no others can be run, give --integer, "
             "or --categorical if they are codes."
         )
+    for each in (each for each in definition.inputs if each.levels):
+        uses = levels.count_levels(table, table.names.index(each.name))
+        if once := [level for level, count in uses.items() if count == 1]:
+            hints.append(f"Only one run has {each.name} {quoted(once)}. Is it misspelt?")
     if not definition.fidelities and any(kinds.is_fidelity(table, j) for j in table.filled):
         hints.append("To tell cheap runs from dear ones by the column fidelity, give --fidelities.")
     names = table.names, definition.output_names, definition.input_names

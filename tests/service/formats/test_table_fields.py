@@ -169,6 +169,13 @@ def test_the_command_line_declares_a_field_from_its_name(contents, options, coor
     assert_array_equal(np.sort(batch.y), U)
 
 
+def test_a_gap_in_the_first_run_does_not_make_it_the_header():
+    content = files(csv(changed(named("u[time={}]"), 0, "load", "")), fields={"u": ""})
+
+    with pytest.raises(InvalidError, match="Line 2, column 'load': an empty cell"):
+        columns.read(content, "s", [], [], None)
+
+
 def test_a_preview_shows_a_field_as_one_column_and_numbered_inputs_as_many():
     x = np.random.default_rng(0).uniform(1, 2, (30, 10))
     inputs = pd.DataFrame(x).add_prefix("x")

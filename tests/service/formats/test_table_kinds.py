@@ -177,7 +177,9 @@ def test_counts_are_proposed_as_integers_and_round_loads_are_not():
     [
         ({"fine": 30, "coarse": 10}, ["coarse", "fine"]),
         ({"LES": 5, "panel": 25, "RANS": 10}, ["panel", "RANS", "LES"]),
+        ({"COARSE": 1, "coarse": 29, "fine": 10}, ["coarse", "fine"]),
         ({"LES": 19, "RANS": 21}, None),
+        ({"LES": 9, "RANS": 30, "RNAS": 1}, None),
     ],
 )
 def test_the_order_of_fidelities_is_found_or_asked_for(counts, order):

@@ -1,6 +1,7 @@
 """The columns that hold derivatives."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from gpserve.formats.tables.names import Matcher
@@ -19,7 +20,7 @@ def find_gradients(
     find_output, find_input = Matcher(outputs), Matcher(inputs)
     found = {}
     for column, header in enumerate(headers):
-        for output, by in _readings(header, any_spelling):
+        for output, by in _readings(unicodedata.normalize("NFKC", header), any_spelling):
             if (k := find_output(output)) is not None and (j := find_input(by)) is not None:
                 found[column] = k, j
     return found

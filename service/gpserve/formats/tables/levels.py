@@ -15,6 +15,7 @@ from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import quoted
 
 MOST_LEVELS = 200  # that are proposed
+_FEWEST_DEAR_RUNS = 3
 
 _REMARK = re.compile(
     r"(.*[ _.-])?(label|comment|remark|note|description|status|message|error|warning|converged"
@@ -56,9 +57,11 @@ def read_levels(table: Table, column: int, levels: Sequence[str], kind: str) -> 
 def count_levels(table: Table, column: int) -> Counter[str]:
     """The rows of each level that a column holds: numbers in rising order, and then words."""
     counts: Counter[str] = Counter()
-    for cell, count in Counter(table.columns[column]).items():
-        if not is_missing(text := as_text(cell)):
-            counts[re.sub(r"^(-?\d+)[.,]0$", r"\1", text)] += count
+    spellings: dict[str, str] = {}  # the commonest stands for all
+    for cell, count in Counter(table.columns[column]).most_common():
+        if not is_missing(text := re.sub(r"^(-?\d+)[.,]0$", r"\1", as_text(cell))):
+            # Case tells symbols apart, such as Co and CO, but not words.
+            counts[spellings.setdefault(loosely(text) if len(text) > 2 else text, text)] += count
 
     def place(level: str) -> tuple[float, str]:
         return min(readings(level, None).values(), default=np.inf), level
@@ -96,4 +99,6 @@ def cheapest_first(counts: Counter[str]) -> tuple[list[str], bool]:
     if None not in ranks and len(set(ranks)) == len(ranks):
         return [name for _, name in sorted(zip(ranks, counts, strict=True))], True
     names, runs = zip(*counts.most_common(), strict=True)
-    return list(names), bool((np.divide(runs[:-1], runs[1:]) >= 1.5).all())
+    # A misspelt name is the rarest of all, and must not pass for the dearest.
+    is_plain = runs[-1] >= _FEWEST_DEAR_RUNS and set(ranks) == {None}
+    return list(names), is_plain and bool((np.divide(runs[:-1], runs[1:]) >= 1.5).all())

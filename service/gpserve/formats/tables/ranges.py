@@ -31,7 +31,7 @@ def listed_columns(table: Table, lists: Sequence[str]) -> list[int]:
 def mentioned(lists: Iterable[str]) -> list[str]:
     """Whatever such lists could mean as names, before there is a table to tell."""
     items = [item for text in lists for item in (text, *_ITEM.findall(text))]
-    return [name for item in items for name in (item, *ends(item))]
+    return [name for item in items for name in (item, *ends(item)) if name]
 
 
 def ends(item: str) -> list[str]:

@@ -43,7 +43,7 @@ def read_for(files: Files, definition: Definition, settings: Settings) -> Table:
         settings,
         _headers([*definition.inputs, *definition.outputs]),
         levels=levels_of(definition.inputs),
-        fields={each.name: list(each.coordinates or ()) for each in _fields(definition)},
+        fields=axes_of(definition),
     )
 
 
@@ -151,6 +151,10 @@ def _gradient_columns(
 
 def _fields(definition: Definition) -> list[Output]:
     return [each for each in definition.outputs if each.is_field]
+
+
+def axes_of(definition: Definition) -> dict[str, list[str]]:
+    return {each.name: list(each.coordinates or ()) for each in _fields(definition)}
 
 
 def levels_of(inputs: Sequence[Input]) -> list[str]:
