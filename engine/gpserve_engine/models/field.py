@@ -1,17 +1,30 @@
-"""The fitted model of a curve or a map: a few scalar models, and the modes that they weight."""
+"""The fitted model of a curve or a map.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+A run's template is a sum of modes, each times a score, and the encoding turns it into the field.
+The scores and the encoding's controls are scalar functions of the inputs, modelled in bands.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.arrays import Flags, Floats, Indices, blocks
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
-from gpserve_engine.models.emulator import DRAWS, Emulator, Notice, Prediction, interval_width
+from gpserve_engine.models.alignment import Moments
+from gpserve_engine.models.band import Band
+from gpserve_engine.models.emulator import Emulator, Notice, Prediction, interval_width
+from gpserve_engine.models.encoding import Encoding
+from gpserve_engine.models.ensemble import mirrored_normals
 from gpserve_engine.models.support import Support
+
+LARGEST_SCORE = 1e30  # scores are near 1; far queries are held within this, and nothing overflows
+STEP = 1e-5  # of each input's range, in a gradient
+BLOCK_ROWS = 16  # a product with the modes streams all of them, so give it rows to pay for that
 
 # From points (m, d) and the number of a function, its values (m, size).
 FieldEnsemble = Callable[[Floats, int], Floats]
@@ -21,11 +34,16 @@ FieldEnsemble = Callable[[Floats, int], Floats]
 class Field:
     """Its methods are those of an `Emulator`, with one more axis for the field's values."""
 
-    runs: Runs  # those that it was fitted to; their y is the heaviest score
-    scores: tuple[Emulator, ...]  # heaviest first
-    centre: Floats  # (size,)
-    modes: Floats  # (k, size), orthonormal
-    truncation: Floats  # (size,) the variance that the modes leave out
+    runs: Runs  # those that it was fitted to; their y is the first mode's score
+    encoding: Encoding
+    bands: tuple[Band, ...]  # one for each control, and then those of the modes
+    band_weights: Floats  # (bands,) the field's mean variance for a unit of each one's
+    centre: Floats  # (width,) of the templates
+    modes: Floats  # (k, width), in the order of the bands' scores
+    truncation: Floats  # (width,) the variance of what the modes leave out, but for noise
+    noise: Floats  # (width,) and of the noise that they leave out
+    std_factors: Floats  # (width,) what calibration multiplies the std of the modes' sum by
+    control_factor: float = 1.0  # and that of each control
     failed_runs: int = 0
     screens: bool = False
     set_aside: tuple[int, ...] = ()
@@ -35,93 +53,219 @@ class Field:
 
     @property
     def size(self) -> int:
-        return len(self.centre)
+        alignment = self.encoding.alignment
+        return len(alignment.lattice.order if alignment else self.centre)
 
-    @property
-    def score_weights(self) -> Floats:
-        """The field's variance, averaged over its values, for a unit of each score's variance."""
-        return np.asarray(np.mean(self.modes**2, axis=1))
+    # Predictions
 
     def predict(self, x: Floats, level: float = 0.95, include_noise: bool = True) -> Prediction:
-        return self._combine([each.summarise(x, 0.0, include_noise) for each in self.scores], level)
+        """Each (m, size)."""
+        mean, std = self.summary(
+            [each.moments(x, include_noise) for each in self.bands], include_noise
+        )
+        if self.encoding.alignment and not include_noise:
+            mean = self.mean(x)
+        return self._with_interval(mean, std, level)
 
-    def leave_one_out(self, runs: FieldRuns, level: float = 0.95) -> Prediction:
-        """Predict each of these usable runs from the others, without refitting."""
-        pairs = zip(self.scores, self.modes @ (runs.y - self.centre).T, strict=True)
-        return self._combine([each.held_out(runs.scalar(y), 0.0) for each, y in pairs], level)
+    def leave_one_out(
+        self, runs: FieldRuns, level: float = 0.95, rows: Indices | None = None
+    ) -> Prediction:
+        """Predict each of the runs, or of these `rows` of them, from all the others.
+
+        What was fitted has seen every run, so this can flatter.
+        """
+        chosen = slice(None) if rows is None else rows
+        held = [(mean[chosen], std[chosen]) for mean, std in self.held_out(runs)]
+        return self._with_interval(*self.summary(held), level)
+
+    def held_out(self, runs: FieldRuns) -> list[Moments]:
+        """Each band's `held_out`."""
+        return [each.held_out(runs.scalar(np.zeros(len(runs)))) for each in self.bands]
 
     def mean(self, x: Floats) -> Floats:
-        return self._values([each.mean(x) for each in self.scores])
+        if self.encoding.alignment is None:
+            return self.central(x)
+        return self.summary([each.moments(x) for each in self.bands])[0]
+
+    def central(self, x: Floats) -> Floats:
+        """The field at the scores' means. Draws scatter about it, and it is sharper than `mean`."""
+        return self._values(self._means(x))
+
+    def noise_std(self, x: Floats) -> Floats:
+        """The std (m, size) of the fitted noise."""
+        noisy, quiet = (self.predict(x, include_noise=each).std for each in (True, False))
+        return np.sqrt(np.maximum(noisy - quiet, 0)) * np.sqrt(noisy + quiet)
 
     def gradient(self, x: Floats) -> Floats:
-        """(m, size, d)."""
-        return self.modes.T @ np.stack([each.gradient(x) for each in self.scores], axis=1)
+        """Of `mean`, as (m, size, d)."""
+        return self._gradients(x)[0]
 
     def std_gradient(self, x: Floats) -> Floats:
-        """(m, size, d)."""
-        halves = [each.predict(x).std[:, None] * each.std_gradient(x) for each in self.scores]
-        std = np.maximum(self.predict(x).std, 1e-300)
-        return np.asarray(self.modes.T**2 @ np.stack(halves, axis=1) / std[..., None])
+        return self._gradients(x)[1]
+
+    def summary(self, bands: Sequence[Moments], include_noise: bool = True) -> Moments:
+        """The field's mean and std (m, size), from the means and the std of each band."""
+        count, controls = len(bands[0][1]), self.encoding.controls
+        means = _held(np.hstack([each for each, _ in bands]))
+        variances = _held(np.column_stack([each for _, each in bands])) ** 2
+        variances[:, :controls] *= self.control_factor**2
+        left_out = self.truncation + self.noise * include_noise
+        mean, std = np.empty((2, count, self.size))
+        for rows in blocks(count, len(self.centre), at_least=BLOCK_ROWS):
+            template = self.centre + means[rows, controls:] @ self.modes
+            variance = variances[rows, controls:] @ self.profiles + left_out
+            mean[rows], std[rows] = self.encoding.summary(
+                (template, variance), (means[rows, :controls], variances[rows, :controls])
+            )
+        return np.clip(mean, *self.bounds, out=mean), std
+
+    @cached_property
+    def profiles(self) -> Floats:
+        """The template's variance (bands of modes, width) for a unit of each band's."""
+        ends = np.cumsum([len(each) for each in self.bands[self.encoding.controls :]])
+        sums = [np.einsum("kj,kj->j", each, each) for each in np.split(self.modes, ends[:-1])]
+        return np.asarray(np.array(sums) * self.std_factors**2)
+
+    def _with_interval(self, mean: Floats, std: Floats, level: float) -> Prediction:
+        found = Prediction.normal(mean, std, interval_width(level, self.tail_weight))
+        lower, upper = (np.clip(each, *self.bounds) for each in (found.lower, found.upper))
+        return replace(found, lower=lower, upper=upper)
+
+    def _gradients(self, x: Floats) -> Moments:
+        """Of the mean and the std. Differences of a band are noisy, so its tangent stands in."""
+        at = [each.moments(x) for each in self.bands]
+        slopes = [(each.gradient(x), each.guide.std_gradient(x)) for each in self.bands]
+        widths, gradients = self.support.upper - self.support.lower, []
+        for j, step in enumerate(STEP * np.where(widths > 0, widths, 1)):
+            high, low = (
+                self.summary(
+                    [
+                        (mean + move * of_mean[..., j], std + move * of_std[..., j])
+                        for (mean, std), (of_mean, of_std) in zip(at, slopes, strict=True)
+                    ]
+                )
+                for move in (step, -step)
+            )
+            gradients.append(np.subtract(high, low) / (2 * step))
+        of_mean, of_std = np.stack(gradients, axis=-1)
+        return of_mean, of_std
+
+    # Joint draws
 
     def paths(self, x: Floats, count: int, seed: int) -> Floats:
-        """(count, m, size)."""
-        seeds = np.random.default_rng(seed).integers(2**62, size=len(self.scores)).tolist()
-        return self._values([a.paths(x, count, b) for a, b in zip(self.scores, seeds, strict=True)])
+        """Exact draws (count, m, size) of the field without its noise."""
+        return self._paths(x, count, seed, prior=False)
 
     def prior_paths(self, x: Floats, count: int, seed: int) -> Floats:
-        draws = [each.prior_paths(x, count, seed + k) for k, each in enumerate(self.scores)]
-        return self._values(draws)
+        return self._paths(x, count, seed, prior=True)
+
+    def _paths(self, x: Floats, count: int, seed: int, *, prior: bool) -> Floats:
+        random = np.random.default_rng(seed)
+        draws = [
+            each.deviations(x, count, int(random.integers(2**62)), prior=prior)
+            for each in self.bands
+        ]
+        deviations = _held(np.concatenate(draws, axis=2).reshape(count * len(x), -1))
+        if prior:
+            return self._values(deviations).reshape(count, len(x), -1)
+        left_out = np.repeat(random.standard_normal(count), len(x))
+        values = self._values(np.tile(self._means(x), (count, 1)), deviations, left_out)
+        return values.reshape(count, len(x), -1)
 
     def ensemble(self, x: Floats, count: int, random: np.random.Generator) -> FieldEnsemble:
-        """`count` functions that the simulator could be. Ask for all at the same points in turn."""
-        parts = [(each.ensemble(x, random), random.permutation(DRAWS)) for each in self.scores]
-        last: dict[bytes, Floats] = {}
+        """`count` functions that the simulator could be. Ask all at the same points in turn."""
+        parts = [each.ensemble(x, random) for each in self.bands]
+        left_out = mirrored_normals(-(-count // 2), 1, random).reshape(2, -1).T.ravel()
+        last: dict[bytes, tuple[Floats, list[Callable[[int], Floats]]]] = {}
 
         def values(x: Floats, k: int) -> Floats:
             if (key := x.tobytes()) not in last:
                 last.clear()
-                last[key] = np.array([each(x)[order[:count]] for each, order in parts])
-            return self._values(list(last[key][:, k % DRAWS]))
+                last[key] = self._means(x), [each(x) for each in parts]
+            means, draws = last[key]
+            deviations = np.hstack([each(k) for each in draws])
+            return self._values(means, _held(deviations), np.full(len(x), left_out[k]))
 
         return values
+
+    def _means(self, x: Floats) -> Floats:
+        return _held(np.hstack([each.mean(x) for each in self.bands]))
+
+    def _values(
+        self, means: Floats, deviations: Floats | None = None, left_out: Floats | None = None
+    ) -> Floats:
+        """The fields (m, size) at these scores (m, k), moved by deviations and truncation (m,)."""
+        controls, values = self.encoding.controls, np.empty((len(means), self.size))
+        for rows in blocks(len(means), len(self.centre), at_least=BLOCK_ROWS):
+            template, own = (
+                self.centre + means[rows, controls:] @ self.modes,
+                means[rows, :controls],
+            )
+            if deviations is not None and left_out is not None:
+                template += self.std_factors * (deviations[rows, controls:] @ self.modes)
+                template += np.outer(left_out[rows], np.sqrt(self.truncation))
+                own = own + self.control_factor * deviations[rows, :controls]
+            values[rows] = self.encoding.values(template, own)
+        return np.clip(values, *self.bounds, out=values)
+
+    # Where it holds
 
     @property
     def bounds(self) -> tuple[float, float]:
         return self.runs.bounds
+
+    @cached_property
+    def support(self) -> Support:
+        """That of the heaviest score, which knows what the design cannot show."""
+        return self.scores[0].support
+
+    def extrapolated(self, x: Floats) -> Flags:
+        return self.support.extrapolated(x)
+
+    # What it costs
+
+    @property
+    def nbytes(self) -> int:
+        arrays = self.modes.nbytes + self.centre.nbytes * (len(self.bands) + 7)
+        return arrays + sum(each.nbytes for each in self.bands)
+
+    @property
+    def operations_per_point(self) -> int:
+        each_value = 2 * (len(self.modes) + len(self.bands)) + (
+            1_000 if self.encoding.alignment else 100
+        )
+        return sum(each.operations_per_point for each in self.bands) + len(self.centre) * each_value
+
+    def path_operations(self, points: int) -> int:
+        return sum(each.guide.path_operations(points) for each in self.bands)
+
+    def prepare(self) -> Self:
+        self.predict(self.runs.x[:1])
+        return self
+
+    # What it is made of
+
+    @property
+    def scores(self) -> tuple[Emulator, ...]:
+        """The bands' guides, heaviest first."""
+        return tuple(self.bands[k].guide for k in self._ranking)
+
+    @property
+    def score_weights(self) -> Floats:
+        """The field's variance, averaged over its values, for a unit of each score's variance."""
+        return self.band_weights[self._ranking]
 
     @property
     def processes(self) -> tuple[Component, ...]:
         """Those of the heaviest score."""
         return self.scores[0].processes
 
-    @property
-    def support(self) -> Support:
-        return self.scores[0].support
+    @cached_property
+    def _ranking(self) -> Indices:
+        """The bands, by about how much of the field's variation their guides make."""
+        variances = np.array([each.guide.runs.y.var() / len(each) for each in self.bands])
+        return np.argsort(-variances * self.band_weights, kind="stable")
 
-    def extrapolated(self, x: Floats) -> Flags:
-        return self.support.extrapolated(x)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(each.nbytes for each in self.scores) + self.modes.nbytes + 16 * self.size
-
-    @property
-    def operations_per_point(self) -> int:
-        return sum(each.operations_per_point for each in self.scores) + 4 * self.modes.size
-
-    def path_operations(self, points: int) -> int:
-        return sum(each.path_operations(points) for each in self.scores)
-
-    def prepare(self) -> Self:
-        self.predict(self.runs.x[:1])
-        return self
-
-    def _values(self, scores: list[Floats]) -> Floats:
-        return np.clip(self.centre + np.stack(scores, axis=-1) @ self.modes, *self.bounds)
-
-    def _combine(self, scores: list[Prediction], level: float) -> Prediction:
-        variances = np.column_stack([each.std**2 for each in scores])
-        std = np.sqrt(variances @ self.modes**2 + self.truncation)
-        mean = self._values([each.mean for each in scores])
-        reach = interval_width(level, self.tail_weight) * std
-        return Prediction(mean, std, *np.clip([mean - reach, mean + reach], *self.bounds))
+def _held(scores: Floats) -> Floats:
+    return np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)

@@ -44,6 +44,15 @@ def predict_blend(model: Blend, x: Tensor) -> tuple[Tensor, Tensor]:
     return mean, add_up(terms).sqrt()
 
 
+def predict_columns(component: Component, x: Tensor) -> Tensor:
+    """`Component.mean` (m, k), for a posterior with k columns of weights and no transform."""
+    posterior, points = component.posterior, _points(component, x)
+    means = _correlation(posterior, points) @ posterior.weights
+    if posterior.basis.constant:
+        means += _trend(posterior, points, posterior.coefficients)
+    return means
+
+
 def _extrapolation_std(model: Blend, x: Tensor, latent_means: list[Tensor]) -> Tensor:
     """`Blend._extrapolation_std`, with its parts in `Support` and `Log`."""
     support = model.support
@@ -186,13 +195,18 @@ PROFILES: dict[kernels.Profile, Callable[[Tensor], Tensor]] = {
 
 
 def transformed_moments(transform: Transform, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-    """`moments.summary` and `Log.inverse`."""
+    """`moments.summary`."""
     if not isinstance(transform, Log):
         return mean, std.square()
-    knee, beyond = _split(transform, mean + std * moments.NODES)
-    values = knee.exp() * (beyond + 1) * transform.sign + transform.origin
+    values = log_inverse(transform, mean + std * moments.NODES)
     expectation = (values * moments.WEIGHTS).sum(1)
     return expectation, ((values - expectation).square() * moments.WEIGHTS).sum(1)
+
+
+def log_inverse(transform: Log, latent: Tensor) -> Tensor:
+    """`Log.inverse`."""
+    knee, beyond = _split(transform, latent)
+    return knee.exp() * (beyond + 1) * transform.sign + transform.origin
 
 
 def _split(transform: Log, latent: Tensor) -> tuple[Tensor, Tensor]:

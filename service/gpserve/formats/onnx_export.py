@@ -1,15 +1,20 @@
-"""A fitted surrogate as an ONNX graph: `x` (n, inputs) in, `mean` and `std` (n, outputs) out."""
+"""A fitted surrogate as an ONNX graph: `x` (n, inputs) in, `mean` and `std` (n, outputs) out.
+
+A field's values follow each other in its output's place.
+"""
 
 import json
 
 import onnx
 
 from gpserve.errors import TooLargeError
-from gpserve.fitted import FittedSurrogate
+from gpserve.fitted import FittedSurrogate, Model
 from gpserve.formats.onnx_composites import predict, stored_bytes
+from gpserve.formats.onnx_fields import field_bytes, predict_field
 from gpserve.formats.onnx_graph import Graph, Tensor, side_by_side
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION, Settings
+from gpserve_engine.models.field import Field
 from gpserve_engine.models.support import LARGEST_INPUT
 
 # The onnx package's defaults can be newer than a runtime reads.
@@ -34,6 +39,8 @@ def write_onnx(
     units = {each.name: each.unit for each in definition.inputs}
     units |= {each.name: each.unit for each in definition.outputs}
     about = {"inputs": fitted.input_names, "outputs": fitted.output_names, "units": units}
+    if sizes := {k: each.size for k, each in fitted.models.items() if isinstance(each, Field)}:
+        about["sizes"] = sizes
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in about.items()})
     proto.graph.name = definition.name
     _build(Graph(proto.graph, proto.graph), fitted)
@@ -43,7 +50,10 @@ def write_onnx(
 def file_size(fitted: FittedSurrogate) -> int:
     """A little more than the bytes that `write_onnx` gives. Nearly all are those of the factors."""
     size = 4_000 + 1_500 * (len(fitted.input_names) + len(fitted.models))
-    return size + sum(map(stored_bytes, fitted.models.values()))
+    return size + sum(
+        field_bytes(each) if isinstance(each, Field) else stored_bytes(each)
+        for each in fitted.models.values()
+    )
 
 
 def _check_size(fitted: FittedSurrogate, settings: Settings) -> None:
@@ -58,17 +68,18 @@ def _check_size(fitted: FittedSurrogate, settings: Settings) -> None:
 
 def _build(graph: Graph, fitted: FittedSurrogate) -> None:
     """Points go through in blocks, so that memory does not grow with points times runs."""
-    inputs, outputs = len(fitted.input_names), len(fitted.models)
+    inputs, outputs = len(fitted.input_names), fitted.width
     body = graph.inner(onnx.GraphProto(name="block"))
     block = body.input("block", ["m", inputs]).clip(-LARGEST_INPUT, LARGEST_INPUT)
-    means, stds = zip(*(predict(model, block) for model in fitted.models.values()), strict=True)
+    each_moments = (
+        predict_field(each, block) if isinstance(each, Field) else predict(each, block)
+        for each in fitted.models.values()
+    )
+    means, stds = zip(*each_moments, strict=True)
     body.output("block_results", side_by_side([*means, *stds]), ["m", 2 * outputs])
 
     x = graph.input("x", ["n", inputs])
-    models = fitted.models.values()
-    per_point = max(
-        m.runs.x.size + sum(each.size for each in m.support.blind_spots) for m in models
-    )
+    per_point = max(map(_values_per_point, fitted.models.values()))
     largest = min(max(_BLOCK_VALUES // per_point, 8), 1_024)
     count = x.op("Shape", end=1)
     blocks = _divide_up(count, [largest])
@@ -79,6 +90,11 @@ def _build(graph: Graph, fitted: FittedSurrogate) -> None:
     results = scanned.op("Reshape", [-1, 2 * outputs]).slice(0, count)
     graph.output("mean", results.slice(1, [outputs]), ["n", outputs])
     graph.output("std", results.op("Slice", [outputs], [2 * outputs], [1]), ["n", outputs])
+
+
+def _values_per_point(model: Model) -> int:
+    own = model.runs.x.size + sum(each.size for each in model.support.blind_spots)
+    return max(own, len(model.centre)) if isinstance(model, Field) else own
 
 
 def _divide_up(count: Tensor, parts: Tensor | list[int]) -> Tensor:

@@ -1,29 +1,41 @@
-"""From the runs of a field to its model."""
+"""From the runs of a field to its model.
+
+Wrong runs are set aside, and quick models choose the encoding. Under that, the templates are
+reduced to modes, whose scores are fitted in bands. Whole held-out runs then calibrate the std.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
 from gpserve_engine.data.field_runs import FieldRuns
-from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.fit import DEFAULTS, check, fit_model, most_bytes
+from gpserve_engine.data.lattice import Lattice
+from gpserve_engine.fitting.fields import explanation
+from gpserve_engine.fitting.fields.assembly import Reduction
+from gpserve_engine.fitting.fields.bounds import check_bounds, shown_bounds
+from gpserve_engine.fitting.fields.calibration import calibrate
+from gpserve_engine.fitting.fields.checks import check_field
+from gpserve_engine.fitting.fields.finishing import finished
+from gpserve_engine.fitting.fields.forms import Encoded
+from gpserve_engine.fitting.fields.grouping import MOST_BANDS, fit_groups
+from gpserve_engine.fitting.fields.modes import MOST_MODE_VALUES, MOST_MODES
+from gpserve_engine.fitting.fields.refit import condition_field
+from gpserve_engine.fitting.fields.screening import ScreenedField, screen_field
+from gpserve_engine.fitting.fields.selection import best_of, try_forms
+from gpserve_engine.fitting.fit import DEFAULTS, fit_model, most_bytes
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.fitting.refit import condition
 from gpserve_engine.models.field import Field
 
-MOST_SCORES = 8
+__all__ = ["check_field", "condition_field", "field_bytes", "fit_field"]
+
+CHOOSING = 0.25  # of a fit's time
 
 
 def field_bytes(rows: int, inputs: int, size: int) -> int:
     """The memory of the largest model that a fit to this many runs can give."""
-    return MOST_SCORES * (most_bytes(rows, inputs) + 8 * size) + 16 * size
-
-
-def check_field(runs: FieldRuns, options: FitOptions) -> None:
-    """Raise `EngineError` if these runs cannot be fitted with these options."""
-    check(runs.scalar(runs.y.mean(axis=1)), options)
+    modes = min(rows, MOST_MODES) * min(size * 2, MOST_MODE_VALUES // min(rows, MOST_MODES))
+    return MOST_BANDS * most_bytes(rows, inputs) + 8 * (modes + 2 * size * (MOST_BANDS + 7))
 
 
 def fit_field(
@@ -31,36 +43,45 @@ def fit_field(
     options: FitOptions = DEFAULTS,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Field:
+    """Fit one field. The same runs, in any order, and the same options give the same model."""
     check_field(runs, options)
     usable = runs.usable()
-    values = np.vstack([each.y for each in usable.levels])
-    centre = values.mean(axis=0)
-    _, sizes, modes = np.linalg.svd(values - centre, full_matrices=False)
-    modes = modes[: np.clip(np.sum(sizes > 1e-3 * sizes[0]), 1, MOST_SCORES)]
-    left = usable.y - centre - (usable.y - centre) @ modes.T @ modes
-    scores = []
-    for mode in modes:
-        scores.append(fit_model(_score(usable, centre, mode), replace(options, outliers="keep")))
-        progress(len(scores) / len(modes))
-    return Field(
-        runs=replace(_score(usable, centre, modes[0]), cheaper=(), bounds=runs.bounds),
-        scores=tuple(scores),
-        centre=centre,
-        modes=modes,
-        truncation=np.mean(left**2, axis=0),
-        failed_runs=runs.failed,
-        warnings=scores[0].warnings,
+    screened = screen_field(usable, spared=()) if options.screens else ScreenedField(usable)
+    kept = screened.kept
+    if screened.set_aside:
+        check_field(kept, options)
+    check_bounds(kept, "change the bound")
+    if not options.is_textbook:
+        kept = replace(kept, bounds=shown_bounds(kept))
+    kept, of_scores = _for_scores(kept, options)
+
+    lattice = Lattice.of(kept.y, kept.coordinates)
+    trials = try_forms(kept, lattice, replace(of_scores, output_transform=options.output_transform))
+    progress(CHOOSING)
+    encoded = Encoded.of(kept, lattice, best_of(trials).form)
+    reduction = Reduction.of(encoded, of_scores)
+    controls = [fit_model(each, of_scores) for each in encoded.controls.columns()]
+    groups = fit_groups(
+        reduction,
+        of_scores,
+        lambda done: progress(float(np.interp(done, [0, 1], [2 * CHOOSING, 0.95]))),
     )
+    field = reduction.field(controls, groups)
+    if options.calibrate:
+        field = calibrate(field, encoded)
+    field = finished(replace(field, screens=options.screens), runs, screened)
+    progress(1.0)
+    return replace(field, explanation=tuple(explanation.explain(field, trials)))
 
 
-def condition_field(field: Field, runs: FieldRuns) -> Field:
-    """Keep all that was fitted, and take these runs in place of its own."""
-    columns = [_score(runs.usable(), field.centre, mode) for mode in field.modes]
-    scores = tuple(map(condition, field.scores, columns))
-    own = replace(columns[0], cheaper=(), bounds=runs.bounds)
-    return replace(field, runs=own, scores=scores, failed_runs=runs.failed)
-
-
-def _score(runs: FieldRuns, centre: Floats, mode: Floats) -> Runs:
-    *cheaper, dear = (each.scalar((each.y - centre) @ mode) for each in runs.levels)
-    return replace(dear, cheaper=tuple(cheaper))
+def _for_scores(runs: FieldRuns, options: FitOptions) -> tuple[FieldRuns, FitOptions]:
+    """The transform and the screening are of the whole field, and a noise is that of each value."""
+    transform = "auto" if options.output_transform == "auto" else "none"
+    of_scores = replace(options, output_transform=transform, outliers="keep")  # type: ignore[arg-type]
+    if isinstance(noise := options.noise, str):
+        return runs, of_scores
+    if not noise:
+        return runs, replace(of_scores, noise="none")
+    stacked = runs.stacked()
+    noisy = runs.having(stacked.y, np.hypot(stacked.known_noise, noise))
+    return replace(noisy, coordinates=runs.coordinates), replace(of_scores, noise="auto")

@@ -24,7 +24,7 @@ from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Join, Piecewise
 from gpserve_engine.models.state.components import read_component, write_component
 from gpserve_engine.models.state.fidelities import read_multifidelity, write_multifidelity
-from gpserve_engine.models.state.fields import MOST_SCORES, read_field, write_field
+from gpserve_engine.models.state.fields import MOST_BANDS, read_field, write_field
 from gpserve_engine.models.state.hedges import read_blind_spot, read_local_scale, write_blind_spot
 from gpserve_engine.models.state.reading import (
     State,
@@ -77,7 +77,8 @@ def to_state(model: Emulator | Field) -> State:
         case Censored():
             state |= {"onset": model.onset, "power": model.power}
         case Field():
-            state |= write_field(model) | {"parts": [_write_part(k, runs) for k in model.scores]}
+            state |= write_field(model)
+            state["parts"] = [_write_part(each.guide, runs) for each in model.bands]
         case Hedged():
             state["blind_spots"] = [write_blind_spot(each) for each in model.blind_spots]
             state["local_scale"] = model.local_scale and asdict(model.local_scale)
@@ -151,10 +152,10 @@ def _read_part(state: State, whole: Runs) -> Emulator:
 
 def _read_field(state: State) -> Field:
     common, parts = _read_common(state), read_list(state, "parts")
-    require(len(parts) <= MOST_SCORES, "parts")
+    require(len(parts) <= MOST_BANDS, "parts")
     for each in parts:
         _check_pieces(each)
-    return read_field(state, tuple(_read_part(each, common["runs"]) for each in parts), common)
+    return read_field(state, [_read_part(each, common["runs"]) for each in parts], common)
 
 
 def _read(state: State, cheaper: tuple[Runs, ...] = ()) -> Emulator:

@@ -1,0 +1,76 @@
+"""Decide which of a field's scores share a kernel, and which have a model of their own.
+
+Kernels are fitted to runs of consecutive modes, and each mode takes the one that suits it best.
+The modes that then hold most of the error get a scalar's whole fit, and keep it if it is better.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gpserve_engine.fitting import noise
+from gpserve_engine.fitting.fields.assembly import Group, Kernels, Reduction
+from gpserve_engine.fitting.fields.guides import searched
+from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.hedging import hedge
+from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.screening import Screened
+from gpserve_engine.models.band import Band
+from gpserve_engine.models.emulator import Emulator
+
+POOLS = (slice(0, 2), slice(2, 5), slice(5, 10), slice(10, 20), slice(20, None))
+MOST_OWN = 4
+MOST_OWN_WITH_FIDELITIES = 16  # only those draw on the cheaper runs
+MOST_BANDS = len(POOLS) + 8 + MOST_OWN_WITH_FIDELITIES
+WORTH_A_KERNEL, WORTH_A_MODEL = 0.05, 0.15  # shares of the squared error
+# A model that was tuned on one score flatters it, by about this many inputs for each run.
+FLATTERY = 4.0
+
+
+def fit_groups(
+    reduction: Reduction, options: FitOptions, progress: Callable[[float], None]
+) -> list[Group]:
+    scores = reduction.scores
+    kernels = _kernels(reduction, options, progress)
+    squares, groups = kernels.least[: scores.size].copy(), []
+    handicap = 1.0 if scores.cheaper else np.exp(FLATTERY * scores.x.shape[1] / len(scores))
+    untried = np.ones(scores.size, dtype=bool)
+    for done in range(
+        most := min(MOST_OWN_WITH_FIDELITIES if scores.cheaper else MOST_OWN, scores.size)
+    ):
+        mode = int(np.argmax(np.where(untried, squares, -1)))
+        at_stake = squares[untried].sum() if scores.cheaper else squares[mode]
+        if at_stake < WORTH_A_MODEL * squares.sum():
+            break
+        untried[mode], model = False, fit_model(scores.column(mode), options)
+        if (own := handicap * Fitted(model).error ** 2) <= squares[mode] or scores.cheaper:
+            squares[mode] = own
+            groups.append(Group(Band.alone(model), np.array([mode]), np.ones(1)))
+        progress(0.5 + (done + 1) / most / 2)
+    rest = np.setdiff1d(range(scores.size), [each.members[0] for each in groups])
+    return groups + kernels.groups(rest, partial(_hedged, options=options))
+
+
+def _kernels(
+    reduction: Reduction, options: FitOptions, progress: Callable[[float], None]
+) -> Kernels:
+    """Those that the dearest runs' scores could follow."""
+    scores = replace(reduction.scores, cheaper=())
+    kernels = Kernels(scores).including(searched(scores, options))
+    for done, pool in enumerate(POOLS, 1):
+        is_new = len(range(scores.size)[pool]) < scores.size
+        if is_new and kernels.least[pool].sum() > WORTH_A_KERNEL * kernels.least.sum():
+            kernels = kernels.including(searched(scores.part(pool), options))
+        progress(done / len(POOLS) / 2)
+    return kernels
+
+
+def _hedged(guide: Emulator, options: FitOptions) -> Emulator:
+    if not options.calibrate:
+        return guide
+    held_out = Fitted(guide).held_out
+    guide = guide if options.noise == "none" else noise.from_stated(guide)
+    return hedge(guide, *held_out, Screened(guide.runs))
