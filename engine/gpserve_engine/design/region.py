@@ -22,6 +22,7 @@ class DesignRegion:
     failed: Floats
     pending: Floats
     spent: Floats  # other points that must not be suggested, such as test runs
+    cheaper: tuple["DesignRegion", ...] = ()  # of lower fidelities, whose failures count too
 
     @cached_property
     def taken(self) -> KDTree:
@@ -48,9 +49,10 @@ class DesignRegion:
 
     def is_safe(self, x: Floats) -> Flags:
         """Whether a run at each of x is about as likely to succeed as one anywhere."""
-        if self._failures is None:
-            return np.ones(len(x), dtype=bool)
-        return self._failures.is_safe(self.inputs.coordinates(x))
+        safe = np.ones(len(x), dtype=bool)
+        for failures in filter(None, (each._failures for each in (*self.cheaper, self))):
+            safe &= failures.is_safe(self.inputs.coordinates(x))
+        return safe
 
     @cached_property
     def _failures(self) -> Failures | None:

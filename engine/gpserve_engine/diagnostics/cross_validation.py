@@ -15,6 +15,7 @@ from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import HeldOut, scored_rows
 from gpserve_engine.errors import EngineError
+from gpserve_engine.fitting.fidelities.fit import Ladder
 from gpserve_engine.fitting.fields.fit import condition_field, fit_field
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -27,6 +28,7 @@ from gpserve_engine.models.field import Field
 _FOLDS = ((20, 20), (150, 10), (400, 5))
 _FIELD_FOLDS = ((20, 10), (60, 5), (150, 3))  # each of its refits is many of a scalar's
 _FEWEST_FOLDS = 2
+_ROWS_TO_HALVE = 20
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,7 @@ def cross_validate(
     scored = scored_rows(runs)
     closed_form = np.array(_left_out(model, runs, scored))
     tuned = np.arange(len(runs)) if tuned_on is None else np.flatnonzero(tuned_on)
-    schedule = _FIELD_FOLDS if isinstance(model, Field) else _FOLDS
-    count = next((folds for most, folds in schedule if len(tuned) <= most), _FEWEST_FOLDS)
-    folds = [tuned[fold] for fold in split(runs.take(tuned), count)]
+    folds = [tuned[fold] for fold in split(runs.take(tuned), _fold_count(runs.take(tuned)))]
     options = replace(options, outliers="keep")  # those that were set aside are not among the runs
     table, refits = closed_form.copy(), 0
     for done, fold in enumerate(folds):
@@ -65,7 +65,7 @@ def cross_validate(
 
         own = np.isin(scored, fold)
         try:
-            blind = fit_output(runs.take(np.setdiff1d(tuned, fold)), options, report)
+            blind = fit_like(model, runs.take(np.setdiff1d(tuned, fold)), options, report)
             table[:, own] = _left_out(_on_runs(blind, runs), runs, scored[own])
         except EngineError:
             continue  # the other runs are too few to fit, or lack what only this fold shows
@@ -78,13 +78,28 @@ def cross_validate(
     )
 
 
-def fit_output(
+def _fold_count(runs: Runs | FieldRuns) -> int:
+    schedule = _FIELD_FOLDS if isinstance(runs, FieldRuns) else _FOLDS
+    count = next((folds for most, folds in schedule if refit_rows(runs) <= most), _FEWEST_FOLDS)
+    return max(count, -(-_ROWS_TO_HALVE // len(runs)))  # few dear runs cannot spare half of them
+
+
+def refit_rows(runs: Runs | FieldRuns) -> int:
+    """The size that the time of `fit_like` goes by."""
+    return sum(map(len, runs.levels)) if isinstance(runs, FieldRuns) else runs.observations
+
+
+def fit_like(
+    model: Emulator | Field | None,
     runs: Runs | FieldRuns,
     options: FitOptions,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Emulator | Field:
+    """A new fit to some of a model's runs. A scalar's cheaper levels saw none, and are kept."""
     if isinstance(runs, FieldRuns):
         return fit_field(runs, options, progress)
+    if runs.cheaper and isinstance(model, Emulator):
+        return Ladder.under(model, fit_model).fit(runs, options, progress)
     return fit_model(runs, options, progress)
 
 

@@ -1,17 +1,19 @@
 """The error against the number of runs, measured by fitting subsets of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.runs import ROUND_OFF, Runs
-from gpserve_engine.diagnostics.cross_validation import fit_output, split
+from gpserve_engine.diagnostics.cross_validation import fit_like, refit_rows, split
 from gpserve_engine.diagnostics.validation import rms
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.field import Field
 
 FOLDS = 5
 STEP = 1.5  # from one size to the next
@@ -33,15 +35,17 @@ def learning_curve(
     options: FitOptions,
     test: Runs | FieldRuns | None = None,
     *,
+    model: Emulator | Field | None = None,
     most_rows: int | None = None,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Curve:
     """Fit nested random subsets of usable `runs` afresh, and measure each on the same other runs.
 
     Those are `test`; or, without it, a fifth of `runs`, and another fifth at each repeat.
+    The runs of cheaper fidelities stay as they are. Given the `model`, they are not fitted again.
     """
     schedule = _FIELD_REPEATS if isinstance(runs, FieldRuns) else _REPEATS
-    repeats = next((count for most, count in schedule if len(runs) <= most), 1)
+    repeats = next((count for most, count in schedule if refit_rows(runs) <= most), 1)
     random, everything = np.random.default_rng(0), np.arange(len(runs))
     if test is None:
         folds = split(runs, FOLDS)[:repeats]
@@ -54,7 +58,7 @@ def learning_curve(
 
     def error(rows: Indices, others: Runs | FieldRuns) -> float:
         try:
-            return rms(others.y - fit_output(runs.take(rows), options).mean(others.x))
+            return rms(others.y - _predicted(model, runs.take(rows), options, others))
         except EngineError:  # too few rows for these options
             return np.nan
 
@@ -67,6 +71,23 @@ def learning_curve(
     errors[errors <= ROUND_OFF * np.abs(runs.y).max()] = 0
     fitted = np.isfinite(errors).all(axis=1)
     return Curve(sizes[fitted], np.array([rms(each) for each in errors[fitted]]))
+
+
+def _predicted(
+    model: Emulator | Field | None,
+    runs: Runs | FieldRuns,
+    options: FitOptions,
+    others: Runs | FieldRuns,
+) -> Floats:
+    """The mean at other runs. A cheap run at one of them would flatter, so it is left out."""
+    if isinstance(runs, FieldRuns):
+        asked = others.x[:, None]
+        cheaper = (each.take(~(each.x == asked).all(axis=2).any(axis=0)) for each in runs.cheaper)
+        runs = replace(runs, cheaper=tuple(cheaper))
+    fitted = fit_like(model, runs, options)
+    if runs.cheaper and isinstance(fitted, Emulator) and isinstance(others, Runs):
+        return fitted.held_out(others, 0.0).mean
+    return fitted.mean(others.x)
 
 
 def _sizes(largest: int) -> Indices:

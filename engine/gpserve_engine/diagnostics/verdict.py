@@ -20,6 +20,7 @@ from gpserve_engine.diagnostics.validation import (
     typical_std,
 )
 from gpserve_engine.fitting.explanation import about_set_aside
+from gpserve_engine.fitting.fidelities.explanation import name_of
 from gpserve_engine.models.blind_spots import Gaps, few_levels
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
@@ -53,6 +54,8 @@ def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdi
         remarks.append(
             f"Runs that differ only in {runs.input_name(runs.swept)} were left out together."
         )
+    if runs.cheaper:
+        remarks.append(f"Only the runs of {name_of(runs, len(runs.cheaper))} are judged.")
     if gaps := _measured_gaps(leading(model)):
         between = percent(rms(gaps.std(box_points(runs))) / runs.y.std())
         remarks.append(f"Between the design's levels, expect an error of {between} of the spread.")
@@ -62,7 +65,7 @@ def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdi
 
 
 def _judge(model: Emulator | Field, held: HeldOut, independent: bool) -> Verdict:
-    metrics, limits = measure(held), design_limits(leading(model))
+    metrics, limits = measure(held), design_limits(leading(model).surface)
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
@@ -199,12 +202,12 @@ def _measured_gaps(model: Emulator) -> Gaps | None:
 
 
 def _levelled_inputs(runs: Runs) -> list[str]:
-    """Those whose values are each shared by many runs."""
+    """Those whose values are each shared by many runs, and that can take values between those."""
     levels = np.array([len(np.unique(column)) for column in runs.x.T])
-    return [
-        runs.input_name(j)
-        for j in np.flatnonzero(runs.varying & (levels <= min(12, len(runs) / 4))).tolist()
-    ]
+    is_integer = np.array([each.is_integer for each in runs.types])
+    is_complete = runs.categorical | (is_integer & (levels > np.ptp(runs.x, axis=0)))
+    is_levelled = runs.varying & ~is_complete & (levels <= min(12, len(runs) / 4))
+    return [runs.input_name(j) for j in np.flatnonzero(is_levelled).tolist()]
 
 
 def _warns_of_no_skill(model: Emulator | Field) -> bool:

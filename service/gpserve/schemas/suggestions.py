@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gpserve.schemas.base import Answer, Caveat, Request, Seed, examples
+from gpserve.schemas.base import IF_SET, Answer, Caveat, Request, Seed, examples
 from gpserve.schemas.points import Cell
 from gpserve.schemas.surrogates import VariableName
 
@@ -37,6 +37,8 @@ class NewSuggestions(Request):
     """The limit whose boundary the `threshold` strategy refines, in the output's units."""
     keep_relations: Annotated[bool, Field(exclude_if=operator.not_)] = False
     """Stay on a relation that all runs obey, such as b = 2a. By default points leave it."""
+    fidelity: Annotated[str | None, IF_SET] = None
+    """The fidelity of all the points. By default the last, or with `costs` the best for each."""
     seed: Seed = 0
     expires_in: Annotated[float, Field(gt=0, le=365 * DAY)] = 7 * DAY
     """The seconds for which the points stay pending if they are not reported or released."""
@@ -56,6 +58,8 @@ class Suggestions(Answer):
     ids: list[int]
     x: list[list[Cell]]
     """One row for each point, in the order of `inputs`."""
+    fidelity: Annotated[list[str] | None, IF_SET] = None
+    """At which to run each point, if the surrogate has fidelities."""
     inputs: list[str]
     strategy: Strategy
     fit: int | None
@@ -67,6 +71,7 @@ class Suggestions(Answer):
 class Suggestion(Answer):
     id: int
     x: list[Cell]
+    fidelity: Annotated[str | None, IF_SET] = None
     state: SuggestionState
     evaluation: int | None
     """The id of the evaluation that reported it."""

@@ -57,10 +57,10 @@ def reserve(
     connection: sa.Connection,
     surrogate: StoredSurrogate,
     request_id: int,
-    chosen: Sequence[tuple[list[float], list[float]]],
+    chosen: Sequence[tuple[list[float], list[float], int | None]],
     seconds: float,
 ) -> tuple[list[int], float]:
-    """Store points, each with its tolerance, as pending. Returns their ids and their expiry."""
+    """Store points with their tolerances and fidelities, as pending. Returns ids and expiry."""
     first, started = _next_id(connection, surrogate, points), connection.scalar(sa.select(now()))
     assert started is not None
     statement = sa.insert(points).values(
@@ -71,7 +71,10 @@ def reserve(
         created_at=started,
         expires_at=started + seconds,
     )
-    rows = [{"id": k, "x": x, "tolerance": near} for k, (x, near) in enumerate(chosen, first)]
+    rows = [
+        {"id": k, "x": x, "tolerance": near, "fidelity": level}
+        for k, (x, near, level) in enumerate(chosen, first)
+    ]
     connection.execute(statement, rows)
     return list(range(first, first + len(rows))), started + seconds
 
@@ -101,9 +104,9 @@ def last_id(connection: sa.Connection, surrogate: StoredSurrogate) -> int:
 def runs_after(
     connection: sa.Connection, surrogate: StoredSurrogate, evaluation_id: int
 ) -> Sequence[Row]:
-    """The `id` and `x` of every later evaluation, in either split."""
+    """The `id`, `x` and `fidelity` of every later evaluation, in either split."""
     table = tables.evaluations
-    statement = sa.select(table.c.id, table.c.x).order_by(table.c.id)
+    statement = sa.select(table.c.id, table.c.x, table.c.fidelity).order_by(table.c.id)
     later = (table.c.surrogate_id == surrogate.id) & (table.c.id > evaluation_id)
     return connection.execute(statement.where(later)).all()
 

@@ -44,6 +44,7 @@ def measure_learning_curve(work: Work, asked: CurveParameters) -> MeasuredCurve:
         runs,
         options_of(asked.options),
         test if has_test else None,
+        model=model,
         most_rows=asked.most_rows,
         progress=lambda fraction: work.progress(fraction, f"Learning curve of {asked.output}"),
     )

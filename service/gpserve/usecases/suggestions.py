@@ -25,6 +25,7 @@ from gpserve.errors import (
     job_failure,
 )
 from gpserve.runtime.node import Node
+from gpserve.schemas.batches import fidelity_index
 from gpserve.schemas.points import write_points
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.suggestions import (
@@ -81,6 +82,8 @@ def _resolve(
     strategy, outputs = request.strategy, surrogate.definition.output_names
     if request.output is not None and request.output not in outputs:
         raise InvalidError(f"There is no output {request.output!r}. There is {quoted(outputs)}.")
+    if request.fidelity is not None:
+        fidelity_index(request.fidelity, surrogate.definition, "The request")
     if request.threshold is not None:
         strategy = "threshold"
     if strategy is None:
@@ -162,10 +165,15 @@ def _start(node: Node, name: str, request: Row) -> int:
         request=request.parameters["request"],
         pending=[row.x for row in held],
         reported=[row.x for row in reported],
+        pending_levels=[row.fidelity or 0 for row in held],
+        reported_levels=[row.fidelity or 0 for row in reported],
     )
     fit, key = request.parameters["fit"], f"{request.surrogate_id}/{request.id}"
     models = [asked.request.output] if asked.request.output else None
-    analysis = Analysis(choose, asked, ("train", "test"), models, uses_fit=fit is not None, key=key)
+    uses_fit = fit is not None
+    analysis = Analysis(
+        choose, asked, ("train", "test"), models, reads_fields=uses_fit, uses_fit=uses_fit, key=key
+    )
     return analyses.start(node, name, analysis, fit)
 
 
@@ -188,19 +196,25 @@ def _reserve(
     connection: sa.Connection, surrogate: StoredSurrogate, request: Row, chosen: ChosenPoints
 ) -> dict[str, Any]:
     asked = request.parameters["request"]
-    points = list(zip(chosen.x.tolist(), chosen.tolerance.tolist(), strict=True))
+    levels = chosen.levels or [None] * len(chosen.x)
+    points = list(zip(chosen.x.tolist(), chosen.tolerance.tolist(), levels, strict=True))
     ids, expiry = suggestions.reserve(
         connection, surrogate, request.id, points, asked["expires_in"]
     )
     return {
         "ids": ids,
         "x": write_points(chosen.x, surrogate.definition),
+        "fidelity": chosen.levels and [_name(surrogate.definition, k) for k in chosen.levels],
         "inputs": surrogate.definition.input_names,
         "strategy": asked["strategy"],
         "fit": request.parameters["fit"],
         "expires_at": expiry,
         "warnings": [each.model_dump() for each in chosen.warnings],
     }
+
+
+def _name(definition: Definition, level: int | None) -> str | None:
+    return definition.fidelities[level] if definition.fidelities and level is not None else None
 
 
 def settle(node: Node, name: str) -> None:
@@ -213,12 +227,12 @@ def settle(node: Node, name: str) -> None:
             return
         compared = min(point.evaluation_id for point in points)
         runs = suggestions.runs_after(connection, before, compared)
-    reports = _reports(before.definition, points, runs) if runs else {}
+    reports = _reports(before.definition, points, runs)
     newest = runs[-1].id if runs else compared
     changes: list[tuple[int, SuggestionState, int]] = []
-    for index, point in enumerate(points):
-        if index in reports:
-            changes.append((point.id, "reported", runs[reports[index]].id))
+    for point in points:
+        if point.id in reports:
+            changes.append((point.id, "reported", reports[point.id]))
         elif point.overdue or point.evaluation_id < newest:
             changes.append((point.id, "expired" if point.overdue else "pending", newest))
     if changes:
@@ -227,14 +241,20 @@ def settle(node: Node, name: str) -> None:
 
 
 def _reports(definition: Definition, points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
-    ids, compared = [run.id for run in runs], [point.evaluation_id for point in points]
-    return match(
-        points=np.array([point.x for point in points]),
-        tolerance=np.array([point.tolerance for point in points]),
-        runs=np.array([run.x for run in runs]),
-        eligible=np.searchsorted(ids, compared, side="right"),
-        periods=np.array([each.period or 0.0 for each in definition.inputs]),
-    )
+    """The id of the run that reports each point, by the point's id. They share their fidelity."""
+    found = {}
+    for level in {each.fidelity for each in points} & {each.fidelity for each in runs}:
+        own, theirs = ([k for k in rows if k.fidelity == level] for rows in (points, runs))
+        ids, compared = [run.id for run in theirs], [point.evaluation_id for point in own]
+        matched = match(
+            points=np.array([point.x for point in own]),
+            tolerance=np.array([point.tolerance for point in own]),
+            runs=np.array([run.x for run in theirs]),
+            eligible=np.searchsorted(ids, compared, side="right"),
+            periods=np.array([each.period or 0.0 for each in definition.inputs]),
+        )
+        found |= {own[point].id: ids[run] for point, run in matched.items()}
+    return found
 
 
 def page(
@@ -249,7 +269,11 @@ def page(
             inputs=list(surrogate.definition.input_names),
             items=[
                 Suggestion(
-                    **{**row._mapping, "x": point},
+                    **{
+                        **row._mapping,
+                        "x": point,
+                        "fidelity": _name(surrogate.definition, row.fidelity),
+                    },
                     evaluation=row.evaluation_id if state == "reported" else None,
                 )
                 for row, point in zip(rows, x, strict=True)
