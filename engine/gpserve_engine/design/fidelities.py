@@ -15,7 +15,7 @@ from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import Design, space_filling
 from gpserve_engine.design.variance_reduction import Models, Pool, best_free, scalars
 from gpserve_engine.fitting.checks import FEWEST_ROWS
-from gpserve_engine.gp.lookahead import whitener
+from gpserve_engine.gp.sampling import square_root
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import errors_by_level
 
@@ -42,7 +42,7 @@ class Levels:
     @property
     def offered(self) -> list[int]:
         """Dearest first."""
-        return np.flatnonzero(np.isfinite(self.costs))[::-1].tolist()
+        return [int(each) for each in np.flatnonzero(np.isfinite(self.costs))[::-1]]
 
     @property
     def counts(self) -> Floats:
@@ -118,8 +118,8 @@ def pursue_levels(models: Models, levels: Levels, count: int, aim: Aim) -> Chose
         best = best_free(gain, may_run & batch.is_apart(coordinates)[rows], count)
         batch.add(x[rows[best]])
         chosen.append(level[best])
-        for each in pools:
-            each.run(best)
+        for pool in pools:
+            pool.run(best)
     return Chosen(batch.x, np.array(chosen))
 
 
@@ -153,7 +153,9 @@ def _pool(
         joint[np.ix_(shows, shows)] += covariance[np.ix_(rows[shows], rows[shows])] / unit
         noise[level == own] = run_noise[rows[level == own]] / unit
     noise += 1e-9 * joint.diagonal().max() + 1e-300
-    loadings = joint[:size, size:] @ whitener(joint[size:, size:] + np.diag(noise[size:]), 1e-300)
+    root = square_root(joint[size:, size:])  # which drops what round-off has made negative
+    lower = np.linalg.cholesky(root @ root + np.diag(noise[size:]))
+    loadings = np.linalg.solve(lower, joint[size:, :size]).T
     if is_relative:
         worth = worth / (joint.diagonal() + noise)[:size]
     return Pool(joint[:size, :size] - loadings @ loadings.T, noise[:size], worth)

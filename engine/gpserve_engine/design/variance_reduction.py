@@ -102,7 +102,7 @@ def scalars(models: Models) -> list[tuple[Emulator, float]]:
 
     A field is one output, so its scores are counted against the std of all of it.
     """
-    found = []
+    found: list[tuple[Emulator, float]] = []
     for model in models:
         if isinstance(model, Field):
             weights, stds = model.score_weights, [np.std(each.runs.y) for each in model.scores]

@@ -73,7 +73,7 @@ async def _answer(node: Node, name: str, request_id: int, wait: float, as_csv: b
         waiting.location = f"{waiting.location}{'?format=csv' if as_csv else ''}"
         raise
     if as_csv:
-        return _table(name, found.inputs, found.ids, found.x, found.fit)
+        return _table(name, found.inputs, found.ids, found.x, found.fidelity, found.fit)
     return json_response(found.model_dump(mode="json"))
 
 
@@ -92,7 +92,7 @@ def list_suggestions(
     page = suggestions.page(node, name, state, offset=offset, limit=limit)
     if as_csv:
         ids, x = [each.id for each in page.items], [each.x for each in page.items]
-        return _table(name, page.inputs, ids, x)
+        return _table(name, page.inputs, ids, x, [each.fidelity for each in page.items])
     return json_response(page.model_dump(mode="json"))
 
 
@@ -123,7 +123,8 @@ def _table(
     inputs: Sequence[str],
     ids: Sequence[int],
     x: Sequence[Sequence[Cell]],
+    fidelity: Sequence[str | None] | None,
     fit: int | None = None,
 ) -> Response:
-    columns = suggestion_columns(inputs, ids, x)
+    columns = suggestion_columns(inputs, ids, x, fidelity)
     return csv_response(columns, f"{name}-suggestions.csv", fit=fit)

@@ -25,7 +25,7 @@ Moments = tuple[Tensor, Tensor]
 
 
 def link_bytes(model: Multifidelity) -> int:
-    rows, columns = model.links[0].correction.sites.coordinates.shape
+    rows, columns = len(model.runs), len(model.coordinates.owners)
     values = model.samples * (rows * (rows + 1) + 4 * columns + 30)
     return 8 * values + len(model.links) * (16 * rows * (columns + 2) + 20_000) + 1_000 * columns
 

@@ -196,7 +196,7 @@ def _reserve(
     connection: sa.Connection, surrogate: StoredSurrogate, request: Row, chosen: ChosenPoints
 ) -> dict[str, Any]:
     asked = request.parameters["request"]
-    levels = chosen.levels or [None] * len(chosen.x)
+    levels: Sequence[int | None] = chosen.levels or [None] * len(chosen.x)
     points = list(zip(chosen.x.tolist(), chosen.tolerance.tolist(), levels, strict=True))
     ids, expiry = suggestions.reserve(
         connection, surrogate, request.id, points, asked["expires_in"]
@@ -242,7 +242,7 @@ def settle(node: Node, name: str) -> None:
 
 def _reports(definition: Definition, points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
     """The id of the run that reports each point, by the point's id. They share their fidelity."""
-    found = {}
+    found: dict[int, int] = {}
     for level in {each.fidelity for each in points} & {each.fidelity for each in runs}:
         own, theirs = ([k for k in rows if k.fidelity == level] for rows in (points, runs))
         ids, compared = [run.id for run in theirs], [point.evaluation_id for point in own]

@@ -46,8 +46,8 @@ def described(
     unused = [k for k, each in enumerate(model.runs.cheaper) if k not in used and len(each)]
     if unused:
         names = listed(name_of(runs, level) for level in unused)
-        said = f"The runs of {names} do not help to predict {name_of(runs, len(runs.cheaper))}."
-        model = replace(model, explanation=(said, *model.explanation))
+        idle = f"The runs of {names} do not help to predict {name_of(runs, len(runs.cheaper))}."
+        model = replace(model, explanation=(idle, *model.explanation))
     failed = runs.failed + sum(each.failed for each in runs.cheaper)
     return replace(model, failed_runs=failed, warnings=(*skipped, *model.warnings))
 
@@ -93,7 +93,7 @@ def _explain(model: Multifidelity, alone: Emulator) -> Iterator[str]:
     passed = np.mean((passed_on(model, x) * source.at(x).std) ** 2)
     share = passed / (np.mean(model.predict(x, include_noise=False).std ** 2) or 1.0)
     yield (
-        f"The model of {cheap} accounts for {percent(round(share, 2))} of the variance, and more "
+        f"The model of {cheap} accounts for {percent(round(float(share), 2))} of the variance, and more "
         f"runs there would lower only that part. The rest takes runs of {dear}."
     )
     yield (

@@ -15,7 +15,7 @@ from gpserve_engine.fitting.fidelities.linking import Linked, link
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.hedging import tail_weight
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.bounded import bounded_by
+from gpserve_engine.models.bounded import Bounded, bounded_by
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.fidelities.source import Source
@@ -92,9 +92,9 @@ def level_runs(runs: Runs, level: int) -> Runs:
 
 def with_runs(model: Emulator, runs: Runs) -> Emulator:
     """The same model, and any within its bounds, with the same runs described anew."""
-    if model.unbounded is model:
-        return replace(model, runs=runs)
-    return replace(model, runs=runs, parts=(with_runs(model.unbounded, runs),))
+    if isinstance(model, Bounded):
+        return replace(model, runs=runs, parts=(with_runs(model.unbounded, runs),))
+    return replace(model, runs=runs)
 
 
 def _best_link(alone: Emulator, sources: list[Source], options: FitOptions) -> Linked | None:

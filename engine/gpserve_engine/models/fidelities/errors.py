@@ -31,7 +31,8 @@ class _Split(NamedTuple):
 
     @classmethod
     def of(cls, model: "Multifidelity", x: Floats) -> "_Split":
-        cheap, alone = model.source.at(x), model.alone and model.alone.summarise(x, 0.0, False)
+        cheap = model.source.at(x)
+        alone = model.alone.summarise(x, 0.0, False) if model.alone else None
         found = model.combine(x, cheap, alone, 0.0, include_noise=False)
         left = np.maximum(found.std**2 - (model.share_alone * alone.std**2 if alone else 0), 0)
         gains = [
@@ -53,7 +54,7 @@ class _Split(NamedTuple):
         std = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
         correlation = np.clip((covariance + covariance.T) / 2 / np.outer(std, std), -1, 1)
         np.fill_diagonal(correlation, 1)
-        return correlation * np.outer(self.own_std, self.own_std)
+        return np.asarray(correlation * np.outer(self.own_std, self.own_std))
 
     def draws(self, cheap: Floats, alone: Floats | float, share: float, own: Floats) -> Floats:
         carried = self.passed * (cheap - self.cheap_mean)

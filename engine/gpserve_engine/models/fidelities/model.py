@@ -40,7 +40,7 @@ class Multifidelity(Emulator):
 
     def summarise(self, x: Floats, width: float, include_noise: bool) -> Prediction:
         x = bounded(x)
-        alone = self.alone and self.alone.summarise(x, width, include_noise)
+        alone = self.alone.summarise(x, width, include_noise) if self.alone else None
         return self.combine(x, self.source.at(x), alone, width, include_noise)
 
     def combine(
@@ -81,7 +81,7 @@ class Multifidelity(Emulator):
             variance = self.inflation**2 * variance + self.link_noise(link) ** 2
             parts.append(link.summary(sites, mean, variance, width))
             log_shares.append(logsumexp(log_weights, axis=0))
-        alone = self.alone and self.alone.held_out(runs, width, groups)
+        alone = self.alone.held_out(runs, width, groups) if self.alone else None
         return self._mixed(softmax(log_shares, axis=0), parts, alone, width)
 
     def _mixed(
@@ -116,7 +116,7 @@ class Multifidelity(Emulator):
     def _gradient(self, x: Floats, quantity: str) -> Floats:
         def evaluate(centres: Floats, around: Floats) -> Floats:
             cheap = tangent(self.source.signal, *map(self.source.pinned, (centres, around)))
-            alone = self.alone and tangent(self.alone, centres, around)
+            alone = tangent(self.alone, centres, around) if self.alone else None
             found = self.combine(around.reshape(-1, x.shape[1]), cheap, alone, 0.0, True)
             return np.asarray(getattr(found, quantity))
 
@@ -204,13 +204,13 @@ class Multifidelity(Emulator):
 
     @property
     def nbytes(self) -> int:
-        rows, columns = self.links[0].correction.sites.coordinates.shape
+        rows, columns = len(self.runs), len(self.coordinates.owners)
         own = 8 * rows * (2 * self.samples * (rows + 1) + len(self.links) * (columns + 4))
         return own + sum(each.nbytes for each in self.parts)
 
     @property
     def operations_per_point(self) -> int:
-        rows, columns = self.links[0].correction.sites.coordinates.shape
+        rows, columns = len(self.runs), len(self.coordinates.owners)
         own = self.samples * rows * (2 * rows + 4 * columns + 300)
         return own + sum(each.operations_per_point for each in self.parts)
 
