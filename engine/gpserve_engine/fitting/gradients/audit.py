@@ -13,7 +13,13 @@ import numpy as np
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.candidates import Candidate, Stage
-from gpserve_engine.fitting.gradients.choosing import holders, idle_inputs, unit_slopes, without
+from gpserve_engine.fitting.gradients.choosing import (
+    IDLE,
+    holders,
+    idle_inputs,
+    steepest_slopes,
+    without,
+)
 from gpserve_engine.fitting.gradients.held_out import HeldOutGradients
 from gpserve_engine.fitting.gradients.problem import GradientProblem
 from gpserve_engine.fitting.gradients.trapezoids import Trapezoids, is_far_off
@@ -27,11 +33,10 @@ from gpserve_engine.gp.kernels import MATERN52
 TRIAL_ROWS = 400  # of K, unless that would leave fewer runs than
 TRIAL_RUNS = 20
 TRIMMED = 0.2
-MOST_LEADS = 6
 LEAST_GAIN = 6.0  # in log likelihood
 GAIN_A_ROW = 0.15  # and more for each derivative that a factor changes
-LEAST_SCORE = 4.0  # of a wrong run, over that of a typical one
-LEAST_MISS = 0.5  # of its gradient's size
+LEAST_MISS = 0.5  # of a wrong gradient, over the size of its prediction
+SLIGHT = 1e-3  # of the output's range; the values cannot show the factor of a lesser effect
 
 _FORM = Form(MATERN52, "constant", noisy=True, warped=True)
 _EFFORT = Effort(tolerance=0.5, steps=20)
@@ -48,8 +53,7 @@ def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
     none, zero = np.zeros(len(runs), dtype=bool), idle_inputs(runs)
     runs = without(runs, zero)
     if runs.is_constant:
-        steep = np.nan_to_num(np.abs(unit_slopes(runs, runs.known_gradients))).max(axis=0) > 1e-7
-        return Findings(np.where(steep, np.nan, 1.0), none)
+        return Findings(np.where(steepest_slopes(runs) > IDLE, np.nan, 1.0), none)
     if not (runs.varying & ~zero).any():
         return Findings(1.0 - zero, none)
 
@@ -120,24 +124,25 @@ def _some_rows(runs: Runs) -> Indices:
 def _best_trial(as_given: _Trial, leads: list[Floats]) -> _Trial:
     best = as_given = _with_real_zeros(as_given)
     runs, idle = best.given, best.problem.idle
+    steepest = steepest_slopes(runs)
     for factors in leads:
-        best = min(best, _Trial.of(runs, idle, factors), key=lambda each: each.cost)
-    for _ in range(MOST_LEADS):
+        factors = np.where(steepest > SLIGHT * np.abs(factors), factors, np.median(factors))
+        best = _cheapest(best, _Trial.of(runs, idle, factors))
+    for _ in range(len(idle)):
         held_out = HeldOutGradients.of(best.hyperparameters, best.problem.runs.take(best.rows))
         if held_out is None:
             break
         factors, gains = held_out.factors()
         gains *= is_far_off(factors) & (factors != 0)
+        gains *= steepest > SLIGHT * np.abs(best.factors * factors)
         if gains.max() < LEAST_GAIN / 2:
             break
         trial = _Trial.of(runs, idle, best.factors * np.where(gains == gains.max(), factors, 1))
         if trial.cost >= best.cost:
             break
         best = trial
-    if best is as_given:
-        return best
     # The gradients as given may have lost only by a poor start.
-    return min(best, _Trial.of(runs, idle, start=best), key=lambda each: each.cost)
+    return best if best is as_given else _cheapest(best, _Trial.of(runs, idle, start=best))
 
 
 def _with_real_zeros(trial: _Trial) -> _Trial:
@@ -146,12 +151,17 @@ def _with_real_zeros(trial: _Trial) -> _Trial:
     if not zero.any():
         return trial
     free = _Trial.of(runs, np.zeros_like(zero))
-    if free.cost > trial.cost - LEAST_GAIN:
-        return trial
+    trial = _cheapest(trial, _Trial.of(runs, zero, start=free))
     some = runs.take(free.rows)
-    slopes = unit_slopes(runs, Component.condition(free.hyperparameters, some).gradient(some.x))
-    effects = np.linalg.norm(slopes, axis=0) * zero
+    slopes = Component.condition(free.hyperparameters, some).gradient(some.x)
+    effects = steepest_slopes(replace(some, gradients=slopes)) * zero
+    if free.cost > trial.cost - LEAST_GAIN or effects.max() < SLIGHT:
+        return trial
     return _Trial.of(runs, zero & (effects < effects.max() / 10))
+
+
+def _cheapest(*trials: _Trial) -> _Trial:
+    return min(trials, key=lambda each: each.cost)
 
 
 def _wrong_runs(trial: _Trial, runs: Runs, out: Flags) -> tuple[Flags, Flags]:
@@ -161,10 +171,15 @@ def _wrong_runs(trial: _Trial, runs: Runs, out: Flags) -> tuple[Flags, Flags]:
     if held_out is None:
         return np.zeros_like(out), out
     for _ in range(3):
-        scores, judged = held_out.runs(out), out
-        if ((out := worst(scores.of_gradient, int(out.sum()))) == judged).all():
+        (scores, ratios, cosines), judged = held_out.runs(out), out
+        if ((out := worst(scores, int(out.sum()))) == judged).all():
             break
-    typical = np.median(scores.of_gradient[holders(runs)])
-    wrong = judged & (scores.of_gradient > LEAST_SCORE * typical) & (scores.misses > LEAST_MISS)
-    # Where the value surprises too, the run has found a kink or a peak, and its gradient is news.
-    return wrong & (scores.of_value < scores.of_gradient / 2), out
+    orders = np.abs(np.log10(ratios))
+    is_gross, is_multiple = (cosines < 0) | (orders > 0.6), np.abs(cosines) > 0.9
+    # A wrong sign or unit leaves a multiple of the prediction, which chance seldom does.
+    least = np.where(is_gross & is_multiple, np.where(orders > 1.5, 2, 6), 15)
+    stands_out = scores > least * np.median(scores[holders(runs)])
+    # A run beyond a kink has turned a little, and a slope that is news is no mistake.
+    is_turned = ~is_gross & (cosines > 0.7) & (cosines < 0.995)
+    is_far = ratios**2 - 2 * ratios * cosines + 1 > LEAST_MISS**2
+    return judged & stands_out & is_far & ~is_turned, out

@@ -10,7 +10,8 @@ from gpserve_engine.gp.enhanced import MOST_ROWS
 
 MOST_RUNS = 2_500  # with more, K has no room for enough derivatives to matter
 IDLE = 1e-7  # of the output's range: what an input with no effect moves it by, through round-off
-STEEPEST = 1e40  # likewise; squares of anything steeper could overflow
+FEWEST_ZEROS = 10
+STEEPEST = 1e40  # of that range too; squares of anything steeper could overflow
 
 
 def holders(runs: Runs) -> Flags:
@@ -55,10 +56,15 @@ def has_slopes(runs: Runs) -> Flags:
     return np.asarray((counts > np.where(runs.ordered, 1, 2)) & ~runs.categorical)
 
 
+def steepest_slopes(runs: Runs) -> Floats:
+    """The largest of each input's `unit_slopes` (d,); 0 if it has none."""
+    return np.asarray(np.nan_to_num(np.abs(unit_slopes(runs, runs.known_gradients))).max(axis=0))
+
+
 def idle_inputs(runs: Runs) -> Flags:
-    """The inputs (d,) whose derivative is known in most runs, and is 0 in all of those."""
-    steepest = np.nan_to_num(np.abs(unit_slopes(runs, runs.known_gradients))).max(axis=0)
-    return np.asarray(runs.differentiated & (steepest <= IDLE))
+    """The inputs (d,) whose derivative is known in enough runs, and is 0 in all of those."""
+    is_known = runs.differentiated | (np.isfinite(runs.known_gradients).sum(axis=0) >= FEWEST_ZEROS)
+    return np.asarray(is_known & (steepest_slopes(runs) <= IDLE))
 
 
 def thinned(runs: Runs, preferred: Flags | bool = False) -> Runs:

@@ -6,6 +6,7 @@ gradients must not do worse than.
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import exp
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
 
-WORSE = 1.2  # the factor on the held-out error at which gradients are given up
+# The log of the factor on the held-out error at which gradients are given up. With few runs, a fit
+# to the values alone often seems several times as good as it is.
+SLACK, SLACK_BY_ROWS = 0.1, 15.0
 
 Progress = Callable[[float], None]
 
@@ -47,8 +50,9 @@ def enhance(
         return plain, notices
     progress(0.2)
     enhanced = _refit(plain.model, runs, options, lambda fraction: progress(0.2 + 0.8 * fraction))
-    notices += wording.about_noise(enhanced.model)
-    if enhanced.expected_error > WORSE * plain.expected_error and not options.is_textbook:
+    notices += (noise := wording.about_noise(enhanced.model))
+    slack = 0 if noise else SLACK + SLACK_BY_ROWS / len(runs)
+    if enhanced.expected_error > exp(slack) * plain.expected_error and not options.is_textbook:
         return plain, [*notices, wording.about_harm(plain, enhanced)]
     explanation = (*wording.explain(plain, enhanced), *enhanced.model.explanation)
     return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices

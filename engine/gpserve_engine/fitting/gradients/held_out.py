@@ -15,11 +15,11 @@ from gpserve_engine.gp.partials import Partials
 
 
 class RunScores(NamedTuple):
-    """Each (n,). Scores are held-out errors in stds; that of a run with no gradient is 0."""
+    """How each run's gradient compares with its prediction. Each is (n,), and 0 if it has none."""
 
-    of_gradient: Floats
-    of_value: Floats
-    misses: Floats  # the size of the gradient's error, over that of its prediction
+    scores: Floats  # the root mean square of its errors, in stds
+    ratios: Floats  # of its size to the prediction's
+    cosines: Floats  # of the angle between the two
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ class HeldOutGradients:
         variances = 1 / np.maximum(left, 1e-30)
         errors = (alpha + predicted @ cross) * variances
         errors[rows], variances[rows] = self.data[rows] - predicted, covariance.diagonal()
-        data -= errors
-        data[rows] = predicted
+        expected = self.data - errors
+        expected[rows] = predicted
 
-        def size(values: Floats) -> Floats:
-            """The root mean square over each run's derivatives."""
-            counts = np.maximum(np.bincount(run, minlength=count), 1)
-            return np.asarray(np.sqrt(np.bincount(run, values**2, count) / counts))
+        def dot(a: Floats, b: Floats) -> Floats:
+            return np.asarray(np.bincount(run, a * b, count))
 
-        scores = np.abs(errors) / np.sqrt(np.maximum(variances, 1e-30))
-        sizes = [size(each[count:] * self.units) for each in (errors, data)]
-        return RunScores(size(scores[count:]), scores[:count], sizes[0] / (sizes[1] + 1e-100))
+        scores = (errors / np.sqrt(np.maximum(variances, 1e-30)))[count:]
+        scores = np.sqrt(dot(scores, scores) / np.maximum(np.bincount(run, minlength=count), 1))
+        given, expected = (each[count:] * self.units for each in (self.data, expected))
+        size, expected_size = (np.sqrt(dot(each, each)) + 1e-100 for each in (given, expected))
+        return RunScores(scores, size / expected_size, dot(given, expected) / size / expected_size)

@@ -13,8 +13,9 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients import choosing, wording
 from gpserve_engine.fitting.gradients.audit import LEAST_MISS
-from gpserve_engine.fitting.gradients.enhancing import WORSE
 from gpserve_engine.models.emulator import Emulator, Notice
+
+WORSE = 1.5  # the factor on the held-out error at which new gradients are given up
 
 _NEVER_USED = "The earlier fit used no gradients, so none are used now: fit again without from_fit."
 

@@ -8,7 +8,7 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.audit import Findings
-from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders, unit_slopes
+from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders, steepest_slopes
 from gpserve_engine.gp.enhanced import MOST_ROWS, EnhancedPosterior
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
@@ -113,7 +113,7 @@ def _relative_noise(model: Emulator) -> Floats:
         np.bincount(partials.inputs, each, inputs)
         for each in (posterior.diagonal[len(runs) :], data**2)
     )
-    steepness = np.linalg.norm(np.nan_to_num(unit_slopes(runs, runs.known_gradients)), axis=0)
+    steepness = steepest_slopes(runs)
     is_notable = (steepness > NOTABLE_SLOPE * steepness.max()) & (sizes > 0)
     return np.asarray(np.sqrt(np.divide(errors, sizes, out=np.zeros(inputs), where=is_notable)))
 
