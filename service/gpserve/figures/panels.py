@@ -12,6 +12,7 @@ from gpserve.figures.layout import Line, Raster
 from gpserve.figures.parts import Band, is_level, limits
 from gpserve.figures.style import BAND, BLUE, FAINT, new_figure
 from gpserve.figures.text import Variable
+from gpserve.figures.ticks import space
 from gpserve.schemas.rows import Matrix
 
 _WIDTH = 11  # inches
@@ -27,6 +28,8 @@ def curve(axes: Axes, line: Line, values: Matrix, **style: Any) -> None:
 
 def between(axes: Axes, line: Line, lower: Matrix, upper: Matrix, label: str | None) -> None:
     axes.fill_between(*line.envelope(lower, upper), color=BAND, lw=0, label=label)
+    if len(lower) <= _FEW_POINTS:
+        axes.vlines(*line.envelope(lower, upper), color=BAND, lw=4, zorder=1)
 
 
 def banded(
@@ -40,7 +43,8 @@ def frame(axes: Axes, line: Line, title: str, *shown: Matrix) -> None:
     """Finish a panel of curves, with room for these values."""
     axes.set(title=title, xscale="log" if line.log else "linear")
     axes.set(xlabel=Variable(line.axis).label(2.5), ylim=limits(np.concatenate(shown)))
-    axes.margins(x=0)
+    axes.margins(x=0.02 * (len(line.at) <= _FEW_POINTS))
+    space(axes.xaxis, integers=not np.any(line.at % 1))
 
 
 def maps(raster: Raster, rows: int, columns: int, title: str, caption: str) -> tuple[Figure, Any]:

@@ -154,7 +154,7 @@ def off_scale(*shown: Span) -> str:
     """A sentence on the levels that have no run; empty if all have."""
     levels = [shorten(each, 24) for span in shown for each in span.without_runs or ()]
     return (
-        f"With no run, and so far less sure than the scale shows: {listed(levels, 3)}."
+        f"Levels with no run, whose std may be off the scale: {listed(levels, 3)}."
         if levels
         else ""
     )

@@ -78,6 +78,8 @@ class View:
     @property
     def part(self) -> str | None:
         """What `surface` is the model of, unless that is the output itself."""
+        if self.is_constant:
+            return None
         parts = ["the field's first mode"] if isinstance(self.model, Field) else []
         if fidelity := self.surface.runs.fidelity:
             parts.append(f"the runs at {shorten(fidelity, 24)}")

@@ -38,13 +38,12 @@ function decades(lowest, highest) {
   return powers.map((power) => [10 ** power, number(10 ** power)]);
 }
 
-function ticksOf({ levels, whole, log, lower, upper }, pixels, marked) {
+function ticksOf({ levels, whole, log, lower, upper }, pixels) {
   if (levels) {
-    // Where the names would collide, only that of the marked level is given.
     const letters = Math.floor(pixels / levels.length / LETTER_WIDTH) - 1;
-    const cut = (name, most) => (name.length > most ? `${name.slice(0, most - 1)}…` : name);
+    const cut = (name) => (name.length > letters ? `${name.slice(0, letters - 1)}…` : name);
     const isCrowded = letters < 5 && levels.some((name) => name.length > letters);
-    return isCrowded ? [[marked, cut(levels[marked], 12)]] : levels.map((name, k) => [k, cut(name, letters)]);
+    return isCrowded ? [] : levels.map((name, k) => [k, cut(name)]);
   }
   const found = log ? decades(lower, upper) : ticks(lower, upper, pixels < 340 ? 4 : 7);
   return found.filter(([value]) => !whole || Number.isInteger(value));
@@ -66,6 +65,7 @@ export function drawChart(svg, axis, { at, mean, lower, upper }, { mark, heights
   const line = (values) => values.map((each, k) => `${x(at[k])},${y(each)}`);
   const text = (left, down, anchor, content) =>
     shape("text", { x: left, y: down, "text-anchor": anchor }, content);
+  const title = axis.levels ? `${axis.name}: ${axis.levels[mark[0]]}` : axis.name; // crowded levels have no ticks
   const runs = axis.runs ?? axis;
   const beyond = [[axis.lower, runs.lower], [runs.upper, axis.upper]]
     .filter(([from, to]) => to > from)
@@ -88,8 +88,8 @@ export function drawChart(svg, axis, { at, mean, lower, upper }, { mark, heights
       shape("line", { class: "grid", x1: box.left, x2: box.right, y1: y(tick), y2: y(tick) }),
       text(box.left - 8, y(tick) + 4, "end", label),
     ]),
-    ...ticksOf(axis, box.right - box.left, mark[0]).map(([tick, label]) => text(x(tick), box.bottom + 16, "middle", label)),
-    text((box.left + box.right) / 2, box.bottom + 36, "middle", axis.name.slice(0, 60)),
+    ...ticksOf(axis, box.right - box.left).map(([tick, label]) => text(x(tick), box.bottom + 16, "middle", label)),
+    text((box.left + box.right) / 2, box.bottom + 36, "middle", title.slice(0, 60)),
     ...prediction,
     shape("circle", { class: "mark", cx: x(mark[0]), cy: y(mark[1]), r: 6 }),
   );

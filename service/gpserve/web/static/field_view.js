@@ -28,7 +28,8 @@ function drawCurve({ axis, order, starts, at, log }, { mean, lower, upper }, pea
   const shown = { at: at.flatMap((each) => [each, each]), mean: means, lower: lowers, upper: uppers };
   const mark = [at[columns.findIndex((points) => points.includes(peak))], mean[peak]];
   const heights = steadied("curve", extent(lowers, uppers));
-  drawChart(chart, { ...axisOf(at[0], at.at(-1), log), name: axis }, shown, { mark, heights });
+  const kind = { name: axis, whole: at.every(Number.isInteger), stepped: at.length === 1 };
+  drawChart(chart, { ...axisOf(at[0], at.at(-1), log), ...kind }, shown, { mark, heights });
 }
 
 /** A canvas of rows of shares from 0 to 1, the bottom row first. null is left clear. */

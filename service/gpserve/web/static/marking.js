@@ -15,7 +15,8 @@ const choose = (column, choice) => choices.set(column.name, { ...chosen(column),
 
 function rolesFor({ name, role, numeric, levels, field }) {
   if (field) return ["output", "ignore"];
-  const special = role === "gradient" ? [role] : levels && /^fidelity$/i.test(name) ? ["fidelity"] : [];
+  if (role === "gradient") return [role, "output", "ignore"];
+  const special = levels && /^fidelity$/i.test(name) ? ["fidelity"] : [];
   const usual = numeric ? ["input", "output"] : levels ? ["input"] : [];
   return usual.length ? [...special, ...usual, "ignore"] : [];
 }
