@@ -10,7 +10,7 @@ from gpserve.api.bodies import SMALL_BYTES, read_json
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name, Offset, new_router
 from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
-from gpserve.formats.tables import records
+from gpserve.formats.tables import listings
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.batches import read_batch
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, NewEvaluations, Split
@@ -90,7 +90,7 @@ def list_evaluations(
     if not as_csv:
         return evaluations.page(node, name, split, offset=offset, limit=limit, **which)
     definition, rows = evaluations.load(node, name, split, offset=offset, limit=limit, **which)
-    return csv_response(records.run_columns(definition, rows), f"{name}-{split}.csv")
+    return csv_response(listings.run_columns(definition, rows), f"{name}-{split}.csv")
 
 
 @router.get("/{id}")

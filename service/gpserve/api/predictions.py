@@ -19,7 +19,7 @@ from gpserve.api.tables import (
     table_bodies,
 )
 from gpserve.errors import InvalidError
-from gpserve.formats.tables import records
+from gpserve.formats.tables import listings, records
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import to_json
@@ -80,8 +80,8 @@ async def predict(
             return Response(content, media_type="application/json")
         predicted = predictions.predict(served, x, options)
         predictions.require_finite(predicted)
-        columns = records.prediction_columns(
-            served.fitted.input_names, x, predicted["outputs"], predicted["extrapolated"]
+        columns = listings.prediction_columns(
+            served.definition, x, predicted["outputs"], predicted["extrapolated"]
         )
         file_name = f"{name}-predictions.csv"
         return csv_response(columns, file_name, fit=served.number, left_out=left_out)

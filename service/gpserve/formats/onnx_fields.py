@@ -13,7 +13,15 @@ from gpserve.formats.onnx_blend import log_inverse, predict_columns
 from gpserve.formats.onnx_composites import Moments, predict, stored_bytes
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
 from gpserve_engine.gp.transforms import Log
-from gpserve_engine.models.alignment import MOST_STRETCH, NODES, STENCIL, WEIGHTS, Alignment, Warp, columns_of
+from gpserve_engine.models.alignment import (
+    MOST_STRETCH,
+    NODES,
+    STENCIL,
+    WEIGHTS,
+    Alignment,
+    Warp,
+    columns_of,
+)
 from gpserve_engine.models.band import Band
 from gpserve_engine.models.encoding import SECANT
 from gpserve_engine.models.field import LARGEST_SCORE, Field

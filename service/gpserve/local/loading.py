@@ -6,7 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from gpserve.client.arrays import OutputPrediction, Predictions, Rows, to_matrix
+from gpserve.client.arrays import OutputPrediction, Predictions
+from gpserve.client.resources import listed
+from gpserve.client.rows import Rows, to_points
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats.archive import read_archive
@@ -30,18 +32,21 @@ class LoadedSurrogate:
         include_noise: bool = True,
         include: Sequence[Literal["gradient", "covariance"]] = (),
         mean_only: bool = False,
+        outputs: Sequence[str] | None = None,
     ) -> Predictions:
         """As `Client.predict`, and with the same results."""
-        points = to_matrix(x, self.fitted.input_names, "x")
+        points = to_points(x, self.definition)
+        fitted = self.fitted.only(listed(outputs) if outputs else None)
+        fitted.require_levels(self.definition, points)
         if not 0 < level < 1:
             raise InvalidError(f"level is {level}. It must be between 0 and 1, such as 0.95.")
         if not set(include) <= {"gradient", "covariance"}:
             raise InvalidError("include is a list that may hold 'gradient' and 'covariance'.")
-        found = self.fitted.predict(
+        found = fitted.predict(
             points, level=level, include_noise=include_noise, include=include, mean_only=mean_only
         )
-        outputs = {name: OutputPrediction(**arrays) for name, arrays in found.items()}
-        return Predictions(self.fit, self.fitted.extrapolated(points), outputs)
+        by_output = {name: OutputPrediction(**arrays) for name, arrays in found.items()}
+        return Predictions(self.fit, fitted.extrapolated(points), by_output)
 
 
 def load(path: str | PathLike[str], *, fit: int | None = None) -> LoadedSurrogate:

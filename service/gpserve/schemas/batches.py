@@ -1,6 +1,7 @@
 """Runs: from the cells of a request to a `Batch`, and the checks that any batch must pass."""
 
 import reprlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,22 @@ def fidelity_index(name: str, definition: Definition, where: str) -> int:
         known = f"The fidelities are {quoted(declared)}" if declared else "None are declared"
         raise InvalidError(f"{where} has the unknown fidelity {reprlib.repr(name)}. {known}.")
     return declared.index(name)
+
+
+def checked(batch: Batch, definition: Definition, fidelity: str | None = None) -> Batch:
+    """The batch, if it is sound. Rows that name no fidelity get this one, else the dearest."""
+    check_batch(batch, definition)
+    if fidelity is None and (batch.fidelity is not None or not definition.fidelities):
+        return batch
+    index = definition.dearest
+    if fidelity is not None:
+        index = fidelity_index(fidelity, definition, "Row x[0], like all in this query,")
+    if batch.fidelity is not None and (others := batch.fidelity != index).any():
+        raise InvalidError(
+            f"The query gives the fidelity {fidelity!r}, but row x[{others.argmax()}] has "
+            "another. Give it in one place only."
+        )
+    return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))
 
 
 def check_batch(batch: Batch, definition: Definition) -> None:

@@ -1,19 +1,17 @@
 """Add, list, withdraw and restore the runs of a simulator."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from gpserve.errors import ConflictError, InvalidError
+from gpserve.errors import ConflictError
 from gpserve.formats.tables import records, repeats
 from gpserve.formats.tables.reader import Files
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import to_json
-from gpserve.schemas.batches import check_batch, fidelity_index
+from gpserve.schemas.batches import checked, fidelity_index
 from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, Split
 from gpserve.schemas.rows import Batch, Dataset
 from gpserve.schemas.surrogates import Definition
@@ -37,7 +35,7 @@ def add(
     """Store the batch that `read` makes for this surrogate: all of it, or nothing."""
     with node.read(name) as (_, before):
         definition = before.definition
-    return _add(node, before, split, _checked(read(definition), definition, fidelity), key)
+    return _add(node, before, split, checked(read(definition), definition, fidelity), key)
 
 
 def add_table(
@@ -57,27 +55,11 @@ def add_table(
         is_small = evaluations.count(connection, rows) <= most
         stored = evaluations.load(connection, rows) if is_small else None
     batch, left_out = records.read_runs(files, before.definition, settings)
-    batch = _checked(batch, before.definition, fidelity)
+    batch = checked(batch, before.definition, fidelity)
     added = _add(node, before, split, batch, key)
     if stored is not None:
         left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
     return AddedRows(**added.model_dump(), **left_out)
-
-
-def _checked(batch: Batch, definition: Definition, fidelity: str | None) -> Batch:
-    """The batch, if it is sound. Rows that name no fidelity get this one, else the dearest."""
-    check_batch(batch, definition)
-    if fidelity is None and (batch.fidelity is not None or not definition.fidelities):
-        return batch
-    index = definition.dearest
-    if fidelity is not None:
-        index = fidelity_index(fidelity, definition, "Row x[0], like all in this query,")
-    if batch.fidelity is not None and (others := batch.fidelity != index).any():
-        raise InvalidError(
-            f"The query gives the fidelity {fidelity!r}, but row x[{others.argmax()}] has "
-            "another. Give it in one place only."
-        )
-    return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))
 
 
 def _add(node: Node, before: StoredSurrogate, split: Split, batch: Batch, key: str | None) -> Added:
