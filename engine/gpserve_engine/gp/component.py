@@ -32,6 +32,7 @@ class Hyperparameters:
     # (d,) the variance of the error in each input's derivatives, over their prior variance.
     # NaN for an input whose derivatives are not used, and None if none are.
     gradient_noise: Floats | None = None
+    gradient_bias: Floats | None = None  # (d,) the factor by which they are off, if they are
 
     @cached_property
     def inputs(self) -> InputTransforms:
@@ -61,6 +62,11 @@ class Hyperparameters:
         if self.embedding:
             gradient = self.embedding.pull_back(x, gradient)
         return gradient * self.inputs.slope(x) / self.length_scales
+
+    def latent_gradients(self, runs: Runs) -> Floats:
+        """The runs' gradients (n, d), as those of z."""
+        gradients = runs.known_gradients * self.output_transform.slope(runs.y)[:, None]
+        return gradients if self.gradient_bias is None else gradients / self.gradient_bias
 
     def partials(self, runs: Runs) -> Partials | None:
         """The derivatives of these runs that it is conditioned on, if there are any."""
@@ -101,7 +107,7 @@ class Component:
         if hyper.gradient_noise is not None and (partials := hyper.partials(runs)):
             noise = hyper.gradient_noise[partials.inputs] + hyper.nugget / hyper.variance
             prior = EnhancedPosterior.of(prior, partials, noise)
-            z = np.append(z, partials.observed(runs.known_gradients * slope[:, None]))
+            z = np.append(z, partials.observed(hyper.latent_gradients(runs)))
             basis, log_slope = (
                 np.pad(basis, [(0, len(noise)), (0, 0)]),
                 log_slope[partials.run_of_row],

@@ -25,7 +25,7 @@ def posed(kernel, trend, inputs=4, rows=16):
     gradients[:, 3:] = np.nan
     y, y_std = 5 + np.sin(x).sum(axis=1), random.uniform(0, 0.2, rows) * (trend == "zero")
     runs = Runs(x, y, y_std, input_types=TYPES[:inputs], gradients=gradients)
-    problem = GradientProblem(runs, FitOptions(), np.zeros(inputs, dtype=bool))
+    problem = GradientProblem(runs, FitOptions(), np.zeros(inputs, dtype=bool), is_biased=True)
     parameters = problem.start(KERNELS[kernel])
     parameters.array += random.normal(0, 0.5, len(parameters.array))
     parameters.input_warps[2:] = 0
@@ -59,7 +59,7 @@ def test_the_posterior_is_that_of_differences_over_short_steps(kernel, trend):
     seen = np.zeros((n + r, n + 2 * r))
     seen[:n, :n], seen[n:, n:] = np.eye(n), np.hstack([np.eye(r), -np.eye(r)]) / 2e-4
     transform = hyper.output_transform
-    slopes = (runs.gradients * transform.slope(runs.y)[:, None])[rows, inputs]
+    slopes = (runs.gradients / hyper.gradient_bias * transform.slope(runs.y)[:, None])[rows, inputs]
     z = np.append(transform.forward(runs.y), slopes)
 
     def prior(a, b):
@@ -114,6 +114,7 @@ def test_two_close_values_and_slopes_give_hermites_cubic():
         noise=0.0,
         nugget=0.0,
         gradient_noise=np.array([1e-16]),
+        gradient_bias=None,
     )
     runs = Runs(np.c_[[0.0, 1.0]], np.array([0.0, 1.0]), gradients=np.c_[[2.0, -1.0]])
     x = np.linspace(0, 1, 9)

@@ -18,6 +18,7 @@ from gpserve_engine.fitting.gradients.choosing import (
     holders,
     idle_inputs,
     steepest_slopes,
+    unit_slopes,
     without,
 )
 from gpserve_engine.fitting.gradients.held_out import HeldOutGradients
@@ -33,6 +34,7 @@ from gpserve_engine.gp.kernels import MATERN52
 TRIAL_ROWS = 400  # of K, unless that would leave fewer runs than
 TRIAL_RUNS = 20
 TRIMMED = 0.2
+MOST_RETRIED = 4
 LEAST_GAIN = 6.0  # in log likelihood
 GAIN_A_ROW = 0.15  # and more for each derivative that a factor changes
 LEAST_MISS = 0.5  # of a wrong gradient, over the size of its prediction
@@ -46,6 +48,12 @@ _EFFORT = Effort(tolerance=0.5, steps=20)
 class Findings:
     factors: Floats  # (d,) each input's derivatives over what the values show; 1 where they agree
     wrong_runs: Flags  # (n,)
+    is_biased: bool = False  # the rest are off by modest factors, as those of inexact adjoints are
+
+    def distrusted(self, runs: Runs) -> Flags:
+        """The inputs (d,). Where many are wrong, the rest cannot be vouched for."""
+        is_given, is_wrong = np.isfinite(runs.known_gradients).any(axis=0), self.factors != 1
+        return np.asarray(is_wrong | (is_wrong.sum() > max(is_given.sum() / 3, 2)))
 
 
 def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
@@ -63,13 +71,15 @@ def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
     for _ in range(2 * bool(trimmed)):
         out = worst(trapezoids.misses(out), trimmed)
     for _ in range(2):
-        trial = _best_trial(_Trial.of(without(runs, out[:, None]), zero), trapezoids.leads(out))
+        leads = [*trapezoids.leads(out), *_plain_lead(without(runs, out[:, None]), expected)]
+        trial = _best_trial(_Trial.of(without(runs, out[:, None]), zero), leads)
         wrong, suspects = _wrong_runs(trial, runs, out) if trimmed else (none, none)
         if not (wrong & ~out).any():
             break
         out = suspects
     factors = np.where(is_far_off(trial.factors), trial.factors, 1.0)
-    return Findings(np.where(zero & ~trial.problem.idle, 0.0, factors), wrong)
+    factors[zero & ~trial.problem.idle] = 0
+    return Findings(factors, wrong, _is_biased(trial))
 
 
 @dataclass(frozen=True)
@@ -141,8 +151,31 @@ def _best_trial(as_given: _Trial, leads: list[Floats]) -> _Trial:
         if trial.cost >= best.cost:
             break
         best = trial
-    # The gradients as given may have lost only by a poor start.
-    return best if best is as_given else _cheapest(best, _Trial.of(runs, idle, start=best))
+    if best is as_given:
+        return best
+    # A lead may accuse sound inputs along with others, or have won only by a better start.
+    accused = np.flatnonzero(is_far_off(best.factors))
+    for j in accused if 1 < len(accused) <= MOST_RETRIED else ():
+        factors = np.where(np.arange(len(idle)) == j, 1, best.factors)
+        best = _cheapest(best, _Trial.of(runs, idle, factors, start=best))
+    return _cheapest(best, _Trial.of(runs, idle, start=best))
+
+
+def _plain_lead(runs: Runs, expected: Floats) -> list[Floats]:
+    """The factor of the steepest input on which the values alone flatly disagree, if any."""
+    expected = unit_slopes(runs, expected) * np.isfinite(runs.known_gradients)
+    squares = np.sum(expected**2, axis=0)
+    products = np.nansum(expected * unit_slopes(runs, runs.known_gradients), axis=0)
+    factors = products / np.maximum(squares, SLIGHT**2)
+    squares *= (factors != 0) & ((factors < 1 / 4) | (factors > 4)) & (squares > squares.max() / 20)
+    return [np.where(squares == squares.max(), factors, 1.0)] if squares.any() else []
+
+
+def _is_biased(trial: _Trial) -> bool:
+    problem, candidate = replace(trial.problem, is_biased=True), trial.candidate
+    biased = Stage(problem, trial.rows, lambda: None).vary(candidate, _FORM, _EFFORT)
+    before, after = (each.cost + each.assessment.log_occam for each in (candidate, biased))
+    return after < before - LEAST_GAIN / 2
 
 
 def _with_real_zeros(trial: _Trial) -> _Trial:

@@ -10,7 +10,7 @@ from math import exp
 
 import numpy as np
 
-from gpserve_engine.arrays import Flags
+from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.blending import as_branch, blend_for
 from gpserve_engine.fitting.fitted import Fitted
@@ -20,7 +20,9 @@ from gpserve_engine.fitting.gradients.problem import GradientProblem
 from gpserve_engine.fitting.noise import for_site_means
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.pile_up import FEWEST_FREE
+from gpserve_engine.gp.enhanced import EnhancedPosterior
 from gpserve_engine.models.censored import Censored, root_of
+from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
@@ -28,12 +30,14 @@ from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
 # The log of the factor on the held-out error at which gradients are given up. With few runs, a fit
 # to the values alone often seems several times as good as it is.
 SLACK, SLACK_BY_ROWS = 0.1, 15.0
+MOSTLY_NOISE = 0.7  # the error of an input's derivatives, over their size
+NOTABLE_SLOPE = 0.03  # of the steepest input's
 
-Progress = Callable[[float], None]
+Fit = Callable[[Runs, FitOptions], Fitted]
 
 
 def enhance(
-    plain: Fitted, given: Runs, options: FitOptions, progress: Progress
+    plain: Fitted, given: Runs, options: FitOptions, progress: Callable[[float], None]
 ) -> tuple[Fitted, list[Notice]]:
     """The better of `plain` and a fit with the trusted gradients of `given`, and any warnings."""
     if not choosing.holders(given).any():
@@ -45,16 +49,29 @@ def enhance(
         return plain, notices
     findings = _audit(plain.model, runs, options)
     notices += wording.about_findings(findings, runs)
-    runs = choosing.without(runs, (findings.factors != 1) | findings.wrong_runs[:, None])
+    runs = choosing.without(runs, findings.distrusted(runs) | findings.wrong_runs[:, None])
     if runs.is_constant or not choosing.holders(runs).any():
         return plain, notices
     progress(0.2)
-    enhanced = _refit(plain.model, runs, options, lambda fraction: progress(0.2 + 0.8 * fraction))
-    notices += (noise := wording.about_noise(enhanced.model))
-    slack = 0 if noise else SLACK + SLACK_BY_ROWS / len(runs)
-    if enhanced.expected_error > exp(slack) * plain.expected_error and not options.is_textbook:
-        return plain, [*notices, wording.about_harm(plain, enhanced)]
-    explanation = (*wording.explain(plain, enhanced), *enhanced.model.explanation)
+
+    def fit(runs: Runs, options: FitOptions) -> Fitted:
+        idle = choosing.idle_inputs(runs) & (not options.has_scales)
+        problem = GradientProblem(runs, options, idle, findings.is_biased)
+        # Branches are fitted in turn, and none of them can speak for the whole.
+        is_whole = not isinstance(plain.model, Piecewise)
+        return blend_for(problem, lambda done: progress(0.2 + 0.8 * done * is_whole))
+
+    enhanced = _refit(plain.model, runs, options, fit)
+    noise = _relative_noise(enhanced.model)
+    is_useless = noise > MOSTLY_NOISE
+    notices += wording.about_noise(runs, is_useless)
+    if not options.is_textbook:
+        slack = 0 if is_useless.any() else SLACK + SLACK_BY_ROWS / len(runs)
+        if 2 * is_useless.sum() > np.count_nonzero(noise):
+            return plain, notices
+        if enhanced.expected_error > exp(slack) * plain.expected_error:
+            return plain, [*notices, wording.about_harm(plain, enhanced)]
+    explanation = (*wording.explain(plain, enhanced, noise), *enhanced.model.explanation)
     return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices
 
 
@@ -69,6 +86,7 @@ def _smooth_pieces(model: Emulator) -> list[Flags]:
 
 def _audit(plain: Emulator, runs: Runs, options: FitOptions) -> Findings:
     factors, wrong_runs = np.ones(runs.x.shape[1]), np.zeros(len(runs), dtype=bool)
+    is_biased = False
     for rows in _smooth_pieces(plain):
         piece = _piece(runs, rows)
         if len(piece.sites.first) >= 3 and choosing.holders(piece).any():
@@ -77,7 +95,8 @@ def _audit(plain: Emulator, runs: Runs, options: FitOptions) -> Findings:
                 np.where(factors == 1, found.factors, factors),
                 found.wrong_runs,
             )
-    return Findings(factors, wrong_runs)
+            is_biased |= found.is_biased
+    return Findings(factors, wrong_runs, is_biased)
 
 
 def _piece(runs: Runs, rows: Flags) -> Runs:
@@ -85,29 +104,43 @@ def _piece(runs: Runs, rows: Flags) -> Runs:
     return choosing.without(piece, ~choosing.has_slopes(piece))
 
 
-def _refit(plain: Emulator, runs: Runs, options: FitOptions, progress: Progress) -> Fitted:
+def _refit(plain: Emulator, runs: Runs, options: FitOptions, fit: Fit) -> Fitted:
     """A model of the same kind as `plain`, whose smooth parts are fitted with the gradients."""
-
-    def fit(runs: Runs, options: FitOptions = options) -> Fitted:
-        idle = choosing.idle_inputs(runs) & (not options.has_scales)
-        return blend_for(GradientProblem(runs, options, idle), progress)
-
     pieces = [_piece(runs, rows) for rows in _smooth_pieces(plain)]
     match plain:
         case Piecewise():
             branches = [
-                own.processes[0] if piece.is_constant else as_branch(fit(piece))
+                own.processes[0] if piece.is_constant else as_branch(fit(piece, options))
                 for own, piece in zip(plain.branches, pieces, strict=True)
             ]
             gates = [each.processes[0] for each in plain.parts[len(branches) :]]
             parts = conditioned_parts(plain.join, [*branches, *gates], runs, plain.labels)
             return Fitted(replace(plain, runs=runs, parts=parts))
         case Censored() if len(pieces[0].sites.first) >= FEWEST_FREE and not pieces[0].is_constant:
-            behind = fit(root_of(pieces[0], plain.onset, plain.power))
+            behind = fit(root_of(pieces[0], plain.onset, plain.power), options)
             model = Censored.of(as_branch(behind), runs, plain.onset, plain.power)
             return Fitted(replace(model, explanation=behind.model.explanation))
         case Heteroscedastic():
             weighted = choosing.with_gradients_of(plain.parts[0].runs, runs)
             mean = fit(weighted, for_site_means(options)).model
             return Fitted(replace(plain, runs=runs, parts=(mean,), explanation=mean.explanation))
-    return fit(runs)
+    return fit(runs, options)
+
+
+def _relative_noise(model: Emulator) -> Floats:
+    """The fitted error (d,) of each input's derivatives, over their size; 0 if both are slight."""
+    while isinstance(model, Composite):
+        model = model.parts[0]
+    posterior, hyper = model.processes[0].posterior, model.processes[0].hyperparameters
+    runs, inputs = model.runs, len(hyper.length_scales)
+    if not isinstance(posterior, EnhancedPosterior):
+        return np.zeros(inputs)
+    partials = posterior.partials
+    errors = np.sqrt(posterior.diagonal[len(runs) :] * hyper.variance)
+    units = partials.stds * np.ptp(runs.x, axis=0)[partials.inputs]
+    errors, sizes = (
+        np.sqrt(np.bincount(partials.inputs, (each * units) ** 2, inputs))
+        for each in (errors, partials.observed(hyper.latent_gradients(runs)))
+    )
+    is_notable = np.maximum(errors, sizes) > NOTABLE_SLOPE * sizes.max()
+    return np.asarray(errors / np.maximum(sizes, 1e-100) * is_notable)

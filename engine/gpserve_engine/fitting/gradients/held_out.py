@@ -34,10 +34,10 @@ class HeldOutGradients:
         posterior = Component.condition(hyper, runs).posterior
         if not isinstance(posterior, EnhancedPosterior):
             return None
-        partials, factor, transform = posterior.partials, posterior.factor, hyper.output_transform
+        partials, factor = posterior.partials, posterior.factor
         precision = mirrored(factor.into_precision(factor.trend_precision()).T)
-        values = transform.forward(runs.y)
-        slopes = partials.observed(runs.known_gradients * transform.slope(runs.y)[:, None])
+        values = hyper.output_transform.forward(runs.y)
+        slopes = partials.observed(hyper.latent_gradients(runs))
         data = np.append(values - np.median(values), slopes) / hyper.variance**0.5
         return cls(
             partials, data, precision, partials.stds * np.ptp(runs.x, axis=0)[partials.inputs]

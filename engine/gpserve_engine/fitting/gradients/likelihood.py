@@ -21,16 +21,17 @@ from gpserve_engine.gp.posterior import closed_form_errors, log_volume
 
 
 class GradientParameters(Parameters):
-    coordinates = Block(lambda d: slice(2 * d + 3, -d))
+    coordinates = Block(lambda d: slice(2 * d + 3, -2 * d))
+    log_gradient_biases = Block(lambda d: slice(-2 * d, -d))  # the factor that they are off by
     # The variance of the error in each input's derivatives, over their prior variance.
     log_gradient_noises = Block(lambda d: slice(-d, None))
 
     def __init__(self, array: NDArray[Any], coordinates: int = 0) -> None:
-        self.array, self.inputs = array, (array.shape[-1] - coordinates - 3) // 3
+        self.array, self.inputs = array, (array.shape[-1] - coordinates - 3) // 4
 
     @classmethod
     def full(cls, inputs: int, value: float, *leading: int, coordinates: int = 0) -> Self:
-        return cls(np.full((*leading, 3 * inputs + 3 + coordinates), value), coordinates)
+        return cls(np.full((*leading, 4 * inputs + 3 + coordinates), value), coordinates)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class GradientEvaluation(Evaluation):
         self.partials = partials = self._partials()
         log_slope = self.output.log_slope[partials.run_of_row, 0]
         slopes = partials.observed(likelihood.gradients * np.exp(self.output.log_slope))
-        self.z = np.append(z, slopes)
+        log_biases = parameters.log_gradient_biases[partials.inputs]
+        self.z = np.append(z, slopes * np.exp(-log_biases))
         scales = np.pad(1 / self.inverse_scales, (0, len(partials.owners) - parameters.inputs))
         self.basis = partials.design(self.basis, likelihood.basis.columns, scales)
         self.gradient_noise = np.exp(parameters.log_gradient_noises)[partials.inputs]
@@ -68,7 +70,7 @@ class GradientEvaluation(Evaluation):
         diagonal = np.append(diagonal, self.gradient_noise + likelihood.nugget)
         self._factorise(self.enhanced.matrix, diagonal, self.z, log_slope)
         # The trend's prior is flat in unit coordinates, whatever the scale of K's rows.
-        self.value += log_volume(self.basis) + float(np.log(partials.stds).sum())
+        self.value += log_volume(self.basis) + float(np.sum(np.log(partials.stds) + log_biases))
 
     def _partials(self) -> Partials:
         likelihood, extra = self.likelihood, self.points.shape[1] - self.parameters.inputs
@@ -89,6 +91,8 @@ class GradientEvaluation(Evaluation):
         shifts = self.parameters.filled(0.0, len(pushes))  # the derivatives of z - H beta
         slope_motion = self.output.log_slope_motion[partials.run_of_row, 0]
         shifts.output_warp = np.append(self.output.motion, (self.z * slope_motion)[count:])
+        derivatives = count + np.arange(len(partials))
+        shifts.log_gradient_biases[derivatives, partials.inputs] = -self.z[count:]
         columns = self.likelihood.basis.columns
         stretched = self.basis[count:, 1:] * self.inputs.log_slope_motion[partials.runs][:, columns]
         moved = np.vstack([self.inputs.motion[:, columns], stretched])  # H, by the warps
@@ -97,6 +101,7 @@ class GradientEvaluation(Evaluation):
         by_misfit = self.alpha @ (shifts.array - pushes / 2) / self.variance
         gradient = self.parameters.naming(traces / 2 + by_misfit)
         gradient.output_warp -= self.freedom * slope_motion.mean()
+        gradient.log_gradient_biases += np.bincount(partials.inputs, None, self.parameters.inputs)
         gradient.input_warps[columns] += np.vecdot((self.factor.unmix @ trend.T)[1:], moved.T)
 
         effects = shifts.array - pushes

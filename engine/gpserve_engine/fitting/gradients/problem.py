@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.fitting.gradients.likelihood import GradientLikelihood, GradientParameters
 from gpserve_engine.fitting.optimise import Space
 from gpserve_engine.fitting.parameters import Parameters
-from gpserve_engine.fitting.problem import NO_NOISE, Form, Problem
+from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.component import Hyperparameters
 from gpserve_engine.gp.kernels import Kernel
@@ -18,12 +20,19 @@ from gpserve_engine.gp.transforms import InputTransforms
 
 FEWEST_SEARCH_RUNS = 40
 MOST_SEARCH_ROWS = 1_000  # of K, even if that leaves fewer runs
-
-# The prior of the log of the gradients' noise. The inputs' are alike, unless the runs say not.
-LOG_NOISE_MEAN = -8.0
-OWN_NOISE_STD = 3.0
-SHARED_NOISE_STD = 10.0
 LARGEST_LOG_NOISE = 20.0
+
+
+class _Prior(NamedTuple):
+    """Of a number for each input. They are alike, unless the runs say otherwise."""
+
+    mean: float
+    own_std: float
+    shared_std: float
+
+
+_LOG_NOISE = _Prior(-8.0, 3.0, 10.0)
+_LOG_BIAS = _Prior(0.0, 0.15, 0.15)
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class GradientProblem(Problem):
     # The inputs (d,) that are known to have no effect, and are left out altogether. As data, so
     # many exact zeros would drag every parameter towards whatever makes a zero most probable.
     idle: Flags
+    is_biased: bool = False  # each input's derivatives are off by a modest factor, which is fitted
 
     @cached_property
     def gradients(self) -> Floats:
@@ -70,19 +80,27 @@ class GradientProblem(Problem):
 
     def space(self, form: Form, rows: int) -> Space:
         space = super().space(form, rows * self.observations // len(self.runs))
-        places = self._named(np.arange(len(space.lower))).log_gradient_noises
-        space.lower[places] = space.upper[places] = NO_NOISE
-        fitted = places[np.flatnonzero(self._informed)]
-        space.lower[fitted], space.upper[fitted] = log(self._nugget) - 2, LARGEST_LOG_NOISE
-        space.prior_mean[fitted] = LOG_NOISE_MEAN
-        covariance = OWN_NOISE_STD**2 * np.eye(len(fitted)) + SHARED_NOISE_STD**2
-        space.prior_precision[np.ix_(fitted, fitted)] = np.linalg.inv(covariance)
+        places, informed = self._named(np.arange(len(space.lower))), np.flatnonzero(self._informed)
+
+        def free(block: NDArray[Any], bounds: tuple[float, float], prior: _Prior) -> None:
+            fitted, (mean, own, shared) = block[informed], prior
+            (space.lower[fitted], space.upper[fitted]), space.prior_mean[fitted] = bounds, mean
+            covariance = own**2 * np.eye(len(fitted)) + shared**2
+            space.prior_precision[np.ix_(fitted, fitted)] = np.linalg.inv(covariance)
+
+        free(places.log_gradient_noises, (log(self._nugget) - 2, LARGEST_LOG_NOISE), _LOG_NOISE)
+        if self.is_biased:
+            free(places.log_gradient_biases, (-1, 1), _LOG_BIAS)
         return space
 
     def hyperparameters(self, form: Form, parameters: Parameters) -> Hyperparameters:
-        noise = np.exp(self._named(parameters.array).log_gradient_noises[: len(self.idle)])
-        hyper = super().hyperparameters(form, parameters)
-        return replace(hyper, gradient_noise=np.where(self._informed, noise, np.nan))
+        named, inputs = self._named(parameters.array), len(self.idle)
+        noise = np.exp(named.log_gradient_noises[:inputs])
+        return replace(
+            super().hyperparameters(form, parameters),
+            gradient_noise=np.where(self._informed, noise, np.nan),
+            gradient_bias=np.exp(named.log_gradient_biases[:inputs]) if self.is_biased else None,
+        )
 
     @cached_property
     def _informed(self) -> Flags:

@@ -8,16 +8,13 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.audit import Findings
-from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders, steepest_slopes
-from gpserve_engine.gp.enhanced import MOST_ROWS, EnhancedPosterior
-from gpserve_engine.models.composite import Composite
-from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders
+from gpserve_engine.gp.enhanced import MOST_ROWS
+from gpserve_engine.models.emulator import Notice
 from gpserve_engine.wording import listed, percent
 
 CONTRADICTED, UNUSED = "contradicted_gradients", "unused_gradients"
 INEXACT = 0.01  # the error of an input's derivatives, over their size
-MOSTLY_NOISE = 0.7
-NOTABLE_SLOPE = 0.03  # of the steepest input's
 
 
 def about_thinning(offered: Runs, taken: Runs) -> list[Notice]:
@@ -38,8 +35,10 @@ def about_findings(findings: Findings, runs: Runs) -> list[Notice]:
     for j in np.flatnonzero((findings.factors != 1) & is_given).tolist():
         by_fault.setdefault(_fault(findings.factors[j]), []).append(runs.input_name(j))
     faults = [f"those along {listed(names, most=20)} {fault}" for fault, names in by_fault.items()]
+    others = (findings.distrusted(runs) & is_given & (findings.factors == 1)).any()
     message = (
         f"Some gradients contradict the values, and are not used: {'; '.join(faults)}. "
+        f"{'With so many wrong, the others are not used either. ' * bool(others)}"
         "Check their sign, their units and the order of the inputs."
     )
     return [Notice(CONTRADICTED, message)] * bool(faults) + about_runs(runs, findings.wrong_runs)
@@ -65,9 +64,9 @@ def about_runs(runs: Runs, wrong: Flags) -> list[Notice]:
     return [Notice(CONTRADICTED, message)] * bool(rows)
 
 
-def about_noise(model: Emulator) -> list[Notice]:
+def about_noise(runs: Runs, inputs: Flags) -> list[Notice]:
     """Of the inputs whose derivatives no factor can mend, and that the fit all but ignores."""
-    if not (names := _names(model.runs, _relative_noise(model) > MOSTLY_NOISE)):
+    if not (names := _names(runs, inputs)):
         return []
     message = (
         f"The gradients along {names} contradict the values, and count for next to nothing. "
@@ -85,37 +84,24 @@ def about_harm(plain: Fitted, enhanced: Fitted) -> Notice:
     return Notice(UNUSED, message)
 
 
-def explain(plain: Fitted, enhanced: Fitted) -> Iterator[str]:
-    runs, noise = enhanced.model.runs, _relative_noise(enhanced.model)
+def explain(plain: Fitted, enhanced: Fitted, noise: Floats) -> Iterator[str]:
+    """`noise` (d,) is the fitted error of each input's derivatives, over their size."""
+    runs, bias = enhanced.model.runs, enhanced.model.processes[0].hyperparameters.gradient_bias
     yield (
         f"The fit uses the gradients of {holders(runs).sum():,} runs. A run that is left out, with "
         f"its gradient, is missed by {_error(enhanced)} of the output's std; from the values "
         f"alone, by {_error(plain)}."
     )
+    if bias is not None and (names := _names(runs, np.abs(bias - 1) > INEXACT)):
+        yield (
+            f"The gradients along {names} are consistently off, by up to "
+            f"{percent(np.abs(bias - 1).max())}, and are corrected for that."
+        )
     if names := _names(runs, noise > INEXACT):
         yield (
             f"The gradients along {names} scatter about the surface by up to "
             f"{percent(min(noise.max(), 1))} of their size, which is fitted as noise."
         )
-
-
-def _relative_noise(model: Emulator) -> Floats:
-    """The fitted error (d,) of each input's derivatives, over their size; 0 if they are slight."""
-    while isinstance(model, Composite):
-        model = model.parts[0]
-    component, runs = model.processes[0], model.runs
-    posterior, hyper, inputs = component.posterior, component.hyperparameters, runs.x.shape[1]
-    if not isinstance(posterior, EnhancedPosterior):
-        return np.zeros(inputs)
-    partials, slopes = posterior.partials, hyper.output_transform.slope(runs.y)
-    data = partials.observed(runs.known_gradients * slopes[:, None]) / hyper.variance**0.5
-    errors, sizes = (
-        np.bincount(partials.inputs, each, inputs)
-        for each in (posterior.diagonal[len(runs) :], data**2)
-    )
-    steepness = steepest_slopes(runs)
-    is_notable = (steepness > NOTABLE_SLOPE * steepness.max()) & (sizes > 0)
-    return np.asarray(np.sqrt(np.divide(errors, sizes, out=np.zeros(inputs), where=is_notable)))
 
 
 def _names(runs: Runs, inputs: Flags) -> str:

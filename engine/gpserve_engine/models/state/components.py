@@ -41,6 +41,7 @@ def write_component(component: Component) -> State:
         "nugget": hyper.nugget,
         "embedding": hyper.embedding and hyper.embedding.loadings,
         "gradient_noise": hyper.gradient_noise,
+        "gradient_bias": hyper.gradient_bias,
         "centre": component.centre,
         "trend_columns": posterior.basis.columns.tolist(),
         "diagonal": posterior.diagonal,
@@ -65,6 +66,9 @@ def read_component(state: State, runs: Runs) -> Component:
         nugget=float(read_array(state, "nugget", above=-1e-300)),
         embedding=_read_embedding(state, Features.of(runs.types)),
         gradient_noise=read_with_gaps(state, "gradient_noise", inputs, above=0, below=1e50),
+        gradient_bias=None
+        if state.get("gradient_bias") is None
+        else read_array(state, "gradient_bias", inputs, above=0.1, below=10),
     )
     basis = Basis(
         hyper.trend != "zero", np.arange(len(hyper.owners))[read_list(state, "trend_columns")]
