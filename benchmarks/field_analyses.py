@@ -96,7 +96,7 @@ def truth_of(function):
     }
 
 
-def held(estimates, truths, slack=1e-9):
+def held(estimates, truths, slack):
     """The share of intervals that hold a truth which is known to within `slack`."""
     lower, upper = (np.array([getattr(e, end) for e in estimates]) for end in ("lower", "upper"))
     known = np.isfinite(lower + truths)
@@ -113,10 +113,11 @@ def study(function, truth, count, seed):
     left_out = cross_validate(field, FitOptions(), runs=own).held_out
     claimed, test = measure(left_out), measure(hold_out(field, sampled(function, 500, 999)))
     pointwise = shares.pointwise_first_order, shares.pointwise_total
+    slack = 1e-4 * np.sqrt(np.mean(truth["std"] ** 2))  # the truth's own sampling error
     figures = {
-        "mean": held([found.mean], truth["mean"]),
-        "std": held([found.std], truth["std"]),
-        "quantiles": held(found.quantiles, truth["quantiles"]),
+        "mean": held([found.mean], truth["mean"], slack),
+        "std": held([found.std], truth["std"], slack),
+        "quantiles": held(found.quantiles, truth["quantiles"], slack),
         "pointwise": held(pointwise, truth["pointwise"], 2e-4),
         "overall": held([shares.first_order, shares.total], truth["overall"], 2e-4),
         "risks": held(risks, np.array(RISKS), 0.03 * np.array(RISKS)),

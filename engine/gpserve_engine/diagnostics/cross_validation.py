@@ -115,7 +115,7 @@ def _left_out(model: Emulator | Field, runs: Runs | FieldRuns, rows: Indices) ->
     """The four parts of the closed form's `Prediction`, at some of the model's runs."""
     if isinstance(model, Field):
         assert isinstance(runs, FieldRuns)
-        return [each[rows] for each in vars(model.leave_one_out(runs)).values()]
+        return list(vars(model.leave_one_out(runs, rows=rows)).values())
     return [each[rows] for each in vars(model.leave_one_out()).values()]
 
 

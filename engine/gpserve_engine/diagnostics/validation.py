@@ -189,7 +189,11 @@ def noise_level(model: Emulator | Field) -> float:
 def _unmodelled_noise(model: Emulator | Field, runs: Runs | FieldRuns) -> Floats:
     if isinstance(model, Emulator) and isinstance(runs, Runs):
         return model.unmodelled_noise(runs)
-    return np.zeros(1) if runs.y_std is None else np.nan_to_num(runs.y_std)
+    assert isinstance(model, Field)
+    if runs.y_std is None:
+        return np.zeros(1)
+    stated, held = np.nan_to_num(runs.y_std), model.noise_std(runs.x)
+    return np.sqrt(np.maximum(stated - held, 0)) * np.sqrt(stated + held)
 
 
 def is_mostly_noise(noise: float, error: float, rows: int, inputs: int) -> bool:

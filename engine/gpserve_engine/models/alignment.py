@@ -56,7 +56,9 @@ class Warp:
     def sample(self, templates: Floats, places: Floats) -> Floats:
         return resample(templates, (places - self.lower) / (self.upper - self.lower), self.axis)
 
-    def moments(self, template: Moments, parameters: Moments, count: int, spread: Floats) -> Moments:
+    def moments(
+        self, template: Moments, parameters: Moments, count: int, spread: Floats
+    ) -> Moments:
         """Of templates (m, ...) at `count` samples. `spread` is each one's variance over places."""
         (mean, variance), places = template, self.places(parameters[0], count)
         of_shift, of_stretch = self.both(parameters[1])

@@ -15,11 +15,15 @@ from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.runs import ROUND_OFF
 from gpserve_engine.models.field import Field
 from gpserve_engine.uq.estimates import (
+    FEW_POINTS,
     REPLICATES,
+    SYSTEMATIC,
     Estimate,
     affordable,
     allowing_for_noise,
+    error_and_noise,
     estimate_around,
+    independent_draws,
     replicated_scores,
 )
 
@@ -50,33 +54,38 @@ def analyse_field(
     pairs = affordable(SAMPLE_VALUES / max(d, 4), field.size, 32, 1024)
     scores = replicated_scores(pairs, 2 * d, random)
     a, b = (inputs.from_scores(each).reshape(REPLICATES, pairs, d) for each in np.hsplit(scores, 2))
-    unit = float(np.abs(field.mean(a[0, :32])).max()) or 1.0  # so that no square leaves the floats
+    unit = (
+        float(np.abs(field.central(a[0, :FEW_POINTS])).max()) or 1.0
+    )  # so that no square leaves the floats
 
     parts = np.empty((REPLICATES, 3, d, field.size + 1))
     for replicate, pair in enumerate(zip(a, b, strict=True)):
         progress(replicate / REPLICATES / 2)
-        values = [field.mean(each) / unit for each in pair]
+        values = [field.central(each) / unit for each in pair]
         for j in range(d):
-            swapped = (field.mean(each) / unit for each in _swapped(*pair, j))
+            swapped = (field.central(each) / unit for each in _swapped(*pair, j))
             parts[replicate, :, j] = _partial_variances(*values, *swapped)
     pooled = parts.mean(axis=0)
     variance = np.where(pooled[2] > ROUND_OFF**2, pooled[2], np.nan)
     shares = pooled[:2] / variance
 
     few = affordable(DRAWN_VALUES / DRAWS / d, field.size, 16, min(pairs, 256))
-    function, squares = field.ensemble(a[0], DRAWS, random), np.zeros_like(shares)
+    function, squares = independent_draws(field, a[0], DRAWS, random), np.zeros_like(shares)
     for j in range(d):
         progress((1 + j / d) / 2)
         x = np.vstack([a[0, :few], b[0, :few], *_swapped(a[0, :few], b[0, :few], j)])
-        central = _partial_variances(*np.split(field.mean(x) / unit, 4))
+        central = _partial_variances(*np.split(field.central(x) / unit, 4))
         for k in range(DRAWS):
             change = _partial_variances(*np.split(function(x, k) / unit, 4)) - central
             squares[:, j] += ((change[:2] - shares[:, j] * change[2]) / variance[j]) ** 2
 
     # The ratios are linearised, since a small sample may show no variance at some point.
     by_replicate = (parts[:, :2] - shares * parts[:, 2:]) / variance
-    found = estimate_around(shares, by_replicate, np.sqrt(squares / DRAWS), DRAWS).clipped(0, 1)
-    noise = _with_mean(np.mean((field.noise_std(a[0, :32]) / unit) ** 2, axis=0))
+    error, noise = (_with_mean((each / unit) ** 2) for each in error_and_noise(field, a[0]))
+    # An error e that follows the output moves an index S by up to 2 e sqrt(S (1 - S) / variance).
+    systematic = SYSTEMATIC**2 * error / variance
+    departure = np.sqrt(squares / DRAWS + 4 * np.abs(shares * (1 - shares)) * systematic)
+    found = estimate_around(shares, by_replicate, departure, DRAWS).clipped(0, 1)
     noise_share = noise / (noise + variance.mean(axis=0))
     found = allowing_for_noise(found, noise_share)
     first, total = (found.take(np.s_[kind, :, :-1]) for kind in range(2))

@@ -4,22 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.diagnostics.validation import rms, spread
 from gpserve_engine.models.emulator import DRAWS
 from gpserve_engine.models.field import Field
 from gpserve_engine.uq.estimates import (
+    FEW_POINTS,
     REPLICATES,
+    SYSTEMATIC,
     Estimate,
     affordable,
+    error_and_noise,
     estimate_around,
+    independent_draws,
     replicated_scores,
 )
 from gpserve_engine.uq.statistics import POINTS, PROBABILITIES, quantiles_of
 
+Singles = NDArray[np.float32]
+
 SAMPLE_VALUES = 1.2e7  # in one replicate: its points times the field's size
 DRAWN_VALUES = 3e8  # in all functions together
+SLIGHT_NOISE = 0.01  # of the field's spread: it only widens the intervals
 
 
 @dataclass(frozen=True)
@@ -46,27 +55,32 @@ def describe_field(
     x = inputs.from_scores(scores[:, :-1]).reshape(REPLICATES, points, -1)
     noise_scores = scores[:, -1].reshape(REPLICATES, points, 1)
 
+    # Taken out, to keep the digits of a field with an offset or in extreme units.
+    some, (error, typical_noise) = field.central(x[0, :FEW_POINTS]), error_and_noise(field, x[0])
+    level = np.median(some, axis=0)
+    unit = float(np.max(np.abs(some - level) + error)) or 1.0
+    # Slight noise is as dear to sample as any, and often only the roughness of an alignment.
+    is_noisy = include_noise and rms(typical_noise) > SLIGHT_NOISE * spread(some)
+
     def noise(replicate: int) -> Floats | float:
-        return field.noise_std(x[replicate]) * noise_scores[replicate] if include_noise else 0.0
+        return field.noise_std(x[replicate]) * noise_scores[replicate] if is_noisy else 0.0
 
-    level, unit = _level_and_unit(field, x[0])
-
-    def ordered(values: Floats) -> Floats:
+    def ordered(values: Floats) -> Singles:
         """Sorted at each point, as (size, points). Single precision halves time and memory."""
         standard = (np.clip(values, *field.bounds) - level) / unit
         return np.sort(np.ascontiguousarray(standard.T, dtype=np.float32))
 
-    samples = np.empty((field.size, REPLICATES, points), dtype=np.float32)
+    samples: Singles = np.empty((field.size, REPLICATES, points), dtype=np.float32)
     for replicate in range(REPLICATES):
         progress(replicate / (REPLICATES + draws))
-        samples[:, replicate] = ordered(field.mean(x[replicate]) + noise(replicate))
+        samples[:, replicate] = ordered(field.central(x[replicate]) + noise(replicate))
     by_replicate = np.array([_statistics(samples[:, each], at) for each in range(REPLICATES)])
     samples = samples.reshape(field.size, -1)
     samples.sort()
     pooled = _statistics(samples, at)
     del samples
 
-    function, first_noise = field.ensemble(x[0], draws, random), noise(0)
+    function, first_noise = independent_draws(field, x[0], draws, random), noise(0)
     squares = np.zeros_like(pooled)
     for k in range(draws):
         progress((REPLICATES + k) / (REPLICATES + draws))
@@ -76,7 +90,10 @@ def describe_field(
 
     # A replicate too small to reach a quantile stops short of it, where the tail is denser.
     by_replicate[:, 2:] *= np.sqrt(np.maximum(1 / (points * np.minimum(at, 1 - at)), 1))[:, None]
-    found = estimate_around(pooled, by_replicate, np.sqrt(squares / draws), draws)
+    departure = np.hypot(np.sqrt(squares / draws), SYSTEMATIC * error / unit)
+    if include_noise and not is_noisy:
+        departure[1:] = np.hypot(departure[1:], typical_noise / unit)
+    found = estimate_around(pooled, by_replicate, departure, draws)
     mean, std, *quantiles = np.stack([found.value, found.lower, found.upper], axis=1) * unit
     return FieldStatistics(
         mean=Estimate(*(level + mean)).clipped(*field.bounds),
@@ -85,14 +102,7 @@ def describe_field(
     )
 
 
-def _level_and_unit(field: Field, x: Floats) -> tuple[Floats, float]:
-    """Taken out, to keep the digits of a field with an offset or in extreme units."""
-    predicted = field.predict(x[:32])
-    level = np.median(predicted.mean, axis=0)
-    return level, float(np.max(np.abs(predicted.mean - level) + predicted.std)) or 1.0
-
-
-def _statistics(ordered: Floats, probabilities: Floats) -> Floats:
+def _statistics(ordered: Singles, probabilities: Floats) -> Floats:
     """The mean, the std and each quantile (2 + k, size), of sorted samples (size, m)."""
     mean = ordered.mean(axis=1, dtype=float)
     square = np.einsum("ij,ij->i", ordered, ordered, dtype=float) / ordered.shape[1]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from gpserve_engine.arrays import Floats
@@ -82,7 +83,7 @@ def _std(samples: Floats, values: Floats) -> Estimate:
     )
 
 
-def quantiles_of(ordered: Floats, probabilities: Floats) -> Floats:
+def quantiles_of(ordered: NDArray[np.floating], probabilities: Floats) -> Floats:
     """Of samples that are sorted along their last axis."""
     count = ordered.shape[-1]
     position = np.clip(probabilities * count - 0.5, 0, count - 1)

@@ -48,7 +48,10 @@ def promising_warpings(values: Floats, lattice: Lattice) -> Iterator[Warping]:
     if not axes:
         return
     coarse = _coarse(values, lattice, axes)
-    changes = {axis: np.mean(np.diff(coarse, axis=axis + 1) ** 2) * coarse.shape[axis + 1] ** 2 for axis in axes}
+    changes = {
+        axis: np.mean(np.diff(coarse, axis=axis + 1) ** 2) * coarse.shape[axis + 1] ** 2
+        for axis in axes
+    }
     moving = [axis for axis in axes if changes[axis] >= LEAST_CHANGE * max(changes.values())]
     coarse, axes = _coarse(values, lattice, moving), moving
     profiles = [change_along(coarse, axis) for axis in axes]

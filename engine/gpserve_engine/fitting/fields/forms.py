@@ -59,7 +59,9 @@ class Encoded:
         templates = _unwarped(seen, encoding.alignment, displacements, donors)
         if stacked.y_std is not None:
             slopes = transform.slope(stacked.y / encoding.unit) / encoding.unit
-            noise = np.abs(_unwarped(stacked.known_noise * slopes, encoding.alignment, displacements, None))
+            noise = np.abs(
+                _unwarped(stacked.known_noise * slopes, encoding.alignment, displacements, None)
+            )
         controls = displacements
         if encoding.has_amplitude:
             amplitudes = np.sqrt(np.vecdot(templates, templates) / templates.shape[1])[:, None]
@@ -74,7 +76,9 @@ class Encoded:
         encoding, rows = self.encoding, slice(0, None, 1 + len(self.runs) // RESAMPLED_RUNS)
         controls, templates = self.controls.y[rows], self.templates.y[rows]
         again = encoding.values(templates, controls)
-        first, second = encoding.transform.forward(np.array([self.runs.y[rows], again]) / encoding.unit)
+        first, second = encoding.transform.forward(
+            np.array([self.runs.y[rows], again]) / encoding.unit
+        )
         errors = _unwarped(first - second, alignment, controls, None)
         errors /= np.maximum(controls[:, -1:], 1e-30) if encoding.has_amplitude else 1
         return np.asarray(np.mean(errors**2, axis=0))

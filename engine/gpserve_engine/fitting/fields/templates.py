@@ -49,12 +49,17 @@ def _complete(lines: Floats, shown: Flags, donors: Flags) -> None:
     counts, ticks = shown.sum(axis=0), np.arange(lines.shape[1])
     first, last = np.flatnonzero(counts == counts.max())[[0, -1]]
     for outwards in (ticks[last:], ticks[first::-1]):
-        likeness, edges = _gram(lines[:, first : last + 1]), np.linspace(0, len(outwards) - 1, SLICES)
+        likeness, edges = (
+            _gram(lines[:, first : last + 1]),
+            np.linspace(0, len(outwards) - 1, SLICES),
+        )
         for start, stop in pairwise(np.unique(edges.astype(int))):
             base, part = lines[:, outwards[start], None], outwards[start + 1 : stop + 1]
             changes = (lines[:, part] - base).reshape(len(lines), -1)
             if (known := shown[:, part].all(axis=1) & donors).any():
-                expected = base + _regressed(likeness, known, changes).reshape(len(lines), len(part), -1)
+                expected = base + _regressed(likeness, known, changes).reshape(
+                    len(lines), len(part), -1
+                )
                 lines[:, part] = np.where(shown[:, part, None], lines[:, part], expected)
             else:
                 lines[:, part] = np.where(shown[:, part, None], lines[:, part], base)
