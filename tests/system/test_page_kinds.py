@@ -93,6 +93,10 @@ def test_choices_a_range_of_columns_and_fidelities_are_declared(sqlite_api, show
     eventually(
         lambda: sqlite_api.get(f"/v1/surrogates/{stored['name']}").json().get("costs") == [1, 40]
     )
+    expect(page.get_by_role("option", name="the best for its cost")).to_be_attached()
+    page.locator("#suggestions").get_by_label("Fidelity").select_option("B")
+    page.get_by_role("button", name="Suggest").click()
+    expect(page.locator("#suggestions tbody td:nth-child(2)")).to_have_text(["B"] * 5)
 
 
 def test_a_long_table_and_gradients_are_declared(sqlite_api, show):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import rms
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
@@ -13,8 +12,14 @@ from gpserve_engine.models.field import Field
 _RANKING_SCORES = 8  # of a field; the lighter ones would cost time and change little
 
 
-def explored(runs: Runs) -> Floats:
+def heaviest(model: Emulator | Field) -> Emulator:
+    """A scalar's model, or that of a field's first mode."""
+    return model.scores[0] if isinstance(model, Field) else model
+
+
+def explored(model: Emulator | Field) -> Floats:
     """The points (n, d) of the runs at every fidelity, with each angle in one turn."""
+    runs = heaviest(model).runs
     return runs.wrapping(np.vstack([each.x for each in (*runs.cheaper, runs)]))
 
 
@@ -23,7 +28,7 @@ def influence(model: Emulator | Field) -> Floats:
 
     Unlike a length scale, this counts the trend too. A scalar's is on the latent scale.
     """
-    x = np.random.default_rng(0).permutation(explored(model.runs))[:128]
+    x = np.random.default_rng(0).permutation(explored(model))[:128]
     if not isinstance(model, Field):
         return _moves(model.beliefs()[0].mean, x)
     moves = np.array([_moves(each.mean, x) for each in model.scores[:_RANKING_SCORES]])
@@ -41,13 +46,13 @@ def _moves(mean: Callable[[Floats], Floats], x: Floats) -> Floats:
 
 def ranked_inputs(model: Emulator | Field) -> list[int]:
     """The inputs that vary among the runs, most influential first."""
-    varies = np.ptp(explored(model.runs), axis=0) > 0
+    varies = np.ptp(explored(model), axis=0) > 0
     return [int(j) for j in np.argsort(-influence(model), kind="stable") if varies[j]]
 
 
 def most_varied_point(field: Field) -> int:
     """The index of the value that differs most from run to run."""
-    x = np.random.default_rng(0).permutation(explored(field.runs))[:32]
+    x = np.random.default_rng(0).permutation(explored(field))[:32]
     return int(np.ptp(field.mean(x), axis=0).argmax())
 
 

@@ -145,7 +145,9 @@ def held_at(nominal: Nominal, *shown: Span) -> str:
     names = {span.input.name for span in shown}
     others = {name: value for name, value in nominal.items() if name not in names}
     if len(others) > 4:
-        return f"The other {len(others)} inputs are held at the nominal point."
+        return (
+            f"{'The other' if shown else 'All'} {len(others)} inputs are held at the nominal point."
+        )
     values = (f"{shorten(name, 24)} = {_written(value)}" for name, value in others.items())
     return f"Held at {', '.join(values)}." if others else ""
 

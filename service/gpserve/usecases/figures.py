@@ -167,7 +167,7 @@ async def _suggestions(node: Node, name: str, query: FigureQuery) -> Drawing:
     asked = uq.PlanParameters(
         format=query.format,
         pending=[each.x for each in page.items],
-        fidelities=[getattr(each, "fidelity", None) for each in page.items],
+        fidelities=[each.fidelity for each in page.items],
         inputs=query.inputs,
         output=output,
     )

@@ -171,7 +171,7 @@ def _sliders(served: Served, output: str) -> list[Slider]:
     """One for each input: the most influential first, and last those that never varied."""
     model, inputs = served.fitted.model(output), served.definition.inputs
     nominal, ranked = default_nominal(served.definition, model).tolist(), ranked_inputs(model)
-    x = explored(model.runs)
+    x = explored(model)
     lower, upper = x.min(axis=0).tolist(), x.max(axis=0).tolist()
     return [
         Slider(inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(x[:, j]))

@@ -120,8 +120,8 @@ def _is_transformed(view: View, column: int) -> bool:
 def cross_sections(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
     columns = view.several(usual=4, most=6)
-    lines = [view.span(j, 401 if len(columns) == 1 else 101) for j in columns]
-    sides = [view.span(j, _steps(view, 31)) for j in columns]
+    lines = [view.span(j, view.steps(401 if len(columns) == 1 else 101, 27)) for j in columns]
+    sides = [view.span(j, _steps(view, 31, 7)) for j in columns]
     planes = [
         maps.Plane(x, y, view.mean(view.points(x, y)).reshape(len(y.values), -1))
         for row, y in enumerate(sides)
@@ -143,7 +143,10 @@ def cross_sections(work: Work, asked: ViewParameters) -> File:
 def uncertainty_map(work: Work, asked: ViewParameters) -> File:
     view = View(work, asked)
     columns = view.first(2)
-    spans = [view.span(j, _steps(view, 81) if len(columns) == 2 else 601) for j in columns]
+    spans = [
+        view.span(j, _steps(view, 81, 15) if len(columns) == 2 else view.steps(601, 101))
+        for j in columns
+    ]
     std = view.predict(view.points(*spans)).std
     numbers = maps.UncertaintyMap(
         output=view.output,
@@ -160,6 +163,7 @@ def uncertainty_map(work: Work, asked: ViewParameters) -> File:
     return deliver(work, asked, numbers, maps.draw_uncertainty_map)
 
 
-def _steps(view: View, usual: int) -> int:
+def _steps(view: View, usual: int, least: int) -> int:
     """The size of a grid over two inputs: coarser for a model that is slow to evaluate."""
-    return usual if view.model.operations_per_point < 2e6 else usual // 2 + 1
+    coarse = usual if view.model.operations_per_point < 2e6 else usual // 2 + 1
+    return min(coarse, view.steps(usual, least))

@@ -21,13 +21,20 @@ from gpserve.tasks import Work
 from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
 from gpserve_engine.data.runs import Runs, is_flat
-from gpserve_engine.diagnostics.sections import explored, most_varied_point, ranked_inputs, sweep
+from gpserve_engine.diagnostics.sections import (
+    explored,
+    heaviest,
+    most_varied_point,
+    ranked_inputs,
+    sweep,
+)
 from gpserve_engine.diagnostics.validation import TWO_SIGMA
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.field import Field
 
 _BLOCK_VALUES = 2_000_000  # of a field that are predicted at once
+_QUICK_OPERATIONS = 3e5  # for one point, up to which a field gets the usual grid
 
 
 def default_nominal(definition: Definition, model: Model) -> Matrix:
@@ -35,7 +42,7 @@ def default_nominal(definition: Definition, model: Model) -> Matrix:
 
     Levels have no median, so the commonest among the runs stands in.
     """
-    x = explored(model.runs)
+    x = explored(model)
     of_runs: Matrix = np.median(x, axis=0)
     for j, each in enumerate(definition.inputs):
         if each.levels:
@@ -73,7 +80,7 @@ class View:
     @property
     def surface(self) -> Emulator:
         """The model whose hyperparameters are shown."""
-        return (self.model.scores[0] if isinstance(self.model, Field) else self.model).surface
+        return heaviest(self.model).surface
 
     @property
     def part(self) -> str | None:
@@ -108,7 +115,7 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return is_flat(self.model.runs.y)
+        return is_flat(heaviest(self.model).runs.y)
 
     @cached_property
     def centre(self) -> Matrix:
@@ -127,7 +134,7 @@ class View:
 
     @cached_property
     def varying(self) -> list[int]:
-        return [int(j) for j in np.flatnonzero(np.ptp(explored(self.model.runs), axis=0))]
+        return [int(j) for j in np.flatnonzero(np.ptp(explored(self.model), axis=0))]
 
     @cached_property
     def chosen(self) -> list[int]:
@@ -158,13 +165,21 @@ class View:
             )
         return self.chosen or (self.varying if len(self.varying) <= usual else self.ranked[:usual])
 
+    def steps(self, usual: int, least: int) -> int:
+        """The size of a grid along an input. A large field is costly at each of its points."""
+        if not isinstance(self.model, Field):
+            return usual
+        return max(
+            round(usual * min(_QUICK_OPERATIONS / self.model.operations_per_point, 1) ** 0.5), least
+        )
+
     def span(self, column: int, steps: int, *, whole: bool = True) -> Span:
         """Every level, or the range of the runs, stretched to take in the nominal point.
 
         An integer keeps to `whole` values.
         """
         shown, nominal = self.input(column), self.centre[column]
-        values = explored(self.model.runs)[:, column]
+        values = explored(self.model)[:, column]
         if levels := shown.levels:
             without_runs = [each for k, each in enumerate(levels) if k not in values]
             return Span(shown, np.arange(float(len(levels))), False, without_runs or None)
@@ -201,7 +216,7 @@ class View:
 
     def runs(self, column: int, heights: Callable[[Matrix, Matrix], Matrix]) -> Scatter:
         """The runs of each fidelity along one input, at the `heights` that their x and y give."""
-        dear = self.model.runs
+        dear = heaviest(self.model).runs
 
         def scatter(runs: Runs) -> Scatter:
             x = dear.wrapping(runs.x)

@@ -90,11 +90,10 @@ function suggestions(section) {
       await load();
     });
 
-  const dearest = section.querySelector("[data-dearest]")?.dataset.dearest;
   const written = (value) => (typeof value === "string" ? value : number(value, Number.isSafeInteger(value) ? 16 : 6));
 
-  function row({ id, x, fidelity = dearest }) {
-    const labels = [String(id), ...(dearest ? [fidelity] : [])].map((label) => element("td", {}, label));
+  function row({ id, x, fidelity }) {
+    const labels = [String(id), ...(fidelity ? [fidelity] : [])].map((label) => element("td", {}, label));
     const cells = [...labels, ...x.map((value) => cell(written(value)))];
     if (form) {
       const button = element("button", { class: "quiet" }, "Release");
@@ -114,7 +113,7 @@ function suggestions(section) {
 
   whenVisible(section, guarded(alert, load));
   if (!form) return;
-  const { count, strategy, threshold } = form.elements;
+  const { count, strategy, threshold, fidelity } = form.elements;
   const suitStrategy = () => {
     count.max = strategy.selectedOptions[0].dataset.most;
     threshold.disabled = threshold.parentElement.hidden = strategy.value !== "threshold";
@@ -124,7 +123,7 @@ function suggestions(section) {
   form.addEventListener(
     "submit",
     changing(async () => {
-      const json = { count: count.valueAsNumber, strategy: strategy.value };
+      const json = { count: count.valueAsNumber, strategy: strategy.value, fidelity: fidelity?.value || undefined };
       if (GOALS.includes(strategy.value)) json.output = page.output;
       if (!threshold.disabled) json.threshold = threshold.valueAsNumber;
       showCaveats(section, await api("suggestions", { json, query: { fit: page.fit }, slow: true }));
