@@ -42,8 +42,7 @@ class Field:
     modes: Floats  # (k, width), in the order of the bands' scores
     truncation: Floats  # (width,) the variance of what the modes leave out, but for noise
     noise: Floats  # (width,) and of the noise that they leave out
-    std_factors: Floats  # (width,) what calibration multiplies the std of the modes' sum by
-    control_factor: float = 1.0  # and that of each control
+    std_factor: float = 1.0  # what calibration multiplies the std of every score by
     failed_runs: int = 0
     screens: bool = False
     set_aside: tuple[int, ...] = ()
@@ -74,13 +73,10 @@ class Field:
 
         What was fitted has seen every run, so this can flatter.
         """
-        chosen = slice(None) if rows is None else rows
-        held = [(mean[chosen], std[chosen]) for mean, std in self.held_out(runs)]
-        return self._with_interval(*self.summary(held), level)
-
-    def held_out(self, runs: FieldRuns) -> list[Moments]:
-        """Each band's `held_out`."""
-        return [each.held_out(runs.scalar(np.zeros(len(runs)))) for each in self.bands]
+        places, chosen = runs.scalar(np.zeros(len(runs))), slice(None) if rows is None else rows
+        held = (each.held_out(places) for each in self.bands)
+        mean, std = self.summary([(means[chosen], stds[chosen]) for means, stds in held])
+        return self._with_interval(mean, std, level)
 
     def mean(self, x: Floats) -> Floats:
         if self.encoding.alignment is None:
@@ -107,8 +103,7 @@ class Field:
         """The field's mean and std (m, size), from the means and the std of each band."""
         count, controls = len(bands[0][1]), self.encoding.controls
         means = _held(np.hstack([each for each, _ in bands]))
-        variances = _held(np.column_stack([each for _, each in bands])) ** 2
-        variances[:, :controls] *= self.control_factor**2
+        variances = (self.std_factor * _held(np.column_stack([each for _, each in bands]))) ** 2
         left_out = self.truncation + self.noise * include_noise
         mean, std = np.empty((2, count, self.size))
         for rows in blocks(count, len(self.centre), at_least=BLOCK_ROWS):
@@ -124,7 +119,7 @@ class Field:
         """The template's variance (bands of modes, width) for a unit of each band's."""
         ends = np.cumsum([len(each) for each in self.bands[self.encoding.controls :]])
         sums = [np.einsum("kj,kj->j", each, each) for each in np.split(self.modes, ends[:-1])]
-        return np.asarray(np.array(sums) * self.std_factors**2)
+        return np.array(sums)
 
     def _with_interval(self, mean: Floats, std: Floats, level: float) -> Prediction:
         found = Prediction.normal(mean, std, interval_width(level, self.tail_weight))
@@ -165,12 +160,11 @@ class Field:
             each.deviations(x, count, int(random.integers(2**62)), prior=prior)
             for each in self.bands
         ]
-        deviations = _held(np.concatenate(draws, axis=2).reshape(count * len(x), -1))
-        if prior:
-            return self._values(deviations).reshape(count, len(x), -1)
+        scores = _held(np.concatenate(draws, axis=2))
+        if not prior:
+            scores = self._means(x) + self.std_factor * scores
         left_out = np.repeat(random.standard_normal(count), len(x))
-        values = self._values(np.tile(self._means(x), (count, 1)), deviations, left_out)
-        return values.reshape(count, len(x), -1)
+        return self._values(scores.reshape(len(left_out), -1), left_out).reshape(count, len(x), -1)
 
     def ensemble(self, x: Floats, count: int, random: np.random.Generator) -> FieldEnsemble:
         """`count` functions that the simulator could be. Ask all at the same points in turn."""
@@ -183,29 +177,22 @@ class Field:
                 last.clear()
                 last[key] = self._means(x), [each(x) for each in parts]
             means, draws = last[key]
-            deviations = np.hstack([each(k) for each in draws])
-            return self._values(means, _held(deviations), np.full(len(x), left_out[k]))
+            deviations = _held(np.hstack([each(k) for each in draws]))
+            return self._values(means + self.std_factor * deviations, np.full(len(x), left_out[k]))
 
         return values
 
     def _means(self, x: Floats) -> Floats:
         return _held(np.hstack([each.mean(x) for each in self.bands]))
 
-    def _values(
-        self, means: Floats, deviations: Floats | None = None, left_out: Floats | None = None
-    ) -> Floats:
-        """The fields (m, size) at these scores (m, k), moved by deviations and truncation (m,)."""
-        controls, values = self.encoding.controls, np.empty((len(means), self.size))
-        for rows in blocks(len(means), len(self.centre), at_least=BLOCK_ROWS):
-            template, own = (
-                self.centre + means[rows, controls:] @ self.modes,
-                means[rows, :controls],
-            )
-            if deviations is not None and left_out is not None:
-                template += self.std_factors * (deviations[rows, controls:] @ self.modes)
+    def _values(self, scores: Floats, left_out: Floats | None = None) -> Floats:
+        """The fields (m, size) at scores (m, k), plus the truncation at its normal scores (m,)."""
+        controls, values = self.encoding.controls, np.empty((len(scores), self.size))
+        for rows in blocks(len(scores), len(self.centre), at_least=BLOCK_ROWS):
+            template = self.centre + scores[rows, controls:] @ self.modes
+            if left_out is not None:
                 template += np.outer(left_out[rows], np.sqrt(self.truncation))
-                own = own + self.control_factor * deviations[rows, :controls]
-            values[rows] = self.encoding.values(template, own)
+            values[rows] = self.encoding.values(template, scores[rows, :controls])
         return np.clip(values, *self.bounds, out=values)
 
     # Where it holds
@@ -226,7 +213,7 @@ class Field:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.modes.nbytes + self.centre.nbytes * (len(self.bands) + 7)
+        arrays = self.modes.nbytes + self.centre.nbytes * (len(self.bands) + 5)
         return arrays + sum(each.nbytes for each in self.bands)
 
     @property

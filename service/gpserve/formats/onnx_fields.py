@@ -47,10 +47,7 @@ def predict_field(field: Field, x: Tensor) -> Moments:
     encoding, controls = field.encoding, field.encoding.controls
     means, stds = zip(*(_band(each, x) for each in field.bands), strict=True)
     means = tuple(each.clip(-LARGEST_SCORE, LARGEST_SCORE) for each in means)
-    factors = [field.control_factor] * controls + [1.0] * (len(stds) - controls)
-    variances = [
-        (a.at_most(LARGEST_SCORE) * b).square() for a, b in zip(stds, factors, strict=True)
-    ]
+    variances = [(each.at_most(LARGEST_SCORE) * field.std_factor).square() for each in stds]
     mean = side_by_side([*means[controls:]]) @ field.modes + field.centre
     variance = side_by_side(variances[controls:]) @ field.profiles + (
         field.truncation + field.noise

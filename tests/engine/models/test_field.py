@@ -109,7 +109,9 @@ def test_resampling_matches_a_spline_along_either_axis():
 def test_an_uncertain_shift_blurs_a_wave_as_the_closed_form_says():
     warp, std = Warp(0, shifts=True, stretches=False, lower=-0.5, upper=1.5), 0.02
     wave, phase = np.sin(10 * np.linspace(-0.5, 1.5, 400))[None], 10 * np.linspace(0.1, 1.1, 50)
-    mean, variance = warp.moments((wave, 0 * wave), (np.array([[-0.1]]), np.array([[std**2]])), 50, np.ones(1))
+    mean, variance = warp.moments(
+        (wave, 0 * wave), (np.array([[-0.1]]), np.array([[std**2]])), 50, np.ones(1)
+    )
     expected = np.sin(phase) * np.exp(-50 * std**2)
     square = (1 - np.cos(2 * phase) * np.exp(-200 * std**2)) / 2
     assert_allclose(mean[0], expected, atol=1e-5)
@@ -136,7 +138,7 @@ def test_damage_to_any_part_of_a_stored_field_is_reported(damage):
         "modes",
         "parts",
     )
-    paths = [(each,) for each in (*own, "truncation", "noise", "std_factors", "control_factor")]
+    paths = [(each,) for each in (*own, "truncation", "noise", "std_factor")]
     paths += [("alignment", each) for each in intact["alignment"]]
     paths += [
         ("alignment", "warps", 0, each) for each in ("axis", "anchor", "upper", "rate", "end_rates")

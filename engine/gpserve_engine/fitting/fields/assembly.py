@@ -107,5 +107,4 @@ class Reduction:
             modes=np.vstack([modes.shapes[each.members] * each.sizes[:, None] for each in groups]),
             truncation=left_out * (not self.is_noisy) + self.encoded.lost() + ROUND_OFF**2,
             noise=left_out * self.is_noisy,
-            std_factors=np.ones_like(modes.centre),
         )

@@ -1,51 +1,42 @@
 """Scale a field's std to the errors of whole held-out runs, and shape its intervals.
 
-The scores are modelled as independent, and are not: their errors cancel at some places and add up
-at others. So the std gets a factor for each place, and then one for all.
+Each score is calibrated by itself, and as if it were independent of the rest. Their sum is then
+mostly too wide. But held-out errors flatter, since the modes, the encoding and the choice of kernels
+have all seen the runs, and the more so the fewer runs there are for each input.
+`benchmarks/fields.py` checks the constants.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
 
-from gpserve_engine.fitting.fields.forms import Encoded
+from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.models.emulator import interval_width
 from gpserve_engine.models.field import Field
 
-PRIOR_RUNS = 8.0  # the scores' own stds count as this many held-out runs
-MARGIN_BY_ROWS = 4.0
-HEAVIEST_TAILS = 0.49
+# In narrowing the std, the scores' own calibration counts as this many held-out runs.
+PRIOR_RUNS = 20.0
+MARGIN, MARGIN_BY_INPUTS = 0.05, 1.2  # logs of factors; the second for each input a run
+LARGEST_MARGIN = 0.5
+LARGEST_FACTOR = 10.0
+TAIL_WEIGHTS = np.linspace(0, 0.48, 25)
+MOST_VALUES = 2_000_000  # that are held out
 
 
-def calibrate(field: Field, encoded: Encoded) -> Field:
-    runs, controls = encoded.runs, field.encoding.controls
-    held, count = field.held_out(runs), len(np.unique(field.runs.groups))
-    say = count / (count + PRIOR_RUNS)
-    means, stds = zip(*held[controls:], strict=True)
-    squares = np.mean((encoded.templates.y - field.centre - np.hstack(means) @ field.modes) ** 2, 0)
-    squares = np.maximum(squares - field.truncation - field.noise, 0)
-    claimed = np.mean(np.square(stds), axis=1) @ field.profiles + field.truncation
-    if squares.sum() > 0:
-        shape = squares / claimed * (claimed.sum() / squares.sum())
-        field = replace(field, std_factors=np.sqrt(1 + say * (shape - 1)))
-    mean, std = field.summary(held)
-    z = (np.abs(runs.y - mean) / std)[:, np.ptp(runs.y, axis=0) > 0]
-    if not z.size:
+def calibrate(field: Field, runs: FieldRuns) -> Field:
+    """`runs` are those that it has."""
+    rows = np.arange(0, len(runs), 1 + runs.y.size // MOST_VALUES)
+    held = field.leave_one_out(runs, rows=rows)
+    scores = (np.abs(runs.y[rows] - held.mean) / held.std)[:, np.ptp(runs.y, axis=0) > 0]
+    if not scores.any():
         return field
-    half, most = np.quantile(z, [0.5, 0.95])
-    factor = float(np.clip(most / 1.96 * np.exp(MARGIN_BY_ROWS / count), 0.1, 10) ** say)
-
-    def excess(tail_weight: float) -> float:
-        return float(interval_width(0.5, tail_weight) / 1.96 - half / most)
-
-    tail = (
-        0.0
-        if excess(0) <= 0
-        else HEAVIEST_TAILS
-        if excess(HEAVIEST_TAILS) >= 0
-        else brentq(excess, 0, HEAVIEST_TAILS)
+    count, half, most = len(field.runs.independent_x), *np.quantile(scores, [0.5, 0.95])
+    needed = float(np.clip(most / interval_width(0.95, 0.0), 1 / LARGEST_FACTOR, LARGEST_FACTOR))
+    margin = np.exp(
+        min(MARGIN + MARGIN_BY_INPUTS * field.runs.varying.sum() / count, LARGEST_MARGIN)
     )
-    return replace(
-        field, std_factors=factor * field.std_factors, control_factor=factor, tail_weight=tail
-    )
+    factor = margin * needed ** (count / (count + PRIOR_RUNS) if needed < 1 else 1)
+    # The tails are as heavy as it takes for the 50% interval to hold half of the errors.
+    widths = np.array([interval_width(0.5, float(each)) for each in TAIL_WEIGHTS])
+    tail_weight = TAIL_WEIGHTS[np.abs(widths - half * margin / factor).argmin()]
+    return replace(field, std_factor=float(factor), tail_weight=float(tail_weight))

@@ -70,10 +70,10 @@ def explain(field: Field, trials: list[Trial]) -> Iterator[str]:
     for side, bound in zip(("below", "above"), field.bounds, strict=True):
         if np.isfinite(bound):
             yield f"No prediction goes {side} {bound:.6g}."
-    if field.control_factor != 1:
+    if field.std_factor != 1:
         yield (
-            f"The std is that of the scores times {field.control_factor:.2g}, from the errors of "
-            "whole held-out runs, and follows those errors along the field."
+            f"The std is that of the scores times {field.std_factor:.2g}, from the errors of "
+            "whole held-out runs."
         )
     for each in field.scores[0].explanation:
         yield f"For the heaviest score: {each[0].lower()}{each[1:]}"

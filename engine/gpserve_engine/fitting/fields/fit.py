@@ -35,7 +35,7 @@ CHOOSING = 0.25  # of a fit's time
 def field_bytes(rows: int, inputs: int, size: int) -> int:
     """The memory of the largest model that a fit to this many runs can give."""
     modes = min(rows, MOST_MODES) * min(size * 2, MOST_MODE_VALUES // min(rows, MOST_MODES))
-    return MOST_BANDS * most_bytes(rows, inputs) + 8 * (modes + 2 * size * (MOST_BANDS + 7))
+    return MOST_BANDS * most_bytes(rows, inputs) + 8 * (modes + 2 * size * (MOST_BANDS + 5))
 
 
 def fit_field(
@@ -68,7 +68,7 @@ def fit_field(
     )
     field = reduction.field(controls, groups)
     if options.calibrate:
-        field = calibrate(field, encoded)
+        field = calibrate(field, kept)
     field = finished(replace(field, screens=options.screens), runs, screened)
     progress(1.0)
     return replace(field, explanation=tuple(explanation.explain(field, trials)))

@@ -18,7 +18,7 @@ from gpserve_engine.gp.transforms import ShiftedLog, TransformName
 MOST_RUNS, MOST_VALUES = 200, 2_500  # that encodings are compared on
 ENOUGH_DEAR_RUNS = 15  # to compare them on; with fewer, the fullest fidelity stands in
 FEWEST_RUNS = 6
-CONTROL_HANDICAP = 0.04  # in log error; each control has a kernel of its own, which flatters
+CONTROL_HANDICAP = 0.1  # in log error; each control has a kernel of its own, which flatters
 LOG_HANDICAP = 0.05
 EXACT = 1e-5  # of the field's std
 

@@ -33,8 +33,7 @@ def write_field(field: Field) -> State:
         "modes": field.modes,
         "truncation": field.truncation,
         "noise": field.noise,
-        "std_factors": field.std_factors,
-        "control_factor": field.control_factor,
+        "std_factor": field.std_factor,
     }
 
 
@@ -57,8 +56,7 @@ def read_field(state: State, guides: list[Emulator], common: State) -> Field:
         modes=read_array(state, "modes", sum(map(len, bands[controls:])), width),
         truncation=read_array(state, "truncation", width, above=-1e-300),
         noise=read_array(state, "noise", width, above=-1e-300),
-        std_factors=read_array(state, "std_factors", width, above=0, below=1e6),
-        control_factor=float(read_array(state, "control_factor", above=0, below=1e6)),
+        std_factor=float(read_array(state, "std_factor", above=0, below=1e6)),
         **common,
     )
 
