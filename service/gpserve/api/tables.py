@@ -140,9 +140,15 @@ async def _options_in_query(
     include_noise: Annotated[bool | None, Query(description=_FOR_TABLES)] = None,
     mean_only: Annotated[bool | None, Query(description=_FOR_TABLES)] = None,
     include: Annotated[Literal["gradient"] | None, Query(description=_FOR_TABLES)] = None,
+    outputs: Annotated[list[str] | None, Query(description=_FOR_TABLES)] = None,
 ) -> dict[str, Any]:
     """A table has no place for a prediction's options."""
-    options = {"level": level, "include_noise": include_noise, "mean_only": mean_only}
+    options = {
+        "level": level,
+        "include_noise": include_noise,
+        "mean_only": mean_only,
+        "outputs": outputs,
+    }
     given = {name: value for name, value in options.items() if value is not None}
     return given | ({"include": [include]} if include else {})
 

@@ -70,7 +70,7 @@ def predict(
             include_noise=noise,
             include=include,
             mean_only=mean_only,
-            **({"outputs": output} if output else {}),  # type: ignore[arg-type]
+            outputs=output,
         )
         printing.left_out(unused)
         if outside := int(found.extrapolated.sum()):

@@ -92,6 +92,7 @@ def fit(
     """
     from gpserve.cli import columns, describing, fitting, printing
     from gpserve.cli.files import open_tables
+    from gpserve.schemas.batches import checked
 
     def opened(paths: list[Path], sheet: str | None = None) -> "Files":
         return open_tables(paths, names, decimal, sheet, fields, over, gradients)
@@ -105,7 +106,7 @@ def fit(
         definition, runs, unused = columns.read(
             opened(files, sheet), name, inputs or (), outputs or (), known, kinds
         )
-        runs, tests = fitting.checked(runs, definition), None
+        runs, tests = checked(runs, definition), None
         if cheap:
             definition, more = fitting.read_more(opened(cheap), definition, cheapest=True)
             runs = fitting.joined(runs, more)
@@ -144,13 +145,14 @@ def add(
     from gpserve.cli.files import UNLIMITED, open_tables, put_json
     from gpserve.formats.tables import repeats
     from gpserve.formats.tables.records import read_runs
+    from gpserve.schemas.batches import checked
 
     with connected(url) as client:
         tables = open_tables(files, names, decimal, sheet, fields, over, gradients)
         definition = client.definition(name)
         runs, unused = read_runs(tables, definition, UNLIMITED)
         runs, stored = (
-            fitting.checked(runs, definition, fidelity),
+            checked(runs, definition, fidelity),
             fitting.stored(client, definition, split),
         )
         added = client.add_batch(definition, runs, split)

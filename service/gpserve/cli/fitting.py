@@ -24,7 +24,7 @@ from gpserve.formats.tables.counters import is_named_as_id
 from gpserve.formats.tables.names import split_names
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.repeats import keys
-from gpserve.schemas.batches import check_batch, fidelity_index
+from gpserve.schemas.batches import checked
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.rows import Batch, Dataset, unknown
@@ -93,14 +93,6 @@ def read_more(
     is_unsaid = cheapest and runs.fidelity is None
     default = definition.fidelities[0] if definition.fidelities and is_unsaid else None
     return definition, checked(runs, definition, default)
-
-
-def checked(batch: Batch, definition: Definition, fidelity: str | None = None) -> Batch:
-    check_batch(batch, definition)
-    if fidelity is None and (batch.fidelity is not None or not definition.fidelities):
-        return batch
-    index = definition.dearest if fidelity is None else fidelity_index(fidelity, definition, "It")
-    return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))
 
 
 def joined(dear: Batch, cheap: Batch) -> Batch:

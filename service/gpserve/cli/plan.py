@@ -26,6 +26,12 @@ def suggest(
     keep_relations: Annotated[
         bool, typer.Option("--keep-relations", help="Stay on a relation that all runs obey.")
     ] = False,
+    fidelity: Annotated[
+        str | None,
+        typer.Option(
+            help="That of all points.", show_default="the best for its cost, or the dearest"
+        ),
+    ] = None,
     seed: Seed = None,
     to: Target = None,
     fit: FitNumber = None,
@@ -48,6 +54,7 @@ def suggest(
             output=output,
             threshold=threshold,
             keep_relations=keep_relations or None,
+            fidelity=fidelity,
             seed=seed,
             fit=fit,
         )
@@ -55,7 +62,7 @@ def suggest(
         if as_json:
             put_json(found, to)
         else:
-            put_csv(suggestion_columns(found.inputs, found.ids, found.x), to)
+            put_csv(suggestion_columns(found.inputs, found.ids, found.x, found.fidelity), to)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -70,7 +77,10 @@ def pending(name: Name, to: Target = None, as_json: AsJson = False, url: Url = N
         if as_json:
             put_json(found, to)
         else:
-            put_csv(suggestion_columns(found.inputs, ids, x), to)
+            put_csv(
+                suggestion_columns(found.inputs, ids, x, [each.fidelity for each in found.items]),
+                to,
+            )
 
 
 @app.command(rich_help_panel=_PANEL)

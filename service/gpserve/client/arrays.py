@@ -8,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
-from gpserve.client.rows import Rows as Rows
-from gpserve.client.rows import to_matrix as to_matrix
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.suggestions import Suggestions
 

@@ -214,6 +214,7 @@ class Calls(Resources):
         output: str | None = None,
         threshold: float | None = None,
         keep_relations: bool | None = None,
+        fidelity: str | None = None,
         seed: int | None = None,
         expires_in: float | None = None,
         fit: int | None = None,
@@ -225,6 +226,7 @@ class Calls(Resources):
             "output": output,
             "threshold": threshold,
             "keep_relations": keep_relations,
+            "fidelity": fidelity,
             "seed": seed,
             "expires_in": expires_in,
         }

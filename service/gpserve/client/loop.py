@@ -73,16 +73,16 @@ def learn(
     _check(definition, NewSuggestions.model_validate({"count": batch, **goal}), gradients)
     enough = max(initial or max(10, 2 * len(definition.inputs) + 2), _FEWEST_RUNS)
     runs = failed = failures_in_a_row = 0
-    errors: dict[int, float] = {}  # by the number of runs that had succeeded
+    errors: dict[int, float] = {}  # by the number of dear runs that had succeeded
 
     while True:
-        succeeded = int(np.isfinite(client.evaluations(name).y).any(axis=1).sum())
+        succeeded, dear = _count_successes(client, definition)
         fit, error, is_good = None, None, False
-        if succeeded >= (_FEWEST_RUNS if runs == budget else enough):
+        if dear >= _FEWEST_RUNS and (runs == budget or succeeded >= enough):
             fit = client.fit(name, **fit_options or {})
         if fit and target_error is not None:
             error, is_good = _validate(client, name, fit, output, metric)
-            errors[succeeded] = error
+            errors[dear] = min(error, errors.get(dear, error))
 
         stopped: Any = None
         if is_good and error is not None and target_error is not None and error <= target_error:
@@ -99,7 +99,7 @@ def learn(
         if stopped:
             return state
 
-        count = batch if fit else enough - succeeded
+        count = batch if fit else max(enough - succeeded, _FEWEST_RUNS - dear)
         count = count if budget is None else min(count, budget - runs)
         how: Any = {**goal, "fit": fit.number} if fit else {"strategy": "sobol", "seed": seed}
         points = client.suggest(name, count, **how)
@@ -118,6 +118,14 @@ def _check(definition: Definition, goal: NewSuggestions, gradients: bool) -> Non
         raise InvalidError("Gradients are not supported for a field, or together with fidelities.")
 
 
+def _count_successes(client: Calls, definition: Definition) -> tuple[int, int]:
+    """The stored runs that gave an output, and how many of them are of the dearest fidelity."""
+    rows = client.evaluations(definition.name)
+    worked = np.isfinite(rows.y).any(axis=1)
+    dear = worked if rows.fidelity is None else worked & (rows.fidelity == definition.dearest)
+    return int(worked.sum()), int(dear.sum())
+
+
 def _run(
     client: Calls,
     definition: Definition,
@@ -128,10 +136,8 @@ def _run(
     """Evaluate and store each point. Returns whether each gave any output."""
     worked: list[bool] = []
     try:
-        for x in points.x:
-            which: dict[str, Any] = {}
-            if definition.fidelities:
-                which["fidelity"] = definition.fidelities[-1]
+        for k, x in enumerate(points.x):
+            which: dict[str, Any] = {"fidelity": points.fidelity[k]} if points.fidelity else {}
             result, slopes = simulator(x.copy(), **which), None
             if has_gradients and result is not None:
                 result, slopes = _as_pair(result)

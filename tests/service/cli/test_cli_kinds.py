@@ -77,6 +77,8 @@ def test_cheap_runs_may_be_in_files_of_their_own(gpserve, name):
     assert "16 runs, 0 of them new" in again
     assert ["low", "1", "16", "0"] in map(str.split, gpserve("show", name).stdout.splitlines())
     assert name in gpserve("list").stdout
+    gpserve("suggest", name, "--strategy", "sobol", "--fidelity", "low", "-n", "2")
+    assert list(frame(gpserve("pending", name)).fidelity) == ["low", "low"]
 
 
 def test_gradients_are_fitted_on_request(gpserve, sqlite_api, name):

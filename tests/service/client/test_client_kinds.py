@@ -116,3 +116,17 @@ def test_the_loop_stores_gradients(client):
 
     rows = client.evaluations(name)
     assert_array_equal(rows.gradients[:, 0], 2 * rows.x)
+
+
+def test_the_loop_runs_each_point_at_the_fidelity_that_is_suggested(client):
+    name = create(client, [UNIT], ["y"], fidelities=["coarse", "fine"], costs=[1, 20])
+
+    def simulator(x, fidelity):
+        return np.sin(5 * x[0]) + (fidelity == "coarse")
+
+    client.learn(name, simulator, budget=12, fit_options=QUICK)
+
+    rows = client.evaluations(name)
+    assert 3 <= rows.fidelity.sum() < 6
+    assert_allclose(rows.y, np.sin(5 * rows.x) + (rows.fidelity == 0)[:, None])
+    assert client.pending(name).total == 0

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from gpserve.errors import InvalidError
-from gpserve.formats.tables import listings, wide
+from gpserve.formats.tables import wide
 from gpserve.formats.tables.gradients import find_gradients
 from gpserve.formats.tables.levels import read_levels
 from gpserve.formats.tables.names import FIDELITY, LABEL, loosely, noise_column, with_unit
@@ -181,15 +181,3 @@ def _labels(table: Table, column: int) -> list[str | None]:
 def _left_out(table: Table, used: Collection[int], notes: Sequence[str] = ()) -> LeftOut:
     ignored = [table.title(j)[:200] for j in table.filled if j not in used]
     return {"ignored_columns": ignored, "notes": [*table.notes, *notes]}
-
-
-run_columns = listings.run_columns
-
-
-def prediction_columns(inputs: Sequence[str], x: Matrix, outputs: Any, flags: Any) -> list[Any]:
-    declared = [
-        Output(name=n, size=each["mean"][0].size if each["mean"].ndim > 1 else None)
-        for n, each in outputs.items()
-    ]
-    definition = Definition(name="s", inputs=[Input(name=n) for n in inputs], outputs=declared)
-    return listings.prediction_columns(definition, x, outputs, flags)
