@@ -77,7 +77,7 @@ def describe_field(
     by_replicate = np.array([_statistics(samples[:, each], at) for each in range(REPLICATES)])
     samples = samples.reshape(field.size, -1)
     samples.sort()
-    pooled = _statistics(samples, at)
+    pooled, coarseness = _statistics(samples, at), _coarseness(samples, at)
     del samples
 
     function, first_noise = independent_draws(field, x[0], draws, random), noise(0)
@@ -88,9 +88,8 @@ def describe_field(
             _statistics(ordered(function(x[0], k) + first_noise), at) - by_replicate[0]
         ) ** 2
 
-    # A replicate too small to reach a quantile stops short of it, where the tail is denser.
-    by_replicate[:, 2:] *= np.sqrt(np.maximum(1 / (points * np.minimum(at, 1 - at)), 1))[:, None]
     departure = np.hypot(np.sqrt(squares / draws), SYSTEMATIC * error / unit)
+    departure[2:] = np.hypot(departure[2:], coarseness)
     if include_noise and not is_noisy:
         departure[1:] = np.hypot(departure[1:], typical_noise / unit)
     found = estimate_around(pooled, by_replicate, departure, draws)
@@ -108,3 +107,13 @@ def _statistics(ordered: Singles, probabilities: Floats) -> Floats:
     square = np.einsum("ij,ij->i", ordered, ordered, dtype=float) / ordered.shape[1]
     std = np.sqrt(np.maximum(square - mean**2, 0))
     return np.vstack([mean, std, quantiles_of(ordered, probabilities).T])
+
+
+def _coarseness(ordered: Singles, probabilities: Floats) -> Floats:
+    """The error (k, size) of a quantile from which side of it each replicate's nearest point fell.
+
+    The replicates' own quantiles hide that, above all where they are too small to reach it.
+    """
+    step = np.sqrt(REPLICATES) / 2 / ordered.shape[1]
+    above, below = (quantiles_of(ordered, probabilities + each) for each in (step, -step))
+    return np.asarray(above - below).T / 2

@@ -64,7 +64,7 @@ def test_thousands_of_values_in_a_few_runs_do_not_vouch_for_a_field():
 
 
 def test_fields_that_the_inputs_do_not_explain_show_no_skill():
-    field, found = left_out(FieldRuns(sampled(30).x, sampled(30, seed=5).y))
+    field, found = left_out(FieldRuns(sampled(70).x, sampled(70, seed=5).y))
     assert judge(field, found.held_out, independent=False).code == "no_skill"
 
 

@@ -70,7 +70,7 @@ def test_intervals_hold_the_error_of_a_rough_surrogate_over_several_designs():
     y = wave(4 * stats.qmc.Sobol(2, rng=0).random(2**14) - 2)
     truths, inside, errors = (y.mean(axis=0), y.std(axis=0), np.quantile(y, 0.9, axis=0)), [], []
     for seed in range(4):
-        found = describe_field(fit_field(runs_of(wave, 14, 2, seed, 2)), inputs, [0.9], seed=seed)
+        found = describe_field(fit_field(runs_of(wave, 11, 2, seed, 2)), inputs, [0.9], seed=seed)
         inside += map(holds, (found.mean, found.std, *found.quantiles), truths)
         errors.append(np.abs(found.mean.value - truths[0]).mean())
     assert np.mean(errors) > 0.02  # far more than sampling could account for
