@@ -32,11 +32,15 @@ def calibrate(field: Field, runs: FieldRuns) -> Field:
         return field
     count, half, most = len(field.runs.independent_x), *np.quantile(scores, [0.5, 0.95])
     needed = float(np.clip(most / interval_width(0.95, 0.0), 1 / LARGEST_FACTOR, LARGEST_FACTOR))
-    margin = np.exp(
-        min(MARGIN + MARGIN_BY_INPUTS * field.runs.varying.sum() / count, LARGEST_MARGIN)
-    )
+    margin = flattery(field)
     factor = margin * needed ** (count / (count + PRIOR_RUNS) if needed < 1 else 1)
     # The tails are as heavy as it takes for the 50% interval to hold half of the errors.
     widths = np.array([interval_width(0.5, float(each)) for each in TAIL_WEIGHTS])
     tail_weight = TAIL_WEIGHTS[np.abs(widths - half * margin / factor).argmin()]
     return replace(field, std_factor=float(factor), tail_weight=float(tail_weight))
+
+
+def flattery(field: Field) -> float:
+    """About how many times larger its errors are on new runs than on held-out ones."""
+    crowding = field.runs.varying.sum() / len(field.runs.independent_x)
+    return float(np.exp(min(MARGIN + MARGIN_BY_INPUTS * crowding, LARGEST_MARGIN)))

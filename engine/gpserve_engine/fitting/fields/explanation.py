@@ -8,6 +8,7 @@ import numpy as np
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.fitting.explanation import NO_SKILL, about_set_aside, has_skill
 from gpserve_engine.fitting.explanation import warnings as scalar_warnings
+from gpserve_engine.fitting.fields.calibration import flattery
 from gpserve_engine.fitting.fields.selection import Trial, best_of
 from gpserve_engine.gp.transforms import Log
 from gpserve_engine.models.alignment import Warp
@@ -40,7 +41,7 @@ def _has_skill(field: Field, runs: FieldRuns) -> bool:
     deviations = (runs.y[rows] - runs.y.mean(axis=0)) / field.encoding.unit
     share = np.sqrt(np.sum(errors**2) / (np.sum(deviations**2) or 1.0))
     score = field.scores[0].runs
-    return has_skill(score, float(share * score.y.std()))
+    return has_skill(score, float(flattery(field) * share * score.y.std()))
 
 
 def explain(field: Field, trials: list[Trial]) -> Iterator[str]:
