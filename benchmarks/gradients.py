@@ -73,6 +73,7 @@ HARMLESS: dict[str, Fault] = {
     "biased": lambda g, j, random: g * random.uniform(0.8, 1.1, g.shape[1]),
     "a third of the runs": lambda g, j, random: np.where(np.c_[: len(g)] % 3, np.nan, g),
     "one input": lambda g, j, random: np.where(np.arange(g.shape[1]) == j, g, np.nan),
+    "all inputs but one": of_input(np.nan),
 }
 FAULTS: dict[str, Fault] = {
     "sign of all": lambda g, j, random: -g,

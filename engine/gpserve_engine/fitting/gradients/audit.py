@@ -41,7 +41,7 @@ LEAST_MISS = 0.5  # of a wrong gradient, over the size of its prediction
 SLIGHT = 1e-3  # of the output's range; the values cannot show the factor of a lesser effect
 
 _FORM = Form(MATERN52, "constant", noisy=True, warped=True)
-_EFFORT = Effort(tolerance=0.5, steps=20)
+_EFFORT = Effort(tolerance=0.5, steps=60)  # trials are compared, so none may be cut short
 
 
 @dataclass(frozen=True)

@@ -52,25 +52,27 @@ def enhance(
     runs = choosing.without(runs, findings.distrusted(runs) | findings.wrong_runs[:, None])
     if runs.is_constant or not choosing.holders(runs).any():
         return plain, notices
-    progress(0.2)
+    furthest = 0.0
+
+    def report(done: float) -> None:
+        nonlocal furthest  # there may be several fits, and progress must not go back
+        progress(0.2 + 0.8 * (furthest := max(furthest, done)))
 
     def fit(runs: Runs, options: FitOptions) -> Fitted:
         idle = choosing.idle_inputs(runs) & (not options.has_scales)
-        problem = GradientProblem(runs, options, idle, findings.is_biased)
-        # Branches are fitted in turn, and none of them can speak for the whole.
-        is_whole = not isinstance(plain.model, Piecewise)
-        return blend_for(problem, lambda done: progress(0.2 + 0.8 * done * is_whole))
+        return blend_for(GradientProblem(runs, options, idle, findings.is_biased), report)
 
     enhanced = _refit(plain.model, runs, options, fit)
-    noise = _relative_noise(enhanced.model)
-    is_useless = noise > MOSTLY_NOISE
-    notices += wording.about_noise(runs, is_useless)
-    if not options.is_textbook:
-        slack = 0 if is_useless.any() else SLACK + SLACK_BY_ROWS / len(runs)
+    noise, slack = _relative_noise(enhanced.model), SLACK + SLACK_BY_ROWS / len(runs)
+    if (is_useless := noise > MOSTLY_NOISE).any():
+        notices.append(wording.about_noise(runs, is_useless))
         if 2 * is_useless.sum() > np.count_nonzero(noise):
             return plain, notices
-        if enhanced.expected_error > exp(slack) * plain.expected_error:
-            return plain, [*notices, wording.about_harm(plain, enhanced)]
+        # As noise they would still pull the surface their way.
+        enhanced = _refit(plain.model, choosing.without(runs, is_useless), options, fit)
+        noise, slack = _relative_noise(enhanced.model), SLACK
+    if enhanced.expected_error > exp(slack) * plain.expected_error and not options.is_textbook:
+        return plain, [*notices, wording.about_harm(plain, enhanced)]
     explanation = (*wording.explain(plain, enhanced, noise), *enhanced.model.explanation)
     return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices
 

@@ -64,15 +64,13 @@ def about_runs(runs: Runs, wrong: Flags) -> list[Notice]:
     return [Notice(CONTRADICTED, message)] * bool(rows)
 
 
-def about_noise(runs: Runs, inputs: Flags) -> list[Notice]:
-    """Of the inputs whose derivatives no factor can mend, and that the fit all but ignores."""
-    if not (names := _names(runs, inputs)):
-        return []
+def about_noise(runs: Runs, inputs: Flags) -> Notice:
+    """Of the inputs (d,) whose derivatives no factor can mend."""
     message = (
-        f"The gradients along {names} contradict the values, and count for next to nothing. "
+        f"The gradients along {_names(runs, inputs)} contradict the values, and are not used. "
         "They may be wrong or in another order, or show detail finer than the runs' spacing."
     )
-    return [Notice(CONTRADICTED, message)]
+    return Notice(CONTRADICTED, message)
 
 
 def about_harm(plain: Fitted, enhanced: Fitted) -> Notice:
