@@ -100,6 +100,7 @@ def distorted(link: str, f: Function, d: int, random: np.random.Generator) -> li
         "power": [f, lambda x: f(x) * np.abs(f(x) / np.abs(values).mean()) ** (0.1 + size)],
         "saturating": [f, lambda x: std * (np.tanh((f(x) - mean) / std) + size / 4 * slow(x))],
         "folded": [f, lambda x: np.cos(1.3 * (f(x) - mean) / std + gain) * (1 + size * slow(x))],
+        "squared": [f, lambda x: ((f(x) - mean) / std + shift[0] / 2) ** 2 * (1 + size * slow(x))],
         "shifted inputs": [lambda x: f(x + size * x * (1 - x) * np.tanh(shift)), f],
         "missing input": [lambda x: f(np.where((np.arange(d) == frozen) & (d > 2), 0.5, x)), f],
         "rough cheap": [lambda x: f(x) + size * std * (slow(x) + fast(x) / 3), f],
@@ -120,7 +121,7 @@ def distorted(link: str, f: Function, d: int, random: np.random.Generator) -> li
 
 LINKS = ["solver", "three solvers", "linear", "additive", "multiplicative", "power", "saturating"]
 LINKS += ["folded", "shifted inputs", "missing input", "rough cheap", "rough both", "noisy cheap"]
-LINKS += ["noisy dear", "other units", "useless"]
+LINKS += ["noisy dear", "other units", "useless", "squared"]
 
 
 @dataclass(frozen=True)

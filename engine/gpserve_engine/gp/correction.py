@@ -1,9 +1,10 @@
 """What takes a cheap model to a dear one: a Gaussian process of the inputs and of the cheap value.
 
-    correction(x, u) = offset + slope u + linear(x) + additive(x) + u varying(x)
+    correction(x, u) = offset + slope u + square u^2 + linear(x)
+                       + additive(x) + varying(x) u + varying_square(x) u^2
                        + nonlinear(x, u) + scatter(x) + gain error(x)
 
-Its first terms are those of Kennedy and O'Hagan (2000), and `nonlinear` is that of Perdikaris and
+Slope and `additive` are the model of Kennedy and O'Hagan (2000), and `nonlinear` is that of Perdikaris and
 others (2017). `error` is what the cheap level's own model misses. A few runs cannot settle how
 large each term is, so every array has a leading axis of p samples of the hyperparameters.
 """
@@ -66,14 +67,16 @@ class Terms:
 
     offset: Floats
     slope: Floats
+    square: Floats
     linear: Floats  # (p, D)
     additive: Floats
     varying: Floats
+    varying_square: Floats
     nonlinear: Floats
     scatter: Floats
     noise: Floats
     gain: Floats  # the square of the factor by which an error in u is passed on
-    rates: Floats  # (p, D) 1 / length scale^2, of `additive` and `varying`
+    rates: Floats  # (p, D) 1 / length scale^2, of the terms in x alone
     damping: Floats  # the factor on those rates in `nonlinear`
     cheap_rate: Floats  # its rate along u
     is_smooth: Floats  # 1 for the squared exponential, and 0 for Matern 5/2
@@ -86,12 +89,12 @@ class Terms:
 
     def covariance(self, pairs: Pairs) -> Floats:
         """(p, k). The pairs' values of the cheap model may differ by sample, as (p, k)."""
-        squared = self.rates @ pairs.squared_gaps.T
+        squared, uu = self.rates @ pairs.squared_gaps.T, pairs.cheap_products
         total = self._profile(self.damping * squared + self.cheap_rate * pairs.cheap_squared_gaps)
         total *= self.nonlinear
-        total += self._profile(squared) * (self.additive + self.varying * pairs.cheap_products)
+        total += self._profile(squared) * (self.additive + (self.varying + self.varying_square * uu) * uu)
         total += self.linear @ pairs.products.T
-        total += self.offset + self.slope * pairs.cheap_products
+        total += self.offset + (self.slope + self.square * uu) * uu
         total += self.scatter * pairs.nearness + self.gain * pairs.error_covariance
         return total
 

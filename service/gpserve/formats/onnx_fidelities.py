@@ -96,13 +96,14 @@ def _moments(correction: Correction, coordinates: Tensor, u: Tensor, error: Tens
     joint = squared * t["damping"] + (u - runs.cheap).square() * t["cheap_rate"]
     cross = [
         _profile(terms, joint) * t["nonlinear"],
-        _profile(terms, squared) * (products * t["varying"] + t["additive"]),
+        _profile(terms, squared) * ((products * t["varying_square"] + t["varying"]) * products + t["additive"]),
         (coordinates * t["linear"].mT) @ runs.coordinates.T,
-        products * t["slope"] + t["offset"],
+        (products * t["square"] + t["slope"]) * products + t["offset"],
         nearness * (error * runs.error * t["gain"] + t["scatter"]),
     ]
     level: Floats = t["nonlinear"] + t["additive"] + t["offset"] + t["scatter"]
     prior = u.square() * (t["varying"] + t["slope"]) + error.square() * t["gain"] + level
+    prior += u.square().square() * (t["varying_square"] + t["square"])
     prior += coordinates.square() @ t["linear"]
     explained = add_up(cross) @ correction.whitener.mT
     variances = (prior - explained.square().sum(2)).at_least(0) + prior * NUGGET

@@ -3,19 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from math import log
 
 import numpy as np
-from scipy.special import expit, logit
 
 from gpserve_engine.data.runs import NO_BOUNDS, Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fidelities import explanation
 from gpserve_engine.fitting.fidelities.linking import Linked, link
-from gpserve_engine.fitting.fitted import Fitted
-from gpserve_engine.fitting.hedging import tail_weight
+from gpserve_engine.fitting.fidelities.weighing import weighed
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.models.bounded import Bounded, bounded_by
+from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.fidelities.source import Source
@@ -24,8 +21,6 @@ Progress = Callable[[float], None]
 Fit = Callable[[Runs, FitOptions, Progress], Emulator]
 
 EXPLAINED = 5.0  # in stds: a run that a link predicts so well is not wrong, whatever others say
-LEAST_SHARE = 0.02
-MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +50,7 @@ class Ladder:
             wrong = np.setdiff1d(runs.usable().row_ids, kept.row_ids)
             alone = replace(alone, screens=True, set_aside=tuple(wrong.tolist()))
             found = _best_link(alone, sources, options)
-        model = _weighed(found, alone, options) if found else alone
+        model = weighed(found, alone, options) if found else alone
         own = replace(model.runs, cheaper=runs.usable().cheaper)
         model = with_runs(model, own)
         progress(1.0)
@@ -113,29 +108,3 @@ def _cleared(model: Multifidelity, runs: Runs) -> Runs:
     predicted = model.predict(runs.x)
     is_explained = np.abs(runs.y - predicted.mean) < EXPLAINED * predicted.std
     return runs.take(is_explained | np.isin(runs.row_ids, model.runs.row_ids))
-
-
-def _weighed(found: Linked, alone: Emulator, options: FitOptions) -> Emulator:
-    """The links and the dear runs' own surface, each with the share that it earns."""
-    model = found.model
-    share = share_alone(found, alone)
-    if share > 1 - LEAST_SHARE:
-        return alone
-    if options.calibrate:
-        model = replace(model, inflation=inflation(model))
-    if share > LEAST_SHARE:
-        model = replace(model, alone=alone, share_alone=share)
-    tails = tail_weight(Fitted(model).noise_share) if options.calibrate else 0.0
-    return replace(bounded_by(model), tail_weight=tails)
-
-
-def share_alone(found: Linked, alone: Emulator) -> float:
-    if alone.runs.is_constant:
-        return 0.0
-    n = len(alone.runs)
-    ratio = log((Fitted(found.model).mean_error + 1e-300) / (Fitted(alone).mean_error + 1e-300))
-    return float(expit(logit(np.clip(found.chance_unrelated, 0.02, 0.98)) + n / 3 * ratio))
-
-
-def inflation(model: Multifidelity) -> float:
-    return MARGIN

@@ -22,15 +22,13 @@ from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.fidelities.source import Source
 
 MOST_ROWS = 100  # the terms are sampled on this many dear runs, and then conditioned on all
-MOVES = 5
-SAMPLES = ((5, 15, 40, 100), (256, 160, 64, 32))  # by the number of those runs
+MOVES = 10
+SAMPLES = ((5, 15, 40, 100), (384, 256, 96, 32))  # by the number of those runs
 KEPT_VALUES = 800  # samples times runs, which a prediction's cost follows
 MOST_KEPT = 48
 # The chances that the cheap output estimates the dear one, follows it, or says nothing of it.
-SAME_UNITS, OTHER_UNITS, UNRELATED = 0.8, 0.15, 0.05
-NEARNESS = 2.0  # the cheap model's error changes this many times from one run to the next
-BY_EFFECT = 0.5
-EFFECT_POWER = 1.0
+SAME_UNITS, OTHER_UNITS, UNRELATED = 0.7, 0.25, 0.05
+NEARNESS = 2.5  # the cheap model's error changes this many times from one run to the next
 
 
 class Linked(NamedTuple):
@@ -92,27 +90,18 @@ def _likelihood(prior: Prior, sites: list[Sites], runs: Runs) -> tempering.LogLi
 
 
 def _coordinates(runs: Runs, source: Source) -> tuple[Coordinates, Floats]:
-    """They start from the cheap model's transforms. And the relevance (d,) of each input to it."""
-    surface = source.model.surface
-    x, transforms = surface.runs.x, surface.processes[0].hyperparameters.input_transforms
-    coordinates = Coordinates.of(np.vstack([x, runs.x]), runs.types, transforms)
-    d, random = x.shape[1], np.random.default_rng(0)
-    some, others = (x[random.integers(len(x), size=48)] for _ in range(2))
-    swapped = np.where(np.eye(d + 1, d, -1, dtype=bool)[:, None], others, some)
-    means = source.signal.mean(swapped.reshape(-1, d)).reshape(d + 1, -1)
-    effects = np.sqrt(np.mean(np.square((means[1:] - means[0]) / surface.runs.spread), axis=1))
-    rates = np.ptp(surface.scaled_inputs(x), axis=0)[:d]
-    shares = [
-        (each + 1e-30) / (each + 1e-30).sum()
-        for each in (effects**EFFECT_POWER, rates**EFFECT_POWER)
-    ]
-    relevance = BY_EFFECT * shares[0] + (1 - BY_EFFECT) * shares[1]
-    relevance = np.where(source.ignored, 1 / d, relevance)
+    """From the cheap model's transforms and length scales; and each input's relevance (d,)."""
+    surface, d = source.model.surface, runs.x.shape[1]
+    hyper, x = surface.processes[0].hyperparameters, np.vstack([surface.runs.x, runs.x])
+    spans = np.ptp(surface.scaled_inputs(surface.runs.x), axis=0)  # in length scales
+    relevance = np.sqrt(np.bincount(hyper.owners, spans**2, d)) + 1e-30
+    relevance = np.where(source.ignored, relevance.mean(), relevance)
     relevance /= relevance.sum()
-    coordinates = replace(coordinates, rates=np.sqrt(relevance + 0.02 / d))
-    points = np.unique(coordinates.at(np.vstack([x, runs.x])), axis=0)
+    rates = np.sqrt(relevance + 0.02 / d)
+    coordinates = Coordinates.of(x, runs.types, hyper.input_transforms, rates)
+    points = np.unique(coordinates.at(x), axis=0)
     spacing = np.median(KDTree(points).query(points[:: 1 + len(points) // 200], [2])[0])
-    return replace(coordinates, rates=coordinates.rates * NEARNESS / spacing), relevance
+    return replace(coordinates, rates=rates * NEARNESS / max(spacing, 1e-6)), relevance
 
 
 def _hypotheses(

@@ -9,32 +9,57 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.gp.correction import Terms
 from gpserve_engine.models.fidelities.link import Form
 
-SIZE = (-2.0, 1.2)  # the mean and the std of the log of the size that all terms share
-SIZE_ALONE = (0.0, 0.5)  # where the cheap output is of no use
-# Likewise for each term, over that size; and the normal score below which it fades away.
-TERMS = {
-    "offset": (0.7, 1.3, -1.5),
-    "slope": (0.0, 1.0, -1.5),
-    "linear": (0.0, 1.0, -0.7),
-    "additive": (0.0, 1.2, -0.7),
-    "varying": (-1.0, 1.2, -0.2),
-    "nonlinear": (-1.0, 1.8, -0.2),
-    "scatter": (-3.0, 1.5, 0.0),
-}
 FADE = 6.0  # in logs, for each unit of the score
-RATE = (-0.3, 0.9)  # of the log of 1 / length scale, where the inputs together span 1
-OWN_RATE_STD = 0.8  # of each input's, about that
-CHEAP_RATE = (-0.7, 0.8)
-DAMPING = (-1.5, 1.5)
+
+
+class Size(NamedTuple):
+    """A log-normal, which below some normal score fades to nothing: the term is then absent."""
+
+    log_mean: float
+    log_std: float
+    fades_below: float = -9.0
+
+    def squared(self, scores: Floats) -> Floats:
+        faded = FADE * np.minimum(scores - self.fades_below, 0)
+        return np.exp(2 * np.maximum(self.log_mean + self.log_std * scores + faded, -20))
+
+
+COMMON = Size(-2.2, 1.2, -1.5)
+COMMON_IF_UNRELATED = Size(0.0, 0.5)
+TERMS = {  # over the common size
+    "offset": Size(0.4, 1.0, -1.5),
+    "slope": Size(0.0, 1.0, -1.5),
+    "square": Size(-20.0, 0.0),
+    "linear": Size(0.0, 1.0, -0.7),
+    "additive": Size(0.0, 1.2, -0.7),
+    "varying": Size(-1.0, 1.2, -0.2),
+    "nonlinear": Size(-1.0, 1.8, -0.2),
+    "scatter": Size(-3.0, 1.5, 0.0),
+}
+IN_OTHER_UNITS = {  # where these carry the whole of the link
+    "offset": Size(0.0, 0.5, -1.5),
+    "slope": Size(0.0, 0.5, -1.5),
+    "square": Size(-1.0, 0.7, 0.6),
+    "nonlinear": Size(0.0, 1.0, -0.3),
+}
+SHAPES = {
+    "varying_square": Size(-1.2, 0.8, -0.7),  # over `square`
+    "rate": Size(0.4, 0.9),  # 1 / length scale, where the inputs together span 1
+    "cheap_rate": Size(-0.7, 0.8),
+    "damping": Size(-1.8, 1.5),
+}
+OWN_RATE = Size(-0.5, 1.0)  # each input's factor on the rate
 EVENNESS = (-1.5, 1.5)  # the log odds of the weight that inputs get whatever the cheap model says
-SMOOTH = 0.0
-_SHARED = ("form", "size", "rate", "cheap_rate", "damping", "evenness", "smoothness", *TERMS)
+SMOOTH = 0.7  # the chance of the squared exponential
+LARGEST_GAIN = 2.0  # units are such that the true slope is near 1, however vague its prior
+
+_SCORES = ("form", "common", "evenness", "smoothness", *TERMS, *SHAPES)  # then one for each input
 
 
 class Hypothesis(NamedTuple):
@@ -45,7 +70,7 @@ class Hypothesis(NamedTuple):
 
 @dataclass(frozen=True)
 class Prior:
-    """A map from standard normal scores to forms and terms."""
+    """A map from standard normal scores (p, size) to forms and terms."""
 
     hypotheses: tuple[Hypothesis, ...]
     relevance: Floats  # (d,) of each input to the cheap output; it sums to 1
@@ -56,42 +81,50 @@ class Prior:
 
     @property
     def size(self) -> int:
-        return len(_SHARED) + len(self.relevance)
+        return len(_SCORES) + len(self.relevance)
 
     def forms(self, scores: Floats) -> Indices:
-        """(p,), for scores (p, size)."""
+        """Each sample's place (p,) in `hypotheses`."""
         chances = np.cumsum([each.chance for each in self.hypotheses])
-        return np.searchsorted(chances[:-1], chances[-1] * ndtr(scores[:, 0]))
+        return np.asarray(np.searchsorted(chances[:-1], chances[-1] * ndtr(scores[:, 0])))
+
+    def terms(self, scores: Floats) -> Terms:
+        named = dict(zip(_SCORES, scores.T[:, :, None], strict=False))
+        base, unit, is_related = self._traits[:, self.forms(scores), None]
+        common = np.where(
+            is_related, *(each.squared(named["common"]) for each in (COMMON, COMMON_IF_UNRELATED))
+        )
+        size = {name: common * each.squared(named[name]) for name, each in TERMS.items()}
+        for name, each in IN_OTHER_UNITS.items():
+            size[name] = np.where(base, size[name], each.squared(named[name]))
+        shape = {name: each.squared(named[name]) for name, each in SHAPES.items()}
+        rate, cheap_rate = shape["rate"] * np.where(is_related, 1, 4), shape["cheap_rate"]
+
+        even = expit(EVENNESS[0] + EVENNESS[1] * named["evenness"])
+        weights = (1 - even) * self.relevance + even / len(self.relevance)
+        weights *= OWN_RATE.squared(scores[:, len(_SCORES) :]) / self.stretch**2
+        # A size is that of the variation among the runs, of which a slow process shows only part.
+        shown, shown_along_u = np.minimum(rate, 1), np.minimum(cheap_rate, 1)
+        nonlinear = size["nonlinear"] / shown_along_u
+        gain = base + size["slope"] + size["varying"] + 4 * size["square"] + nonlinear * cheap_rate
+        return Terms(
+            offset=size["offset"],
+            slope=size["slope"],
+            square=size["square"],
+            linear=12 * size["linear"] * weights[:, self.owners],
+            additive=size["additive"] / shown,
+            varying=size["varying"] / shown,
+            varying_square=size["square"] * shape["varying_square"] / shown,
+            nonlinear=nonlinear,
+            scatter=size["scatter"] * (not self.is_noisy),
+            noise=size["scatter"] * self.is_noisy + (self.given_noise / unit) ** 2,
+            gain=np.minimum(gain, LARGEST_GAIN),
+            rates=rate * weights[:, self.owners],
+            damping=shape["damping"],
+            cheap_rate=cheap_rate,
+            is_smooth=(ndtr(named["smoothness"]) < SMOOTH).astype(float),
+        )
 
     @cached_property
     def _traits(self) -> Floats:
         return np.array([[k.form.base, k.form.dear.unit, k.is_related] for k in self.hypotheses]).T
-
-    def terms(self, scores: Floats) -> Terms:
-        named = dict(zip(_SHARED, scores.T[:, :, None], strict=False))
-        base, unit, is_related = self._traits[:, self.forms(scores), None]
-
-        def squared(name: str, mean: float, std: float, fades_below: float = -9.0) -> Floats:
-            faded = FADE * np.minimum(named[name] - fades_below, 0)
-            return np.exp(2 * np.maximum(mean + std * named[name] + faded, -20))
-
-        size = np.where(is_related, squared("size", *SIZE, -1.5), squared("size", *SIZE_ALONE))
-        sizes = {name: size * squared(name, *constants) for name, constants in TERMS.items()}
-        for name in ("offset", "slope"):
-            sizes[name] = np.where(base, sizes[name], squared(name, 0.0, 0.5, -1.5))
-
-        even = 1 / (1 + np.exp(-EVENNESS[0] - EVENNESS[1] * named["evenness"]))
-        weights = (1 - even) * self.relevance + even / len(self.relevance)
-        weights *= np.exp(2 * OWN_RATE_STD * scores[:, len(_SHARED) :] - OWN_RATE_STD**2)
-        weights = (weights / self.stretch**2)[:, self.owners]
-        cheap_rate, scatter = squared("cheap_rate", *CHEAP_RATE), sizes.pop("scatter")
-        return Terms(
-            **sizes | {"linear": 12 * weights * sizes["linear"]},
-            scatter=scatter * (not self.is_noisy),
-            noise=scatter * self.is_noisy + (self.given_noise / unit) ** 2,
-            gain=base + sizes["slope"] + sizes["varying"] + sizes["nonlinear"] * cheap_rate,
-            rates=weights * squared("rate", *RATE) * np.where(is_related, 4, 16),
-            damping=squared("damping", *DAMPING),
-            cheap_rate=cheap_rate,
-            is_smooth=(named["smoothness"] > SMOOTH).astype(float),
-        )

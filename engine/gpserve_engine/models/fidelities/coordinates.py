@@ -31,13 +31,13 @@ class Coordinates:
 
     @classmethod
     def of(
-        cls, x: Floats, types: tuple[InputType, ...], transforms: tuple[Transform, ...]
+        cls, x: Floats, types: tuple[InputType, ...], transforms: tuple[Transform, ...], rates: Floats
     ) -> "Coordinates":
-        """In which the points x span about 1."""
+        """In which the points x span about `rates`."""
         values = InputTransforms(transforms).forward(x)
         lower, widths = values.min(axis=0), np.ptp(values, axis=0)
         spans = np.where(widths > 0, widths, np.abs(lower) + (np.abs(lower) < 1e-100))
-        return cls(types, transforms, lower + widths / 2, spans, np.ones(len(types)))
+        return cls(types, transforms, lower + widths / 2, spans, rates)
 
     @cached_property
     def inputs(self) -> InputTransforms:
