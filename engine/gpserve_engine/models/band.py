@@ -14,6 +14,7 @@ from gpserve_engine.gp.transforms import Identity
 from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.composite import Widened
 from gpserve_engine.models.emulator import DRAWS, Emulator
+from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.support import bounded
 
 
@@ -91,6 +92,10 @@ class Band:
             return lambda k: (-1) ** k * deviations[chosen[:, k // 2 % DRAWS]].T
 
         return at
+
+    @property
+    def draws_on_cheaper_runs(self) -> bool:
+        return isinstance(self.guide.unbounded, Multifidelity)
 
     @property
     def nbytes(self) -> int:

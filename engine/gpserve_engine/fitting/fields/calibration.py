@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpserve_engine.arrays import Indices
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.models.emulator import interval_width
 from gpserve_engine.models.field import Field
@@ -25,7 +26,7 @@ MOST_VALUES = 2_000_000  # that are held out
 
 def calibrate(field: Field, runs: FieldRuns) -> Field:
     """`runs` are those that it has."""
-    rows = np.arange(0, len(runs), 1 + runs.y.size // MOST_VALUES)
+    rows = _some(runs)
     held = field.leave_one_out(runs, rows=rows)
     scores = (np.abs(runs.y[rows] - held.mean) / held.std)[:, np.ptp(runs.y, axis=0) > 0]
     if not scores.any():
@@ -44,3 +45,15 @@ def flattery(field: Field) -> float:
     """About how many times larger its errors are on new runs than on held-out ones."""
     crowding = field.runs.varying.sum() / len(field.runs.independent_x)
     return float(np.exp(min(MARGIN + MARGIN_BY_INPUTS * crowding, LARGEST_MARGIN)))
+
+
+def held_out_error(field: Field, runs: FieldRuns) -> float:
+    """The root mean square, over the std of the runs; 0 if they are all the same."""
+    rows, unit = _some(runs), field.encoding.unit
+    errors = (runs.y[rows] - field.leave_one_out(runs, rows=rows).mean) / unit
+    spread = np.linalg.norm((runs.y[rows] - runs.y.mean(axis=0)) / unit)
+    return float(np.linalg.norm(errors) / spread) if spread else 0.0
+
+
+def _some(runs: FieldRuns) -> Indices:
+    return np.arange(0, len(runs), 1 + runs.y.size // MOST_VALUES)

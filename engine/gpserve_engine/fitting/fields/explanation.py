@@ -8,7 +8,7 @@ import numpy as np
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.fitting.explanation import NO_SKILL, about_set_aside, has_skill
 from gpserve_engine.fitting.explanation import warnings as scalar_warnings
-from gpserve_engine.fitting.fields.calibration import flattery
+from gpserve_engine.fitting.fields.calibration import flattery, held_out_error
 from gpserve_engine.fitting.fields.selection import Trial, best_of
 from gpserve_engine.gp.transforms import Log
 from gpserve_engine.models.alignment import Warp
@@ -16,7 +16,7 @@ from gpserve_engine.models.emulator import Notice
 from gpserve_engine.models.field import Field
 from gpserve_engine.wording import percent
 
-JUDGED_RUNS = 50
+SLIGHT = 1e-3  # of the range; less noise may be only the error of resampling
 _OF_THE_WHOLE_FIELD = ("set_aside", "constant_output", "no_skill")
 
 
@@ -36,12 +36,8 @@ def warnings(field: Field, runs: FieldRuns) -> Iterator[Notice]:
 
 
 def _has_skill(field: Field, runs: FieldRuns) -> bool:
-    rows = np.arange(0, len(runs), 1 + len(runs) // JUDGED_RUNS)
-    errors = (runs.y[rows] - field.leave_one_out(runs, rows=rows).mean) / field.encoding.unit
-    deviations = (runs.y[rows] - runs.y.mean(axis=0)) / field.encoding.unit
-    share = np.sqrt(np.sum(errors**2) / (np.sum(deviations**2) or 1.0))
-    score = field.scores[0].runs
-    return has_skill(score, float(flattery(field) * share * score.y.std()))
+    score, share = field.scores[0].runs, flattery(field) * held_out_error(field, runs)
+    return has_skill(score, float(share * score.y.std()))
 
 
 def explain(field: Field, trials: list[Trial]) -> Iterator[str]:
@@ -65,8 +61,13 @@ def explain(field: Field, trials: list[Trial]) -> Iterator[str]:
         )
     modes, kernels = _counted(len(field.modes), "mode"), _counted(len(bands), "kernel")
     yield f"The {field.size:,} values are reduced to {modes}, with {kernels} in all."
-    if field.noise.any():
-        noise = np.sqrt(np.mean(np.square(field.noise_std(field.runs.x[:4]))))
+    if field.runs.cheaper:
+        count = sum(each.draws_on_cheaper_runs for each in field.bands)
+        yield f"The cheaper runs help to predict {_counted(count, 'score') if count else 'nothing'}."
+    x = field.runs.x[:: 1 + len(field.runs) // 4]
+    if field.noise.any() and (noise := np.mean(field.noise_std(x))) > SLIGHT * np.ptp(
+        field.central(x)
+    ):
         yield f"The values scatter by about {noise:.2g} from one to the next, fitted as noise."
     for side, bound in zip(("below", "above"), field.bounds, strict=True):
         if np.isfinite(bound):

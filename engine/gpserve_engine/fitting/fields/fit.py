@@ -14,7 +14,7 @@ from gpserve_engine.data.lattice import Lattice
 from gpserve_engine.fitting.fields import explanation
 from gpserve_engine.fitting.fields.assembly import Reduction
 from gpserve_engine.fitting.fields.bounds import check_bounds, shown_bounds
-from gpserve_engine.fitting.fields.calibration import calibrate
+from gpserve_engine.fitting.fields.calibration import calibrate, flattery, held_out_error
 from gpserve_engine.fitting.fields.checks import check_field
 from gpserve_engine.fitting.fields.finishing import finished
 from gpserve_engine.fitting.fields.forms import Encoded
@@ -22,14 +22,12 @@ from gpserve_engine.fitting.fields.grouping import MOST_BANDS, fit_groups
 from gpserve_engine.fitting.fields.modes import MOST_MODE_VALUES, MOST_MODES
 from gpserve_engine.fitting.fields.refit import condition_field
 from gpserve_engine.fitting.fields.screening import ScreenedField, screen_field
-from gpserve_engine.fitting.fields.selection import best_of, try_forms
+from gpserve_engine.fitting.fields.selection import FEWEST_RUNS, Trial, best_of, try_forms
 from gpserve_engine.fitting.fit import DEFAULTS, fit_model, most_bytes
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.models.field import Field
 
 __all__ = ["check_field", "condition_field", "field_bytes", "fit_field"]
-
-CHOOSING = 0.25  # of a fit's time
 
 
 def field_bytes(rows: int, inputs: int, size: int) -> int:
@@ -53,25 +51,37 @@ def fit_field(
     check_bounds(kept, "change the bound")
     if not options.is_textbook:
         kept = replace(kept, bounds=shown_bounds(kept))
-    kept, of_scores = _for_scores(kept, options)
-
-    lattice = Lattice.of(kept.y, kept.coordinates)
-    trials = try_forms(kept, lattice, replace(of_scores, output_transform=options.output_transform))
-    progress(CHOOSING)
-    encoded = Encoded.of(kept, lattice, best_of(trials).form)
-    reduction = Reduction.of(encoded, of_scores)
-    controls = [fit_model(each, of_scores) for each in encoded.controls.columns()]
-    groups = fit_groups(
-        reduction,
-        of_scores,
-        lambda done: progress(float(np.interp(done, [0, 1], [2 * CHOOSING, 0.95]))),
-    )
-    field = reduction.field(controls, groups)
-    if options.calibrate:
-        field = calibrate(field, kept)
+    share = 0.9 if kept.cheaper else 1.0
+    field, trials = _fit(kept, options, lambda done: progress(share * done))
+    if kept.cheaper and len(kept) >= FEWEST_RUNS:
+        # The cheaper runs shape the encoding and the modes too, which no one score can undo.
+        alone = _fit(replace(kept, cheaper=()), options, lambda done: None)
+        errors = [held_out_error(each, kept) for each in (field, alone[0])]
+        if errors[0] > errors[1] * flattery(field):
+            field, trials = (
+                replace(alone[0], runs=replace(alone[0].runs, cheaper=field.runs.cheaper)),
+                alone[1],
+            )
     field = finished(replace(field, screens=options.screens), runs, screened)
     progress(1.0)
     return replace(field, explanation=tuple(explanation.explain(field, trials)))
+
+
+def _fit(
+    runs: FieldRuns, options: FitOptions, progress: Callable[[float], None]
+) -> tuple[Field, list[Trial]]:
+    """The field of runs that are usable and screened, and the encodings that were tried."""
+    lattice = Lattice.of(runs.y, runs.coordinates)
+    runs, of_scores = _for_scores(runs, options)
+    trials = try_forms(runs, lattice, replace(of_scores, output_transform=options.output_transform))
+    progress(0.2)
+    encoded = Encoded.of(runs, lattice, best_of(trials).form)
+    reduction = Reduction.of(encoded, of_scores)
+    progress(0.3)
+    controls = [fit_model(each, of_scores) for each in encoded.controls.columns()]
+    groups = fit_groups(reduction, of_scores, lambda done: progress(0.4 + 0.55 * done))
+    field = reduction.field(controls, groups)
+    return calibrate(field, runs) if options.calibrate else field, trials
 
 
 def _for_scores(runs: FieldRuns, options: FitOptions) -> tuple[FieldRuns, FitOptions]:
@@ -84,4 +94,4 @@ def _for_scores(runs: FieldRuns, options: FitOptions) -> tuple[FieldRuns, FitOpt
         return runs, replace(of_scores, noise="none")
     stacked = runs.stacked()
     noisy = runs.having(stacked.y, np.hypot(stacked.known_noise, noise))
-    return replace(noisy, coordinates=runs.coordinates), replace(of_scores, noise="auto")
+    return noisy, replace(of_scores, noise="auto")

@@ -69,6 +69,7 @@ def _encoded(field: Field, runs: FieldRuns, known: list[int]) -> Encoded:
         seen = encoding.transform.forward(stacked.y / encoding.unit)
         displacements = displacements_of(seen, alignment, expected)
     donors = np.isin(np.concatenate([each.row_ids for each in runs.levels]), known)
+    donors[: -len(runs)] &= any(each.draws_on_cheaper_runs for each in field.bands)
     return Encoded.under(runs, encoding, displacements, donors | (donors.sum() < 3))
 
 

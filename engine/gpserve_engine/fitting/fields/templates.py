@@ -13,6 +13,7 @@ from gpserve_engine.models.alignment import Warp, columns_of, resample
 
 SLICES = 20  # in which each end is filled
 MEMORY = 0.8  # what a slice counts for, in judging which runs are alike, beside the next one
+REACH = 0.5  # how far a filled value may lie outside all that are shown, in their range
 RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8)
 CONSTANT = 100.0  # in the kernel, so that the ridge spares the mean
 
@@ -47,6 +48,7 @@ def _complete(lines: Floats, shown: Flags, donors: Flags) -> None:
     that show the slice.
     """
     counts, ticks = shown.sum(axis=0), np.arange(lines.shape[1])
+    limits = lines.min() - REACH * np.ptp(lines), lines.max() + REACH * np.ptp(lines)
     first, last = np.flatnonzero(counts == counts.max())[[0, -1]]
     for outwards in (ticks[last:], ticks[first::-1]):
         likeness, edges = (
@@ -57,12 +59,9 @@ def _complete(lines: Floats, shown: Flags, donors: Flags) -> None:
             base, part = lines[:, outwards[start], None], outwards[start + 1 : stop + 1]
             changes = (lines[:, part] - base).reshape(len(lines), -1)
             if (known := shown[:, part].all(axis=1) & donors).any():
-                expected = base + _regressed(likeness, known, changes).reshape(
-                    len(lines), len(part), -1
-                )
-                lines[:, part] = np.where(shown[:, part, None], lines[:, part], expected)
-            else:
-                lines[:, part] = np.where(shown[:, part, None], lines[:, part], base)
+                change = _regressed(likeness, known, changes).reshape(len(lines), len(part), -1)
+                base = np.clip(base + change, *limits)
+            lines[:, part] = np.where(shown[:, part, None], lines[:, part], base)
             likeness = MEMORY * likeness + _gram(lines[:, part])
 
 
