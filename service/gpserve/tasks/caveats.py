@@ -9,7 +9,7 @@ from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import quoted
 from gpserve.tasks import Work
 from gpserve_engine.data.correlations import correlated_pairs
-from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.distributions import Discrete, Inputs, sobol_scores
 from gpserve_engine.diagnostics.validation import leading
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.limits import design_limits, in_words
@@ -21,23 +21,24 @@ _NOTABLE_NOISE = 0.01  # of the output's variance
 def about_runs(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
     support = model.support
     usual = 0.1 + 6 / len(model.runs)  # n random runs leave 2 / (n + 1) outside, on average
-    columns = work.definition.input_names, inputs.marginals, support.lower, support.upper
+    names = work.definition.input_names
     if beyond := [
-        name
-        for name, marginal, lower, upper in zip(*columns, strict=True)
-        if marginal.probability_outside(lower, upper) > min(usual, 0.9)
+        names[j]
+        for j, marginal in enumerate(inputs.marginals)
+        if support.ordered[j]
+        and marginal.probability_outside(support.lower[j], support.upper[j]) > min(usual, 0.9)
     ]:
         message = (
             f"Much of the distribution of {quoted(beyond)} lies outside the range of the runs, "
             "so the answer rests on extrapolation. Add runs there."
         )
         yield Caveat(code="extrapolated", message=message)
+    yield from _about_levels(work, model, inputs)
     x = inputs.from_scores(sobol_scores(256, len(inputs), np.random.default_rng(0)))
     if limits := design_limits(leading(model), x):
         message = f"The intervals are wide for what the runs cannot show. {in_words(limits)}"
         yield Caveat(code="limited_design", message=message)
     if pairs := correlated_pairs(model.runs.x, inputs.mixtures):
-        names = work.definition.input_names
         shown = listed(f"{names[i]!r} with {names[j]!r} ({rho:.2f})" for i, j, rho in pairs)
         message = (
             f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so "
@@ -54,6 +55,22 @@ def about_runs(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
             "smoothly where they did, and does not count them as passing any threshold."
         )
         yield Caveat(code="failed_runs", message=message)
+
+
+def _about_levels(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
+    x, unknown = np.vstack([each.x for each in (model.runs, *model.runs.cheaper)]), []
+    for declared, marginal, column in zip(
+        work.definition.inputs, inputs.marginals, x.T, strict=True
+    ):
+        if declared.levels and isinstance(marginal, Discrete):
+            levels = [declared.levels[int(k)] for k in np.setdiff1d(marginal.values, column)]
+            unknown += [f"{declared.name!r} at {quoted(levels)}"] if levels else []
+    if unknown:
+        message = (
+            f"No run has {listed(unknown)}, so the answer rests on a guess there. Add runs, or "
+            "declare a distribution that leaves those levels out."
+        )
+        yield Caveat(code="level_not_run", message=message)
 
 
 def about_threshold(model: Emulator, threshold: float) -> Iterator[Caveat]:

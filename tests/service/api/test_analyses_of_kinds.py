@@ -119,6 +119,20 @@ def test_answers_speak_of_levels_by_their_text(sqlite_api):
     assert "'steel', '=brass', '7'" in problem(unknown, 422)
 
 
+def test_a_level_with_no_run_is_named_and_an_angle_is_never_out_of_range(sqlite_api):
+    turn = {"type": "uniform", "lower": -180, "upper": 180}
+    angle = {"name": "angle", "period": 360, "distribution": turn}
+    api, path = sqlite_api, create(sqlite_api, [{"name": "m", "levels": list("pqr")}, angle], ["y"])
+    x = [["pr"[k % 2], 20 * k] for k in range(18)]
+    y = [[np.cos(np.radians(20 * k)) + k % 2] for k in range(18)]
+    answer(api.post(f"{path}/evaluations", json={"x": x, "y": y}))
+    fit(api, path, **QUICK)
+    warnings = get(api, f"{path}/statistics")["outputs"]["y"]["warnings"]
+    messages = {each["code"]: each["message"] for each in warnings}
+    assert "No run has 'm' at 'q'," in messages["level_not_run"]
+    assert "extrapolated" not in messages
+
+
 def test_a_described_prior_gives_levels_no_order_and_wraps_a_period(sqlite_api):
     inputs = [{"name": "alloy", "levels": list(FACTORS)}, {"name": "angle", "period": 360}]
     path = create(sqlite_api, inputs, ["y", {"name": "u", "size": 5}])
