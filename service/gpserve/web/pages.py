@@ -84,6 +84,7 @@ class Slider:
     upper: float
     value: float
     log: bool
+    levels: Sequence[str]  # those that the fit knows
 
     @property
     def varies(self) -> bool:
@@ -171,10 +172,12 @@ def _sliders(served: Served, output: str) -> list[Slider]:
     """One for each input: the most influential first, and last those that never varied."""
     model, inputs = served.fitted.model(output), served.definition.inputs
     nominal, ranked = default_nominal(served.definition, model).tolist(), ranked_inputs(model)
-    x = explored(model)
+    x, types = explored(model), model.runs.types
     lower, upper = x.min(axis=0).tolist(), x.max(axis=0).tolist()
     return [
-        Slider(inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(x[:, j]))
+        Slider(
+            inputs[j], j, lower[j], upper[j], nominal[j], spans_decades(x[:, j]), types[j].levels
+        )
         for j in dict.fromkeys([*ranked, *range(len(inputs))])
     ]
 
