@@ -7,12 +7,14 @@ gradients must not do worse than.
 from collections.abc import Callable
 from dataclasses import replace
 from math import exp
+from typing import NamedTuple
 
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.blending import as_branch, blend_for
+from gpserve_engine.fitting.checks import FEWEST_ROWS
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients import choosing, wording
 from gpserve_engine.fitting.gradients.audit import Findings, audit
@@ -20,7 +22,9 @@ from gpserve_engine.fitting.gradients.problem import GradientProblem
 from gpserve_engine.fitting.noise import for_site_means
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.pile_up import FEWEST_FREE
+from gpserve_engine.fitting.regimes import find_regimes
 from gpserve_engine.gp.enhanced import EnhancedPosterior
+from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.censored import Censored, root_of
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
@@ -30,6 +34,7 @@ from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
 # The log of the factor on the held-out error at which gradients are given up. With few runs, a fit
 # to the values alone often seems several times as good as it is.
 SLACK, SLACK_BY_ROWS = 0.1, 15.0
+ROUND_OFF = 1e-6  # of the output's spread: an error below this is as good as none
 MOSTLY_NOISE = 0.7  # the error of an input's derivatives, over their size
 NOTABLE_SLOPE = 0.03  # of the steepest input's
 
@@ -71,62 +76,67 @@ def enhance(
         # As noise they would still pull the surface their way.
         enhanced = _refit(plain.model, choosing.without(runs, is_useless), options, fit)
         noise, slack = _relative_noise(enhanced.model), SLACK
-    if enhanced.expected_error > exp(slack) * plain.expected_error and not options.is_textbook:
+    tolerated = max(exp(slack) * plain.expected_error, ROUND_OFF * runs.typical_spread)
+    if enhanced.expected_error > tolerated and not options.is_textbook:
         return plain, [*notices, wording.about_harm(plain, enhanced)]
     explanation = (*wording.explain(plain, enhanced, noise), *enhanced.model.explanation)
     return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices
 
 
-def _smooth_pieces(model: Emulator) -> list[Flags]:
-    """The runs (n,) of each. Across a kink or a jump, gradients owe the values nothing."""
-    runs = model.runs
-    if isinstance(model, Piecewise):
-        return [model.labels == k for k in range(len(model.branches))]
-    is_piled = np.isin(runs.y, runs.bounds) & isinstance(model, Censored)
-    return [~is_piled]
+class _Piece(NamedTuple):
+    """A smooth part of a model. Across a kink or a jump, gradients owe the values nothing."""
+
+    rows: Flags  # of the whole
+    runs: Runs  # as that part sees them
+    plain: Emulator  # from their values alone
+
+    @property
+    def can_be_fitted(self) -> bool:
+        return len(self.runs.sites.first) >= FEWEST_FREE and not self.runs.is_constant
+
+
+def _pieces(plain: Emulator, runs: Runs) -> list[_Piece]:
+    def piece(rows: Flags, runs: Runs, part: Emulator) -> _Piece:
+        own = runs.take(rows)
+        return _Piece(rows, choosing.without(own, ~choosing.has_slopes(own)), part)
+
+    if isinstance(plain, Piecewise):
+        return [piece(plain.labels == k, runs, each) for k, each in enumerate(plain.branches)]
+    if isinstance(plain, Censored):
+        roots = root_of(runs, plain.onset, plain.power)
+        if (free := ~np.isin(runs.y, runs.bounds)).any():
+            return [piece(free, roots, plain.parts[0])]
+    return [piece(np.ones(len(runs), dtype=bool), runs, plain)]
 
 
 def _audit(plain: Emulator, runs: Runs, options: FitOptions) -> Findings:
     factors, wrong_runs = np.ones(runs.x.shape[1]), np.zeros(len(runs), dtype=bool)
     is_biased = False
-    for rows in _smooth_pieces(plain):
-        piece = _piece(runs, rows)
-        if len(piece.sites.first) >= 3 and choosing.holders(piece).any():
-            found = audit(piece, plain.gradient(piece.x), judges_runs=options.screens)
-            factors, wrong_runs[rows] = (
-                np.where(factors == 1, found.factors, factors),
-                found.wrong_runs,
-            )
-            is_biased |= found.is_biased
+    for rows, own, part in _pieces(plain, runs):
+        if len(own.sites.first) >= FEWEST_ROWS and choosing.holders(own).any():
+            found = audit(own, part.gradient(own.x), judges_runs=options.screens)
+            factors = np.where(factors == 1, found.factors, factors)
+            wrong_runs[rows], is_biased = found.wrong_runs, is_biased or found.is_biased
     return Findings(factors, wrong_runs, is_biased)
-
-
-def _piece(runs: Runs, rows: Flags) -> Runs:
-    piece = runs.take(rows)
-    return choosing.without(piece, ~choosing.has_slopes(piece))
 
 
 def _refit(plain: Emulator, runs: Runs, options: FitOptions, fit: Fit) -> Fitted:
     """A model of the same kind as `plain`, whose smooth parts are fitted with the gradients."""
-    pieces = [_piece(runs, rows) for rows in _smooth_pieces(plain)]
-    match plain:
-        case Piecewise():
-            branches = [
-                own.processes[0] if piece.is_constant else as_branch(fit(piece, options))
-                for own, piece in zip(plain.branches, pieces, strict=True)
-            ]
-            gates = [each.processes[0] for each in plain.parts[len(branches) :]]
-            parts = conditioned_parts(plain.join, [*branches, *gates], runs, plain.labels)
-            return Fitted(replace(plain, runs=runs, parts=parts))
-        case Censored() if len(pieces[0].sites.first) >= FEWEST_FREE and not pieces[0].is_constant:
-            behind = fit(root_of(pieces[0], plain.onset, plain.power), options)
-            model = Censored.of(as_branch(behind), runs, plain.onset, plain.power)
-            return Fitted(replace(model, explanation=behind.model.explanation))
-        case Heteroscedastic():
-            weighted = choosing.with_gradients_of(plain.parts[0].runs, runs)
-            mean = fit(weighted, for_site_means(options)).model
-            return Fitted(replace(plain, runs=runs, parts=(mean,), explanation=mean.explanation))
-    return fit(runs, options)
+    if isinstance(plain, Heteroscedastic):
+        weighted = choosing.with_gradients_of(plain.parts[0].runs, runs)
+        mean = fit(weighted, for_site_means(options)).model
+        return Fitted(replace(plain, runs=runs, parts=(mean,), explanation=mean.explanation))
+    if not isinstance(plain, Piecewise | Censored):
+        return fit(runs, options)
+    branches = [
+        as_branch(fit(each.runs, options)) if each.can_be_fitted else each.plain.processes[0]
+        for each in _pieces(plain, runs)
+    ]
+    if isinstance(plain, Censored):
+        return Fitted(Censored.of(branches[0], runs, plain.onset, plain.power))
+    gates = [each.processes[0] for each in plain.parts[len(branches) :]]
+    parts = conditioned_parts(plain.join, [*branches, *gates], runs, plain.labels)
+    return Fitted(replace(plain, runs=runs, parts=parts))
 
 
 def _relative_noise(model: Emulator) -> Floats:

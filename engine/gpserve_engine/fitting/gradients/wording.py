@@ -59,7 +59,8 @@ def about_runs(runs: Runs, wrong: Flags) -> list[Notice]:
     named = f"gradients of rows {rows} are" if wrong.sum() > 1 else f"gradient of row {rows} is"
     message = (
         f"The {named} contradicted by the values and the other gradients, and not used. "
-        "Check for an adjoint that did not converge, or a wrong sign or unit."
+        "Check for an adjoint that did not converge, or a wrong sign or unit. A jump or a narrow "
+        "peak in the output can look the same."
     )
     return [Notice(CONTRADICTED, message)] * bool(rows)
 
