@@ -6,7 +6,7 @@ import numpy as np
 
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.models.state import to_state
-from harness.studies import coarse, fitted, ladder, medium, points, smooth
+from harness.studies import coarse, differentiated, fitted, ladder, medium, points, smooth
 
 X = points(70)
 NOISE = np.random.default_rng(0).normal(size=70)
@@ -26,6 +26,7 @@ KINDS = {
     "peaks": lambda: fitted(X, smooth(*X.T) + 8 * (np.arange(70) == 5)),
     "outskirts": lambda: fitted(1 + X, lambda a, b, c: a * b**2 / c),
     "squares": lambda: fitted(X, lambda a, b, c: np.tanh(12 * (a - 0.3 - 0.4 * b)) + c),
+    "gradients": lambda: fit_model(differentiated(X[:10], smooth)),
     "multifidelity": lambda: fit_model(ladder((coarse, 50), (medium, 24), (smooth, 12))),
 }
 

@@ -42,6 +42,13 @@ def ladder(*levels, inputs=3, nested=False, **fields):
     return replace(found[-1], cheaper=tuple(found[:-1]))
 
 
+def differentiated(x, function):
+    """Runs of a function of the columns of x, with its gradients by central differences."""
+    rises = [function(*(x + h).T) - function(*(x - h).T) for h in 1e-5 * np.eye(x.shape[1])]
+    names = tuple("abcdefghij"[: x.shape[1]])
+    return Runs(x, function(*x.T), input_names=names, gradients=np.transpose(rises) / 2e-5)
+
+
 def fitted(x, y, y_std=None, bounds=(-np.inf, np.inf), **options):
     """`y` is values, or a function of the columns of x."""
     y, names = y(*x.T) if callable(y) else y, tuple("abcdefghij"[: x.shape[1]])
