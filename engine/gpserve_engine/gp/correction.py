@@ -21,6 +21,7 @@ from gpserve_engine.arrays import Flags, Floats, Indices, blocks
 from gpserve_engine.gp.kernels import matern52, squared_exponential
 from gpserve_engine.gp.posterior import NUGGET
 
+LEAST_VARIANCE = 1e-16  # where the levels agree exactly, this keeps the std above round-off
 _BLOCK_ROWS = 8
 
 
@@ -130,7 +131,7 @@ def log_likelihood(matrix: Floats, noise: Floats, z: Floats) -> Floats:
 
 def _add_noise(matrix: Floats, noise: Floats) -> None:
     diagonal = np.einsum("pii->pi", matrix)
-    diagonal += NUGGET * diagonal + noise
+    diagonal += NUGGET * diagonal + LEAST_VARIANCE + noise
 
 
 @dataclass(frozen=True)
@@ -197,5 +198,6 @@ class Correction:
 
     def _project(self, sites: Sites) -> tuple[Floats, Floats, Floats]:
         explained, prior = self._explained(sites), self.terms.covariance(Pairs.of(sites, sites))
-        variances = np.maximum(prior - np.vecdot(explained, explained), 0) + NUGGET * prior
+        variances = np.maximum(prior - np.vecdot(explained, explained), 0)
+        variances += NUGGET * prior + LEAST_VARIANCE
         return (explained @ self.whitened)[..., 0], variances, explained

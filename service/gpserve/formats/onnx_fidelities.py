@@ -12,7 +12,7 @@ import numpy as np
 from gpserve.formats.onnx_blend import PROFILES, transformed_inputs, transformed_moments
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
 from gpserve_engine.arrays import Floats
-from gpserve_engine.gp.correction import Correction, Terms
+from gpserve_engine.gp.correction import LEAST_VARIANCE, Correction, Terms
 from gpserve_engine.gp.kernels import FAR, matern52, squared_exponential
 from gpserve_engine.gp.posterior import NUGGET
 from gpserve_engine.gp.transforms import Log
@@ -71,8 +71,9 @@ def _link(model: Multifidelity, link: Link, coordinates: Tensor, cheap: Moments)
     shares, dear = link.shares[:, None, None], link.form.dear
     mean = (means * shares).sum(0, keep=False)
     variance = ((variances + (means - mean).square()) * shares).sum(0, keep=False)
-    std = (variance * model.inflation**2 + np.array([model.link_noise(link) ** 2])).sqrt()
-    latent = (u * link.form.base + mean) * dear.unit + np.array([dear.centre])
+    std = (variance * model.inflation**2 + model.link_noise(link) ** 2).sqrt()
+    # In the link's unit, since a runtime drops a term that is 0 in single precision.
+    latent = (u * link.form.base + mean + dear.centre / dear.unit) * dear.unit
     return transformed_moments(dear.transform, latent, std * dear.unit)
 
 
@@ -82,7 +83,7 @@ def _scaled(scale: Scale, mean: Tensor, std: Tensor) -> Moments:
         distance = (mean - log.origin) * log.sign
         knee = distance.clip(log.near, log.far)
         mean, std = (knee.log() + (distance - knee) / knee) * log.sign, std / knee
-    u = (mean - np.array([scale.centre])) / scale.unit
+    u = mean / scale.unit - scale.centre / scale.unit
     return u.clip(-FAR, FAR), (std / scale.unit).at_most(FAR)
 
 
@@ -106,7 +107,7 @@ def _moments(correction: Correction, coordinates: Tensor, u: Tensor, error: Tens
     prior += u.square().square() * (t["varying_square"] + t["square"])
     prior += coordinates.square() @ t["linear"]
     explained = add_up(cross) @ correction.whitener.mT
-    variances = (prior - explained.square().sum(2)).at_least(0) + prior * NUGGET
+    variances = (prior - explained.square().sum(2)).at_least(0) + (prior * NUGGET + LEAST_VARIANCE)
     return explained @ correction.whitened, variances
 
 

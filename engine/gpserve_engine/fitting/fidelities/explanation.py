@@ -12,6 +12,7 @@ from gpserve_engine.gp.transforms import Log
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.fidelities.errors import passed_on
 from gpserve_engine.models.fidelities.model import Multifidelity
+from gpserve_engine.models.limits import box_points
 from gpserve_engine.wording import listed, percent
 
 # What a design cannot show is judged on the cheaper runs, and all else on the dear ones.
@@ -83,13 +84,10 @@ def _explain(model: Multifidelity, alone: Emulator) -> Iterator[str]:
     scale = " on a log scale" * isinstance(leader.form.dear.transform, Log)
     yield (
         f"The {len(source.model.runs):,} runs of {cheap} give the shape, and the {len(runs):,} of "
-        f"{dear} correct it{scale}. Left out, those err by {Fitted(model).error:.2g}, against "
-        f"{Fitted(alone).error:.2g} with no cheaper runs."
+        f"{dear} correct it{scale}. Left out, those err by {Fitted(model).mean_error:.2g} on "
+        f"average, against {Fitted(alone).mean_error:.2g} with no cheaper runs."
     )
-    x = source.model.runs.x
-    x = np.random.default_rng(0).permuted(np.resize(x, (max(len(x), 128), x.shape[1])), axis=0)[
-        :128
-    ]
+    x = box_points(source.model.runs)
     passed = np.mean((passed_on(model, x) * source.at(x).std) ** 2)
     share = passed / (np.mean(model.predict(x, include_noise=False).std ** 2) or 1.0)
     yield (

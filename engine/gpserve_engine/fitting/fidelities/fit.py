@@ -40,6 +40,7 @@ class Ladder:
 
     def fit(self, runs: Runs, options: FitOptions, progress: Progress) -> Emulator:
         """The model of these runs. Their `cheaper` are those that the ladder was fitted to."""
+        runs = self._with_shown_bounds(runs)
         alone = self.fit_alone(
             replace(runs, cheaper=()), options, lambda done: progress(0.8 * done)
         )
@@ -55,6 +56,14 @@ class Ladder:
         model = with_runs(model, own)
         progress(1.0)
         return explanation.described(model, alone, runs, self.skipped)
+
+    def _with_shown_bounds(self, runs: Runs) -> Runs:
+        """One run on a bound that cheaper runs pile up on shows that it holds here too."""
+        y, (lower, upper) = runs.y[np.isfinite(runs.y)], runs.bounds
+        for least, most in (each.model.runs.bounds for each in self.sources):
+            lower = least if y.min(initial=np.inf) == least else lower
+            upper = most if y.max(initial=-np.inf) == most else upper
+        return replace(runs, bounds=(lower, upper))
 
 
 def fit_levels(runs: Runs, options: FitOptions, progress: Progress, fit_alone: Fit) -> Emulator:
@@ -96,9 +105,8 @@ def _best_link(alone: Emulator, sources: list[Source], options: FitOptions) -> L
     runs = alone.runs
     is_noisy = options.noise in ("fit", "varying")
     is_noisy |= options.noise == "auto" and bool(alone.noise_std(runs.x, runs.y).any())
-    if runs.is_constant:  # unless the cheap output is level there too, it is simply wrong
-        sources = [k for k in sources if np.ptp(k.at(runs.x).mean) < 0.02 * k.model.runs.spread]
     found = filter(None, (link(runs, each, options, is_noisy=is_noisy) for each in sources))
+    # The nearer level wins a near tie, since it holds what the cheaper ones have taught it.
     return max(found, key=lambda each: each.log_evidence + each.model.source.level, default=None)
 
 

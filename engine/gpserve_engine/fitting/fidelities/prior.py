@@ -53,6 +53,7 @@ SHAPES = {
     "rate": Size(0.4, 0.9),  # 1 / length scale, where the inputs together span 1
     "cheap_rate": Size(-0.7, 0.8),
     "damping": Size(-1.8, 1.5),
+    "gain": Size(-0.35, 0.3),  # the cheap model's std has a margin of its own
 }
 OWN_RATE = Size(-0.5, 1.0)  # each input's factor on the rate
 EVENNESS = (-1.5, 1.5)  # the log odds of the weight that inputs get whatever the cheap model says
@@ -118,7 +119,7 @@ class Prior:
             nonlinear=nonlinear,
             scatter=size["scatter"] * (not self.is_noisy),
             noise=size["scatter"] * self.is_noisy + (self.given_noise / unit) ** 2,
-            gain=np.minimum(gain, LARGEST_GAIN),
+            gain=np.minimum(gain, LARGEST_GAIN) * shape["gain"],
             rates=rate * weights[:, self.owners],
             damping=shape["damping"],
             cheap_rate=cheap_rate,

@@ -39,7 +39,7 @@ def weighed(found: Linked, alone: Emulator, options: FitOptions) -> Emulator:
 def _share_alone(linked: Fitted, alone: Fitted, chance_unrelated: float) -> float:
     """With few runs the evidence for a link decides, and with more their held-out errors do."""
     runs = alone.model.runs
-    if runs.is_constant:
+    if runs.is_constant:  # a few runs may all lie on a plateau that the cheap ones leave
         return 0.0
     least = 1e-14 * runs.spread
     by_errors = (2 + len(runs) / 8) * log((linked.mean_error + least) / (alone.mean_error + least))

@@ -124,7 +124,7 @@ class Multifidelity(Emulator):
 
     def covariance(self, x: Floats, include_noise: bool = True) -> Floats:
         passed, total = errors.split_covariance(self, bounded(x))
-        total += np.outer(passed, passed) * self.source.signal.covariance(self.source.pinned(x))
+        total += passed[:, None] * self.source.signal.covariance(self.source.pinned(x)) * passed
         np.fill_diagonal(total, self.summarise(x, 0.0, include_noise).std ** 2)
         return total
 
@@ -236,5 +236,5 @@ def errors_by_level(model: Emulator, x: Floats) -> dict[int, tuple[Floats, Float
         return {len(model.runs.cheaper): (model.covariance(x, include_noise=False), noise)}
     passed, own = errors.split_covariance(model, x)
     cheaper = errors_by_level(model.source.model, model.source.pinned(x))
-    found = {k: (np.outer(passed, passed) * c, passed**2 * n) for k, (c, n) in cheaper.items()}
+    found = {k: (passed[:, None] * c * passed, passed * n * passed) for k, (c, n) in cheaper.items()}
     return found | {len(model.runs.cheaper): (own, noise)}
