@@ -14,6 +14,7 @@ from gpserve.fitted import FittedSurrogate
 from gpserve.formats.onnx_export import file_size, write_onnx
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -23,6 +24,7 @@ from gpserve_engine.gp.transforms import ShiftedLog
 from gpserve_engine.models.blend import Blend
 from harness import beam_rows, predict
 from harness.kinds import KINDS, example
+from harness.studies import differentiated, points
 
 X = np.random.default_rng(0).uniform([1, 1e-3, -3], [4, 3e-3, -1], (40, 3))
 PLAIN = {"input_transform": "none", "output_transform": "none", "noise": "none"}
@@ -86,6 +88,16 @@ def fitted(y=None, x=X, **options):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_each_kernel(kernel):
     assert_exported(fitted(kernel=kernel))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_gradients_round_a_circle_with_some_missing(kernel):
+    runs = differentiated(1 + points(16), lambda a, b, c: np.exp(a * c) + np.sin(2 * np.pi * b))
+    runs.gradients[::3, 0] = runs.gradients[5] = np.nan
+    runs = replace(runs, input_types=(CONTINUOUS, InputType(period=1.0), CONTINUOUS))
+    model = fit_model(runs, FitOptions(kernel, "linear", outliers="keep"))
+    assert model.runs.observations == 55
+    assert_exported(model)
 
 
 @pytest.mark.parametrize("trend", ["zero", "constant", "linear"])
