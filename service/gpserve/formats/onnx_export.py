@@ -93,7 +93,8 @@ def _build(graph: Graph, fitted: FittedSurrogate) -> None:
 
 
 def _values_per_point(model: Model) -> int:
-    own = model.runs.x.size + sum(each.size for each in model.support.blind_spots)
+    own = sum(each.x.size for each in (*model.runs.cheaper, model.runs))
+    own += sum(each.size for each in model.support.blind_spots)
     return max(own, len(model.centre)) if isinstance(model, Field) else own
 
 

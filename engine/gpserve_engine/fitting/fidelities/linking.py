@@ -28,6 +28,7 @@ KEPT_VALUES = 800  # samples times runs, which a prediction's cost follows
 MOST_KEPT = 48
 # The chances that the cheap output estimates the dear one, follows it, or says nothing of it.
 SAME_UNITS, OTHER_UNITS, UNRELATED = 0.7, 0.25, 0.05
+MOOT = 0.01  # of the cheap output's range
 NEARNESS = 2.5  # the cheap model's error changes this many times from one run to the next
 
 
@@ -42,13 +43,16 @@ def link(runs: Runs, source: Source, options: FitOptions, *, is_noisy: bool) -> 
     random = np.random.default_rng(options.seed)
     coordinates, relevance = _coordinates(runs, source)
     points, cheap = coordinates.at(runs.x), source.at(runs.x)
+    spread = source.model.runs.spread
     hypotheses = tuple(_hypotheses(runs, cheap.mean, source.model.runs.y, options))
     given_noise = 0.0 if isinstance(options.noise, str) else options.noise
     prior = Prior(
         hypotheses, relevance, coordinates.owners, coordinates.rates, is_noisy, given_noise
     )
     sites = [each.form.sites(points, cheap) for each in hypotheses]
-    rows = np.sort(random.permutation(len(runs))[:MOST_ROWS])
+    # Where both levels lie on a bound they agree exactly, which says nothing of anywhere else.
+    is_moot = np.isin(runs.y, runs.bounds) & (np.abs(runs.y - cheap.mean) < MOOT * spread)
+    rows = np.sort(random.permutation(np.flatnonzero(~is_moot))[:MOST_ROWS])
     likelihood = _likelihood(prior, [each.take(rows) for each in sites], runs.take(rows))
     count = round(np.interp(len(rows), *SAMPLES))
     found = tempering.sample(likelihood, prior.size, count, MOVES, random)
