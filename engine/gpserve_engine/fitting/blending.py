@@ -19,6 +19,8 @@ from gpserve_engine.models.blend import Blend
 
 PRECISE, ROUGH = 1e-3, 1e-2  # held-out errors, over the output's range
 
+Fit = Callable[[Runs, FitOptions], Fitted]
+
 
 def fit_blend(
     runs: Runs, options: FitOptions, progress: Callable[[float], None] = lambda fraction: None

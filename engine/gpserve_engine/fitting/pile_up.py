@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.blending import as_branch, fit_blend
+from gpserve_engine.fitting.blending import Fit, as_branch, fit_blend
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.models.censored import Censored, root_of
@@ -51,7 +51,7 @@ def _fills_a_region(runs: Runs, value: float) -> bool:
     return not is_star and max(len(np.unique(column)) for column in points.T) >= FEWEST_PILED
 
 
-def censored(smooth: Fitted, options: FitOptions) -> Fitted | None:
+def censored(smooth: Fitted, options: FitOptions, fit: Fit = fit_blend) -> Fitted | None:
     """The function behind the bounds, from the runs that are off them, if that predicts better."""
     runs = smooth.model.runs
     piled = np.isin(runs.y, runs.bounds)
@@ -60,7 +60,7 @@ def censored(smooth: Fitted, options: FitOptions) -> Fitted | None:
         return None
 
     def attempt(fitted_to: Runs, power: float, options: FitOptions = options) -> Fitted:
-        behind = fit_blend(root_of(fitted_to, onsets[0], power), options)
+        behind = fit(root_of(fitted_to, onsets[0], power), options)
         model = Censored.of(as_branch(behind), runs, onsets[0], power)
         return Fitted(replace(model, explanation=behind.model.explanation))
 

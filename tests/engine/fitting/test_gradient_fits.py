@@ -159,7 +159,8 @@ def test_branches_and_bounds_take_their_own_gradients(function, rows, form):
     runs = differentiated(points(rows), function)
     model, without = fit_model(runs), fit_model(replace(runs, gradients=None))
     assert form in " ".join(model.explanation)
-    assert error(model, function, X) < error(without, function, X) / 3
+    errors = [np.quantile(np.abs(each.mean(X) - function(*X.T)), 0.9) for each in (model, without)]
+    assert errors[0] < errors[1] / 10
     assert not model.warnings
 
 

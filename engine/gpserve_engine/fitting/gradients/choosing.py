@@ -47,13 +47,13 @@ def with_gradients_of(runs: Runs, given: Runs) -> Runs:
     np.add.at(sums, rows, np.where(known, np.clip(given.known_gradients, -steepest, steepest), 0))
     np.add.at(counts, rows, known)
     means = (sums / np.where(counts > 0, counts, np.nan))[:-1]
-    return without(replace(runs, gradients=means), ~has_slopes(runs))
+    return with_slopes(replace(runs, gradients=means))
 
 
-def has_slopes(runs: Runs) -> Flags:
-    """The inputs (d,) that the runs give a length scale to, on a line or round a circle."""
+def with_slopes(runs: Runs) -> Runs:
+    """With derivatives only along inputs that the runs spread along a line, or round a circle."""
     counts = np.array([len(np.unique(column)) for column in runs.wrapping(runs.x).T])
-    return np.asarray((counts > np.where(runs.ordered, 1, 2)) & ~runs.categorical)
+    return without(runs, (counts < np.where(runs.ordered, 2, 3)) | runs.categorical)
 
 
 def steepest_slopes(runs: Runs) -> Floats:

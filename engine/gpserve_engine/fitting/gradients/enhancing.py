@@ -7,13 +7,12 @@ gradients must not do worse than.
 from collections.abc import Callable
 from dataclasses import replace
 from math import exp
-from typing import NamedTuple
 
 import numpy as np
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.fitting.blending import as_branch, blend_for
+from gpserve_engine.fitting.blending import Fit, as_branch, blend_for
 from gpserve_engine.fitting.checks import FEWEST_ROWS
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients import choosing, wording
@@ -21,10 +20,8 @@ from gpserve_engine.fitting.gradients.audit import Findings, audit
 from gpserve_engine.fitting.gradients.problem import GradientProblem
 from gpserve_engine.fitting.noise import for_site_means
 from gpserve_engine.fitting.options import FitOptions
-from gpserve_engine.fitting.pile_up import FEWEST_FREE
-from gpserve_engine.fitting.regimes import find_regimes
+from gpserve_engine.fitting.pile_up import censored
 from gpserve_engine.gp.enhanced import EnhancedPosterior
-from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.censored import Censored, root_of
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
@@ -37,8 +34,6 @@ SLACK, SLACK_BY_ROWS = 0.1, 15.0
 ROUND_OFF = 1e-6  # of the output's spread: an error below this is as good as none
 MOSTLY_NOISE = 0.7  # the error of an input's derivatives, over their size
 NOTABLE_SLOPE = 0.03  # of the steepest input's
-
-Fit = Callable[[Runs, FitOptions], Fitted]
 
 
 def enhance(
@@ -64,6 +59,7 @@ def enhance(
         progress(0.2 + 0.8 * (furthest := max(furthest, done)))
 
     def fit(runs: Runs, options: FitOptions) -> Fitted:
+        runs = choosing.with_slopes(runs)
         idle = choosing.idle_inputs(runs) & (not options.has_scales)
         return blend_for(GradientProblem(runs, options, idle, findings.is_biased), report)
 
@@ -83,37 +79,25 @@ def enhance(
     return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices
 
 
-class _Piece(NamedTuple):
-    """A smooth part of a model. Across a kink or a jump, gradients owe the values nothing."""
+def _smooth_pieces(plain: Emulator, runs: Runs) -> list[tuple[Flags, Runs, Emulator]]:
+    """For each: its rows (n,), all the runs on its scale, and its fit to their values.
 
-    rows: Flags  # of the whole
-    runs: Runs  # as that part sees them
-    plain: Emulator  # from their values alone
-
-    @property
-    def can_be_fitted(self) -> bool:
-        return len(self.runs.sites.first) >= FEWEST_FREE and not self.runs.is_constant
-
-
-def _pieces(plain: Emulator, runs: Runs) -> list[_Piece]:
-    def piece(rows: Flags, runs: Runs, part: Emulator) -> _Piece:
-        own = runs.take(rows)
-        return _Piece(rows, choosing.without(own, ~choosing.has_slopes(own)), part)
-
+    Across a kink or a jump, gradients owe the values nothing.
+    """
     if isinstance(plain, Piecewise):
-        return [piece(plain.labels == k, runs, each) for k, each in enumerate(plain.branches)]
+        return [(plain.labels == k, runs, each) for k, each in enumerate(plain.branches)]
     if isinstance(plain, Censored):
         roots = root_of(runs, plain.onset, plain.power)
-        if (free := ~np.isin(runs.y, runs.bounds)).any():
-            return [piece(free, roots, plain.parts[0])]
-    return [piece(np.ones(len(runs), dtype=bool), runs, plain)]
+        return [(~np.isin(runs.y, runs.bounds), roots, plain.parts[0])]
+    return [(np.ones(len(runs), dtype=bool), runs, plain)]
 
 
 def _audit(plain: Emulator, runs: Runs, options: FitOptions) -> Findings:
     factors, wrong_runs = np.ones(runs.x.shape[1]), np.zeros(len(runs), dtype=bool)
     is_biased = False
-    for rows, own, part in _pieces(plain, runs):
-        if len(own.sites.first) >= FEWEST_ROWS and choosing.holders(own).any():
+    for rows, scaled, part in _smooth_pieces(plain, runs):
+        if np.sum(rows[runs.sites.first]) >= FEWEST_ROWS and choosing.holders(runs)[rows].any():
+            own = choosing.with_slopes(scaled.take(rows))
             found = audit(own, part.gradient(own.x), judges_runs=options.screens)
             factors = np.where(factors == 1, found.factors, factors)
             wrong_runs[rows], is_biased = found.wrong_runs, is_biased or found.is_biased
@@ -126,17 +110,15 @@ def _refit(plain: Emulator, runs: Runs, options: FitOptions, fit: Fit) -> Fitted
         weighted = choosing.with_gradients_of(plain.parts[0].runs, runs)
         mean = fit(weighted, for_site_means(options)).model
         return Fitted(replace(plain, runs=runs, parts=(mean,), explanation=mean.explanation))
-    if not isinstance(plain, Piecewise | Censored):
-        return fit(runs, options)
-    branches = [
-        as_branch(fit(each.runs, options)) if each.can_be_fitted else each.plain.processes[0]
-        for each in _pieces(plain, runs)
-    ]
-    if isinstance(plain, Censored):
-        return Fitted(Censored.of(branches[0], runs, plain.onset, plain.power))
-    gates = [each.processes[0] for each in plain.parts[len(branches) :]]
-    parts = conditioned_parts(plain.join, [*branches, *gates], runs, plain.labels)
-    return Fitted(replace(plain, runs=runs, parts=parts))
+    if isinstance(plain, Piecewise):
+        components = [each.processes[0] for each in plain.parts]
+        for k in range(len(plain.branches)):
+            if not (own := runs.take(plain.labels == k)).is_constant:
+                components[k] = as_branch(fit(own, options))
+        parts = conditioned_parts(plain.join, components, runs, plain.labels)
+        return Fitted(replace(plain, runs=runs, parts=parts))
+    smooth = fit(runs, options)
+    return (censored(smooth, options, fit) if options.chooses_form else None) or smooth
 
 
 def _relative_noise(model: Emulator) -> Floats:
