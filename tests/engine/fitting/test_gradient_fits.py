@@ -204,8 +204,9 @@ def test_a_refit_takes_sound_new_gradients_and_no_others():
     assert "without from_fit" in warned(condition(plain(), RUNS))["unused_gradients"]
 
 
-def test_a_refit_keeps_out_what_was_distrusted():
-    runs = replace(RUNS, gradients=RUNS.gradients * [1, -1, 1])
+@pytest.mark.parametrize("factors", [[1, -1, 1], np.where(ROWS == 3, -1, 1)])
+def test_a_refit_keeps_out_what_was_distrusted(factors):
+    runs = replace(RUNS, gradients=RUNS.gradients * factors)
     model = fit_model(runs)
     updated = condition(model, runs)
     assert updated.mean(X) == pytest.approx(model.mean(X))

@@ -15,6 +15,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.candidates import Candidate, Stage
 from gpserve_engine.fitting.gradients.choosing import (
     IDLE,
+    given_inputs,
     holders,
     idle_inputs,
     steepest_slopes,
@@ -52,7 +53,7 @@ class Findings:
 
     def distrusted(self, runs: Runs) -> Flags:
         """The inputs (d,). Where many are wrong, the rest cannot be vouched for."""
-        is_given, is_wrong = np.isfinite(runs.known_gradients).any(axis=0), self.factors != 1
+        is_given, is_wrong = given_inputs(runs), self.factors != 1
         return np.asarray(is_wrong | (is_wrong.sum() > max(is_given.sum() / 3, 2)))
 
 
@@ -63,7 +64,7 @@ def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
     if runs.is_constant:
         return Findings(np.where(steepest_slopes(runs) > IDLE, np.nan, 1.0), none)
     if not (runs.varying & ~zero).any():
-        return Findings(1.0 - zero, none)
+        return Findings(np.where(zero, 0.0, 1.0), none)
 
     count = int(holders(runs).sum())
     trimmed, out = round(TRIMMED * count) * (count > 3 and judges_runs), none

@@ -19,6 +19,11 @@ def holders(runs: Runs) -> Flags:
     return np.asarray(np.isfinite(runs.known_gradients).any(axis=1))
 
 
+def given_inputs(runs: Runs) -> Flags:
+    """The inputs (d,) that have any derivative."""
+    return np.asarray(np.isfinite(runs.known_gradients).any(axis=0))
+
+
 def without(runs: Runs, dropped: Flags) -> Runs:
     """With no derivative where `dropped`, which is (n, 1) for runs or (d,) for inputs."""
     return replace(runs, gradients=np.where(dropped, np.nan, runs.known_gradients))

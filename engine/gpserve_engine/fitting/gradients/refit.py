@@ -24,16 +24,19 @@ def with_trusted_gradients(
     model: Emulator, runs: Runs, given: Runs, condition: Callable[[Runs], Fitted]
 ) -> tuple[Fitted, list[Notice]]:
     """`condition` on the usable `runs` with those gradients of `given` that are to be trusted."""
-    notices = [each for each in model.warnings if each.code == wording.CONTRADICTED]
     earlier = model.runs
+    notices = [
+        each for each in model.warnings if each.code in (wording.CONTRADICTED, wording.UNUSED)
+    ]
     if not choosing.holders(earlier).any():
         unused = [Notice(wording.UNUSED, _NEVER_USED)] * bool(choosing.holders(given).any())
-        return condition(replace(runs, gradients=None)), notices + unused
+        return condition(replace(runs, gradients=None)), _once(notices + unused)
+    left_out = np.isin(given.row_ids, earlier.row_ids[~choosing.holders(earlier)])
+    given = choosing.without(given, left_out[:, None] | ~choosing.given_inputs(earlier))
     offered = choosing.with_gradients_of(runs, given)
-    offered = choosing.without(offered, ~np.isfinite(earlier.known_gradients).any(axis=0))
     was_trusted = choosing.holders(choosing.with_gradients_of(runs, earlier))
     runs = choosing.thinned(offered, was_trusted)
-    notices += wording.about_thinning(offered, runs)
+    notices = _once(notices + wording.about_thinning(offered, runs))
 
     is_new = choosing.holders(runs) & ~was_trusted
     cautious = condition(choosing.without(runs, is_new[:, None]))

@@ -8,7 +8,8 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.audit import Findings
-from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, holders
+from gpserve_engine.fitting.gradients.choosing import MOST_RUNS, given_inputs, holders
+from gpserve_engine.fitting.gradients.trapezoids import FAR_OFF
 from gpserve_engine.gp.enhanced import MOST_ROWS
 from gpserve_engine.models.emulator import Notice
 from gpserve_engine.wording import listed, percent
@@ -30,7 +31,7 @@ def about_thinning(offered: Runs, taken: Runs) -> list[Notice]:
 
 
 def about_findings(findings: Findings, runs: Runs) -> list[Notice]:
-    is_given = np.isfinite(runs.known_gradients).any(axis=0)
+    is_given = given_inputs(runs)
     by_fault: dict[str, list[str]] = {}
     for j in np.flatnonzero((findings.factors != 1) & is_given).tolist():
         by_fault.setdefault(_fault(findings.factors[j]), []).append(runs.input_name(j))
@@ -49,7 +50,7 @@ def _fault(factor: float) -> str:
         return "are not 0, though the output is constant"
     if factor == 0:
         return "are 0, or next to it, though the values show an effect"
-    if -1.5 < factor < -1 / 1.5:
+    if -FAR_OFF < factor < -1 / FAR_OFF:
         return "have the wrong sign"
     return f"are about {float(f'{factor:.2g}'):g} times what the values show"
 
