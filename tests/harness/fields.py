@@ -22,7 +22,7 @@ def of_columns(function):
 FIELDS = {
     "plain": of_columns(lambda a, b, c: 5 + np.sin(a + 2 * b * S) + c * np.cos(4 * S) - a * c * S),
     "log": of_columns(
-        lambda a, b, c: np.exp(3 * a * np.sin(7 * S) + 2 * b * np.cos(9 * S) - c * S)
+        lambda a, b, c: np.exp(3 * a * np.sin(7 * S) + 2 * b * np.cos(9 * S) - np.sin(3 * c * S))
     ),
     "pulse": of_columns(
         lambda a, b, c: (1 + 3 * c) * np.sinc((S - 0.3 - 0.4 * a) / (0.07 + 0.03 * b))

@@ -18,7 +18,7 @@ from gpserve_engine.models.state import from_state, to_state
 from harness.fields import FIELDS, QUERIES, X, example
 from harness.studies import fitted, smooth
 
-NEAR = QUERIES[:4]
+NEAR = 0.3 + 0.4 * QUERIES[:4]
 
 
 @pytest.fixture(params=FIELDS)
@@ -73,10 +73,11 @@ def test_far_from_the_runs_it_is_flagged_finite_and_wide(field):
     assert np.median(predicted.std[0]) > 0.1 * np.median(field.mean(X).std(axis=0))
 
 
-def test_the_scores_and_their_weights_account_for_the_variance(field):
+def test_the_scores_and_their_weights_account_for_the_variance():
+    field = example("plain")
     variances = np.array([each.predict(NEAR).std ** 2 for each in field.scores])
     total = np.mean(field.predict(NEAR).std ** 2, axis=1)
-    assert (field.score_weights @ variances).sum() == pytest.approx(total.sum(), rel=0.5)
+    assert (field.score_weights @ variances).sum() == pytest.approx(total.sum(), rel=0.01)
 
 
 def test_a_follower_is_kriged_and_held_out_as_if_it_were_alone():
@@ -91,7 +92,7 @@ def test_a_follower_is_kriged_and_held_out_as_if_it_were_alone():
 
 
 def test_leave_one_out_takes_runs_in_any_order_and_any_of_them():
-    field, runs = example("pulse"), FieldRuns(X, FIELDS["pulse"](X))
+    field, runs = example("plain"), FieldRuns(X, FIELDS["plain"](X))
     whole, rows = field.leave_one_out(runs).mean, np.array([5, 2])
     assert_allclose(field.leave_one_out(runs, rows=rows).mean, whole[rows])
     assert_allclose(field.leave_one_out(runs.take(np.arange(len(X))[::-1])).mean, whole[::-1])

@@ -1,8 +1,8 @@
 """From encoded runs to modes and scores, and from models of those to a field."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +39,12 @@ class Kernels:
 
     @classmethod
     def rough(cls, scores: FieldRuns, options: FitOptions) -> "Kernels":
-        kernels = cls(scores)
-        for own in (slice(0, LEADING), slice(LEADING, None))[: 1 + (scores.size > LEADING)]:
-            kernels = kernels.including(guides.sketched(scores.part(own), options))
-        return kernels
+        pools = (slice(0, LEADING), slice(LEADING, None))[: 1 + (scores.size > LEADING)]
+        return cls.of(scores, [guides.sketched(scores.part(each), options) for each in pools])
+
+    @classmethod
+    def of(cls, scores: FieldRuns, guides: Iterable[Emulator]) -> "Kernels":
+        return reduce(cls.including, guides, cls(scores))
 
     def including(self, guide: Emulator) -> "Kernels":
         squares = np.mean(guides.held_out_errors(guide, self.scores) ** 2, axis=0)
@@ -88,7 +90,11 @@ class Reduction:
         every = Modes.none(encoded.centre, encoded.encoding.transform).extended(encoded.templates)
         rough = Kernels.rough(every.scores(encoded.templates.fullest), options)
         count = len(every) if options.noise == "none" else max(rough.before_noise(every), 1)
-        return cls(encoded, every.part(slice(count)), rough, count < len(every))
+        if count == len(every):
+            return cls(encoded, every, rough, is_noisy=False)
+        modes = every.part(slice(count)).smoothed(encoded.templates)
+        rough = Kernels.of(modes.scores(encoded.templates.fullest), rough.guides)
+        return cls(encoded, modes, rough, is_noisy=True)
 
     @cached_property
     def scores(self) -> FieldRuns:
@@ -97,7 +103,7 @@ class Reduction:
     def field(self, controls: list[Emulator], groups: list[Group]) -> Field:
         """With the std that the bands give it, and no calibration of its own."""
         modes, bands = self.modes, (*map(Band.alone, controls), *(each.band for each in groups))
-        left_out = np.mean(modes.left_out(self.encoded.templates) ** 2, axis=0)
+        left_out = modes.left_out(self.encoded.templates, is_smoothed=self.is_noisy)
         return Field(
             runs=replace(self.scores.column(0), bounds=self.encoded.runs.bounds),
             encoding=self.encoded.encoding,

@@ -19,6 +19,7 @@ from gpserve_engine.fitting.fields.checks import check_field
 from gpserve_engine.fitting.fields.finishing import finished
 from gpserve_engine.fitting.fields.forms import Encoded
 from gpserve_engine.fitting.fields.grouping import MOST_BANDS, fit_groups
+from gpserve_engine.fitting.fields.guides import lean
 from gpserve_engine.fitting.fields.modes import MOST_MODE_VALUES, MOST_MODES
 from gpserve_engine.fitting.fields.refit import condition_field
 from gpserve_engine.fitting.fields.screening import ScreenedField, screen_field
@@ -78,7 +79,7 @@ def _fit(
     encoded = Encoded.of(runs, lattice, best_of(trials).form)
     reduction = Reduction.of(encoded, of_scores)
     progress(0.3)
-    controls = [fit_model(each, of_scores) for each in encoded.controls.columns()]
+    controls = [lean(fit_model(each, of_scores)) for each in encoded.controls.columns()]
     groups = fit_groups(reduction, of_scores, lambda done: progress(0.4 + 0.55 * done))
     field = reduction.field(controls, groups)
     return calibrate(field, runs) if options.calibrate else field, trials

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpserve_engine.fitting import noise
 from gpserve_engine.fitting.fields.assembly import Group, Kernels, Reduction
-from gpserve_engine.fitting.fields.guides import searched
+from gpserve_engine.fitting.fields.guides import lean, searched
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.hedging import hedge
@@ -35,7 +35,7 @@ def fit_groups(
 ) -> list[Group]:
     scores = reduction.scores
     kernels = _kernels(reduction, options, progress)
-    squares, groups = kernels.least[: scores.size].copy(), []
+    squares, groups = kernels.least, []
     handicap = 1.0 if scores.cheaper else np.exp(FLATTERY * scores.x.shape[1] / len(scores))
     untried = np.ones(scores.size, dtype=bool)
     for done in range(
@@ -45,7 +45,7 @@ def fit_groups(
         at_stake = squares[untried].sum() if scores.cheaper else squares[mode]
         if at_stake < WORTH_A_MODEL * squares.sum():
             break
-        untried[mode], model = False, fit_model(scores.column(mode), options)
+        untried[mode], model = False, lean(fit_model(scores.column(mode), options))
         if (own := handicap * Fitted(model).error ** 2) <= squares[mode] or scores.cheaper:
             squares[mode] = own
             groups.append(Group(Band.alone(model), np.array([mode]), np.ones(1)))

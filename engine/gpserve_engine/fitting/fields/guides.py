@@ -16,6 +16,7 @@ from gpserve_engine.fitting.search import SEARCH_ROWS, select
 from gpserve_engine.gp.kernels import KERNELS, MATERN52, SQUARED_EXPONENTIAL
 from gpserve_engine.models.band import Band
 from gpserve_engine.models.blend import Blend
+from gpserve_engine.models.composite import Widened
 from gpserve_engine.models.emulator import Emulator
 
 POOLED = 12  # scores that one kernel is fitted to, at most
@@ -27,7 +28,8 @@ def searched(scores: FieldRuns, options: FitOptions) -> Emulator:
     """The first score's model, by a scalar's search over the likelihood of them all."""
     problem = _pooled(scores, options)
     chosen = select(problem, lambda fraction: None).blend
-    return Blend(components=tuple(calibrated(problem, *each) for each in chosen), runs=problem.runs)
+    components = tuple(calibrated(problem, *each) for each in chosen)
+    return lean(Blend(components=components, runs=problem.runs))
 
 
 def sketched(scores: FieldRuns, options: FitOptions) -> Emulator:
@@ -41,6 +43,15 @@ def sketched(scores: FieldRuns, options: FitOptions) -> Emulator:
         smoother = stage.vary(best, replace(form, kernel=SQUARED_EXPONENTIAL), _QUICK)
         best = min(best, smoother, key=lambda each: each.cost)
     return Blend(components=(calibrated(problem, best),), runs=problem.runs)
+
+
+def lean(model: Emulator) -> Emulator:
+    """With many runs, only the heaviest process of a blend: a field pays for a dozen such models."""
+    if len(model.runs) <= SEARCH_ROWS:
+        return model
+    if isinstance(model, Blend):
+        return replace(model, components=(replace(model.components[0], weight=1.0),))
+    return replace(model, parts=(lean(model.parts[0]),)) if isinstance(model, Widened) else model
 
 
 def _pooled(scores: FieldRuns, options: FitOptions) -> PooledProblem:

@@ -59,7 +59,7 @@ def _wrong(runs: FieldRuns, spared: Flags) -> tuple[Flags, Flags]:
         if sizes.max() <= max(STANDS_OUT * np.quantile(sizes, 0.75), LEAST_MISS * spread):
             break
         direction = worst / sizes.max()
-        along = rest.scalar(sketch.scores @ direction * sketch.unit)
+        along = rest.scalar(rest.y @ (direction @ sketch.modes.shapes))
         found = screen(
             along, sketch.errors @ direction * sketch.unit, np.full(len(rest), sketch.unit)
         )
