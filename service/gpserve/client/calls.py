@@ -10,16 +10,16 @@ from urllib.parse import quote
 import numpy as np
 import orjson
 
-from gpserve.client.arrays import Predictions, SuggestedPoints
+from gpserve.client.arrays import Predictions
 from gpserve.client.connection import given
-from gpserve.client.resources import File, Resources, listed, path_of
+from gpserve.client.resources import File, listed, path_of
 from gpserve.client.rows import Rows, from_points, to_points
+from gpserve.client.suggestions import Suggesting
 from gpserve.errors import InvalidError, TooLargeError
 from gpserve.schemas.figures import Format
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import Sensitivity, Statistics
-from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 from gpserve.schemas.surrogates import Surrogate
 from gpserve.schemas.validation import Metric, Source, Validation
 
@@ -28,8 +28,8 @@ _POINTS_A_REQUEST = 20_000
 T = TypeVar("T")
 
 
-class Calls(Resources):
-    """The part of `Client` that uses a fit, asks what to run next, and moves models."""
+class Calls(Suggesting):
+    """The part of `Client` that uses a fit, and moves models."""
 
     # Using a fit. By default that is the pinned one, else the newest that succeeded.
 
@@ -175,15 +175,20 @@ class Calls(Resources):
         threshold: float | None = None,
         quantiles: Sequence[float] | None = None,
         include_noise: bool | None = None,
+        pointwise: bool | None = None,
         seed: int | None = None,
         fit: int | None = None,
     ) -> Statistics:
-        """What the outputs do when the inputs follow their distributions."""
+        """What the outputs do when the inputs follow their distributions.
+
+        With `pointwise=False`, a field is described only as a whole, which is quicker.
+        """
         params = {
             "output": output,
             "threshold": threshold,
             "quantile": None if quantiles is None else list(quantiles),
             "include_noise": include_noise,
+            "pointwise": pointwise,
             "seed": seed,
             "fit": fit,
         }
@@ -202,60 +207,6 @@ class Calls(Resources):
         params = {"output": output, "seed": seed, "fit": fit}
         response = self.result("GET", f"{path_of(name)}/sensitivity", params=params)
         return Sensitivity.model_validate_json(response.content)
-
-    # What to run next
-
-    def suggest(
-        self,
-        name: str,
-        count: int,
-        *,
-        strategy: Strategy | None = None,
-        output: str | None = None,
-        threshold: float | None = None,
-        keep_relations: bool | None = None,
-        fidelity: str | None = None,
-        seed: int | None = None,
-        expires_in: float | None = None,
-        fit: int | None = None,
-    ) -> SuggestedPoints:
-        """Reserve points to run. Each is pending until its run is added, or it is released."""
-        options = {
-            "count": count,
-            "strategy": strategy,
-            "output": output,
-            "threshold": threshold,
-            "keep_relations": keep_relations,
-            "fidelity": fidelity,
-            "seed": seed,
-            "expires_in": expires_in,
-        }
-        path = f"{path_of(name)}/suggestions"
-        response = self.result("POST", path, params={"fit": fit}, json=given(options))
-        return SuggestedPoints.model_validate_json(response.content)
-
-    def pending(self, name: str) -> SuggestionPage:
-        """All points that were suggested and are not yet reported, released or expired."""
-
-        def page(offset: int) -> SuggestionPage:
-            params = {"state": "pending", "offset": offset}
-            response = self.request("GET", f"{path_of(name)}/suggestions", params=params)
-            return SuggestionPage.model_validate_json(response.content)
-
-        found = page(0)
-        while len(found.items) < found.total and (more := page(len(found.items)).items):
-            found.items.extend(more)
-        return found
-
-    def release(self, name: str, ids: Sequence[int] | None = None) -> int:
-        """Give back these pending points, or all. Returns how many there were."""
-        path = f"{path_of(name)}/suggestions"
-        # With no id the service releases all, so an empty list must make no request.
-        parts = (
-            [None] if ids is None else [list(ids[at : at + 500]) for at in range(0, len(ids), 500)]
-        )
-        answers = (self.request("DELETE", path, params={"id": part}) for part in parts)
-        return sum(Released.model_validate_json(each.content).released for each in answers)
 
     # Models out
 

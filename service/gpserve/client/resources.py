@@ -1,26 +1,19 @@
-"""The calls that create, read and change what the service stores."""
+"""The calls that create, read and change surrogates and their fits."""
 
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import orjson
 
-from gpserve.client.batches import bodies, to_batch, to_dataset
 from gpserve.client.connection import WAIT_SECONDS, Connection, given
-from gpserve.client.rows import Rows
-from gpserve.errors import ConflictError, InvalidError, NotFoundError, ServiceError
-from gpserve.formats.tables.names import join_names
-from gpserve.formats.tables.ranges import quote
-from gpserve.schemas.batches import check_batch
+from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.schemas.comparisons import Comparison
-from gpserve.schemas.evaluations import Changes, Evaluation, Split
+from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage
-from gpserve.schemas.rows import Batch, Dataset, quoted
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import (
     NAME_PATTERN,
     Definition,
@@ -29,14 +22,12 @@ from gpserve.schemas.surrogates import (
     Surrogate,
     SurrogateList,
 )
-from gpserve.schemas.tables import AddedRows
 
 File = str | PathLike[str]
 Variable = str | Mapping[str, Any] | Input | Output
 
 ROOT = "/v1/surrogates"
 
-_VALUES_A_PAGE = 1_000_000
 _PROGRESS_SECONDS = 0.25
 
 
@@ -49,7 +40,7 @@ class FitError(ConflictError):
 
 
 class Resources(Connection):
-    """The part of `Client` that keeps surrogates, evaluations and fits."""
+    """The part of `Client` that keeps surrogates and fits."""
 
     # Surrogates
 
@@ -114,105 +105,6 @@ class Resources(Connection):
     def page_url(self, name: str) -> str:
         """Where a browser finds the surrogate."""
         return f"{self.url}/surrogates/{name}"
-
-    # Evaluations
-
-    def add(
-        self,
-        name: str,
-        x: Rows,
-        y: Rows | None = None,
-        *,
-        y_std: Rows | None = None,
-        labels: Sequence[str | None] | None = None,
-        fidelity: str | Sequence[str] | None = None,
-        gradients: Rows | None = None,
-        split: Split = "train",
-    ) -> AddedRows:
-        """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
-
-        `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
-        """
-        definition = self.definition(name)
-        batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
-        return self.add_batch(definition, batch, split)
-
-    def add_batch(self, definition: Definition, batch: Batch, split: Split = "train") -> AddedRows:
-        """Large fields go in several requests, so all runs are checked before the first."""
-        check_batch(batch, definition)
-        path = f"{path_of(definition.name)}/evaluations"
-        answers: list[AddedRows] = []
-        for body in bodies(batch, definition):
-            try:
-                response = self.request("POST", path, params={"split": split}, json=body)
-            except ServiceError as error:
-                if stored := sum(each.added for each in answers):
-                    raise type(error)(f"{error} The first {stored:,} runs are stored.") from error
-                raise
-            answers.append(AddedRows.model_validate_json(response.content))
-        return answers[0].model_copy(update={"added": len(batch.x), "total": answers[-1].total})
-
-    def upload(
-        self,
-        name: str,
-        *files: File,
-        split: Split = "train",
-        names: Sequence[str] | None = None,
-        decimal: Literal["point", "comma"] | None = None,
-        sheet: str | None = None,
-        fidelity: str | None = None,
-        fields: Mapping[str, str] | None = None,
-        over: Sequence[str] | None = None,
-        gradients: bool | None = None,
-    ) -> AddedRows:
-        """Store the runs in a table. Several files are one table, paired by id or by row.
-
-        `fields` gives a field's columns as "first..last", and `over` a long table's coordinates.
-        """
-        parts = [("file", (Path(file).name, Path(file).read_bytes())) for file in files]
-        params = {
-            "split": split,
-            "names": join_names(names) if names else None,
-            "decimal": decimal,
-            "sheet": sheet,
-            "fidelity": fidelity,
-            "field": fields and [f"{quote(field)}={columns}" for field, columns in fields.items()],
-            "over": join_names(listed(over)) if over else None,
-            "gradients": gradients,
-        }
-        response = self.request("POST", f"{path_of(name)}/evaluations", params=params, files=parts)
-        return AddedRows.model_validate_json(response.content)
-
-    def evaluations(
-        self, name: str, split: Split = "train", *, fit: int | None = None, withdrawn: bool = False
-    ) -> Dataset:
-        """All rows of a split, or those that `fit` saw, as arrays that `add` takes again."""
-        definition = self.definition(name)
-        width = len(definition.inputs) + definition.width
-        params = {
-            "split": split,
-            "fit": fit,
-            "withdrawn": withdrawn,
-            "limit": min(10_000, _VALUES_A_PAGE // width) or 1,
-        }
-        items: list[dict[str, Any]] = []
-        while True:
-            response = self.request(
-                "GET", f"{path_of(name)}/evaluations", params=params | {"offset": len(items)}
-            )
-            page = orjson.loads(response.content)
-            items += page["items"]
-            if len(items) >= page["total"] or not page["items"]:
-                return to_dataset(items, definition)
-
-    def withdraw(self, name: str, row_id: int) -> None:
-        """Keep a wrong row out of later fits."""
-        self.request("DELETE", f"{path_of(name)}/evaluations/{row_id:d}")
-
-    def restore(self, name: str, row_id: int) -> Evaluation:
-        """Bring a withdrawn run back, under a new id."""
-        response = self.request("POST", f"{path_of(name)}/evaluations/{row_id:d}/restore")
-        return Evaluation.model_validate_json(response.content)
 
     # Fits
 

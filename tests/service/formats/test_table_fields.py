@@ -188,6 +188,8 @@ def test_a_preview_shows_a_field_as_one_column_and_numbered_inputs_as_many():
     assert (field.name, field.role, field.field.columns) == ("u", "output", "u_0..u_7")
     assert len(preview(table, {}).columns) == 18
     assert preview(table, {"tail": "u_5..u_7"}).columns[-1].field.size == 3
+    with pytest.raises(InvalidError, match="'u_3' is in two fields"):
+        preview(table, {"head": "u_0..u_3", "tail": "u_3..u_7"})
 
 
 def test_a_preview_gives_a_long_table_a_row_for_each_run_unless_told_not_to():

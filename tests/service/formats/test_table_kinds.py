@@ -149,6 +149,12 @@ def test_a_result_that_follows_from_a_choice_is_no_input():
     assert columns.read(content, "s", [], ["y"], None)[0].input_names == ("m", "a")
 
 
+def test_choices_may_be_the_only_inputs_unless_numbers_follow_the_output():
+    assert columns.read(table(m=MATERIAL, y=Y), "s", [], ["y"], None)[0].input_names == ("m",)
+    with pytest.raises(InvalidError, match="Is 'a' an input"):
+        columns.read(table(m=MATERIAL, y=Y, a=A), "s", [], ["y"], None)
+
+
 def test_few_numbers_with_one_word_are_a_fault_unless_called_categorical():
     content = table(alloy=["6061", "7075"] * 19 + ["Ti64", "6061"], a=A, y=Y)
     kinds = columns.Kinds(categorical=["alloy"])

@@ -28,8 +28,7 @@ def find_fields(table: Table, ranges: Mapping[str, str] | None) -> dict[str, Ser
     for series in find_series(table, (j for j in table.filled if j not in taken)):
         is_field = was_long(table, series) or (ranges is None and _looks_like_field(table, series))
         if is_field and len(found) < _MOST_FIELDS:
-            others = [name for name in table.names if loosely(name) == loosely(series.name)]
-            found[unused(series.name or "field", [*others, *found])] = series
+            found[unused(series.name or "field", [*table.names, *found])] = series
     return found
 
 

@@ -70,7 +70,7 @@ def match_columns(
     alike: dict[str, list[int]] = {}
     for column, header in enumerate(headers):
         alike.setdefault(loosely(header), []).append(column)
-    rivals = Counter(map(loosely, required))
+    rivals = Counter(map(loosely, set(required)))
     found: dict[str, int] = {}
     for name in dict.fromkeys([*required, *optional]):
         near = alike.get(loosely(name), [])

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import loosely
 from gpserve.formats.tables.table import Table
+
+_MOST_COMMAS = 20  # in one name
 
 # Up to the next comma, two dots or equals sign that is not inside quotes.
 _ITEM = re.compile(r'(?:"[^"]*"|[^,])+')
@@ -14,17 +17,19 @@ _FIELD = re.compile(r'((?:"[^"]*"|[^=])*+)=?(.*)', re.DOTALL)
 
 def listed_columns(table: Table, lists: Sequence[str]) -> list[int]:
     """The columns that such lists name. A name may itself hold commas."""
-    known = set(map(loosely, table.names))
-    chosen: list[int] = []
+    known, chosen = set(table.loose_names), list[int]()
     for text in lists:
-        pieces = _ITEM.findall(text)
+        pieces, items = _ITEM.findall(text), []
         while pieces:
-            sizes = range(min(len(pieces), 20), 1, -1)
+            sizes = range(min(len(pieces), _MOST_COMMAS), 1, -1)
             size = next((n for n in sizes if loosely(",".join(pieces[:n])) in known), 1)
             item, pieces = ",".join(pieces[:size]).strip(), pieces[size:]
-            names = [item] if loosely(item) in known else ends(item)
-            found = [table.find([name])[name] for name in names if item]
-            chosen += range(min(found), max(found) + 1) if found else ()
+            items += [[item] if loosely(item) in known else ends(item)] if item else []
+        found = table.find([name for item in items for name in item])
+        spans = [sorted(found[name] for name in item) for item in items]
+        if sum(each[-1] - each[0] for each in spans) > len(table.names):
+            raise InvalidError(f"The ranges in {text[:200]!r} overlap.")
+        chosen += (j for each in spans for j in range(each[0], each[-1] + 1))
     return [j for j in chosen if table.names[j]]
 
 

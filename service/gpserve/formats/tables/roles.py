@@ -48,25 +48,22 @@ def propose(table: Table, outputs: Collection[int] = ()) -> dict[int, Proposal]:
             f"{len(named):,} columns are too many to be inputs and outputs one by one. "
             "Say which are one output, with the option field=NAME=FIRST..LAST."
         )
-    values = {j: table.sample(j) for j in named if j not in outputs and table.is_numeric(j)}
     first = next(filter(table.is_numeric, table.filled), None)
+    slopes = find_gradients(table.names, table.names, table.names, any_spelling=True)
     found = {j: _OUTPUT if j in outputs else TEXT for j in named}
-    for j in list(values):
-        if (neither := _neither(table, j, values[j], first=j == first)) is not None:
+    values, choices = dict[int, Matrix](), dict[int, Matrix]()
+    for j in (j for j in named if j not in outputs):
+        if not table.is_numeric(j):
+            if is_fidelity(table, j):
+                found[j] = _fidelity(table, j)
+            elif levels.is_choice(table, j):
+                choices[j] = _indicators(table, j)
+        elif j in slopes:
+            found[j] = Proposal("gradient", "It is the derivative of one column by another.")
+        elif neither := _neither(table, j, sample := table.sample(j), first=j == first):
             found[j] = neither
-            del values[j]
-    for j in (
-        find_gradients(table.names, table.names, table.names, any_spelling=True).keys() & values
-    ):
-        found[j] = Proposal("gradient", "It is the derivative of one column by another.")
-        del values[j]
-    texts = [j for j in named if j not in outputs and not table.is_numeric(j)]
-    found |= {j: _fidelity(table, j) for j in texts if is_fidelity(table, j)}
-    choices = {
-        j: _indicators(table, j)
-        for j in texts
-        if not is_fidelity(table, j) and levels.is_choice(table, j)
-    }
+        else:
+            values[j] = sample
 
     if not outputs and values:
         outputs = [max(values)]
@@ -85,13 +82,13 @@ def propose(table: Table, outputs: Collection[int] = ()) -> dict[int, Proposal]:
         found[first] = Proposal(None, "It may only number the rows.")
     if counters and len(inputs) == 1 and dependence.settles(before[inputs[0]]):
         found[inputs[0]] = Proposal(None, "It settles from row to row, as a solver's result does.")
-    if before or _INPUT in map(found.get, early):
+    if before or (not after and _INPUT in found.values()):
         return found
-    if not after and _INPUT not in found.values():
+    if not after:
         return found | dict.fromkeys(counters[:1], Proposal("input", "No other column could be."))
-    # Either the outputs come first, or these are further results along a counter.
+    # Either the outputs come first, or these are further results along a counter or a choice.
     are_inputs = set(_split(after, results, {}).values()) == {_INPUT} and (
-        not counters or all(map(dependence.looks_designed, after.values()))
+        not (counters or early) or all(map(dependence.looks_designed, after.values()))
     )
     unclear = Proposal(None, "It stands after a result.")
     return found | dict.fromkeys(after, _INPUT if are_inputs else unclear)

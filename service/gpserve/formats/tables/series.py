@@ -13,7 +13,7 @@ from gpserve.schemas.rows import Matrix
 
 _LONGEST_HEADER = 1_000
 
-_NUMBER = r"(?:(?<![^\W_])-)?[0-9]++(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+_NUMBER = r"(?:(?<![^\W_])-)?(?<![0-9])[0-9]++(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 _NUMBERS = re.compile(f"({_NUMBER})")
 _ASSIGNED = re.compile(rf"(?<==) ?({_NUMBER})")
 _BRACKETED = re.compile(rf"(.*[\[(])( ?{_NUMBER}(?:[,; ]+{_NUMBER})* ?[\])])")
@@ -109,6 +109,8 @@ def _series(table: Table, words: Sequence[str], cells: Mapping[int, list[str]]) 
         name, axis = parts.groups() if parts else name[:-1].strip().rpartition(" ")[::2]
         axes.insert(0, axis.strip())
     name = name.rstrip(_SEPARATORS)
+    if len(cells) == 1:
+        return Series(list(cells), name)
     with suppress(CellError):
         if any(words):
             numbers = np.array(list(cells.values()), np.float64)

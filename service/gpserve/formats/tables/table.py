@@ -12,7 +12,7 @@ import numpy as np
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.cells import Cell, as_text
-from gpserve.formats.tables.names import match_columns
+from gpserve.formats.tables.names import loosely, match_columns
 from gpserve.formats.tables.numbers import CellError, Notation, is_number, is_text, read_numbers
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.wording import counted
@@ -61,6 +61,10 @@ class Table:
             for j, cells in enumerate(self.columns)
             if self.names[j] or cells.count("") < len(self)
         ]
+
+    @cached_property
+    def loose_names(self) -> list[str]:
+        return list(map(loosely, self.names))
 
     def title(self, column: int) -> str:
         return self.names[column] or f"column {column + 1}"

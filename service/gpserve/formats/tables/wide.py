@@ -1,5 +1,6 @@
 """Which columns of a wide table are a field's values, and at which of its points."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -44,7 +45,8 @@ def find_named(table: Table, field: Output, listed: str, taken: Collection[int])
     """A field's columns, if they are listed or bear its name."""
     if listed:
         return _in_declared_order(table, _in_range(table, listed), field)
-    free = _free(table, taken)
+    start = loosely(field.name)
+    free = [j for j in _free(table, taken) if table.loose_names[j].startswith(start)]
     own = [j for j in free if table.names[j].startswith(f"{field.name}[")]
     written = point_names(field.name, field.width, field.coordinates or {})
     if [table.names[j] for j in own] == written:  # whatever the names hold, these are read back
@@ -95,8 +97,14 @@ def require_whole(table: Table, columns: Sequence[int], values: Matrix, name: st
 def collapsed(table: Table, fields: Mapping[str, Series]) -> Table:
     """The table with one column for each field: its middle one, under its name."""
     names = {each.columns[len(each.columns) // 2]: name for name, each in fields.items()}
-    dropped = {j for each in fields.values() for j in each.columns} - names.keys()
-    kept = [j for j in range(len(table.names)) if j not in dropped]
+    uses = Counter(j for each in fields.values() for j in each.columns)
+    for j, title in enumerate(table.names):
+        if uses[j] > 1 or (title in fields and not uses[j]):
+            fault = (
+                "is in two fields" if uses[j] else "has the name of a field, but is no part of it"
+            )
+            raise InvalidError(f"The column {title[:200]!r} {fault}.")
+    kept = [j for j in range(len(table.names)) if j in names or not uses[j]]
     return replace(table.select(kept), names=tuple(names.get(j, table.names[j]) for j in kept))
 
 
@@ -136,7 +144,8 @@ def _candidates(table: Table, taken: Collection[int]) -> list[Series]:
     ):
         own = own[1:]
     # A column beside a series is another result, and must not make up for one that is missing.
-    is_one_series = any(len(set(own) & set(each.columns)) >= 0.8 * len(own) for each in series)
+    in_file = set(own)
+    is_one_series = any(len(in_file.intersection(s.columns)) >= 0.8 * len(own) for s in series)
     return series if is_one_series or len(own) < 2 else [*series, Series(own)]
 
 

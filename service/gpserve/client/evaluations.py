@@ -1,0 +1,124 @@
+"""The calls that store and read the runs of a simulator."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from gpserve.client.batches import bodies, to_batch, to_dataset
+from gpserve.client.resources import File, Resources, listed, path_of
+from gpserve.client.rows import Rows
+from gpserve.errors import ServiceError
+from gpserve.formats.tables.names import join_names
+from gpserve.formats.tables.ranges import quote
+from gpserve.schemas.batches import check_batch
+from gpserve.schemas.evaluations import Evaluation, Split
+from gpserve.schemas.rows import Batch, Dataset
+from gpserve.schemas.surrogates import (
+    Definition,
+)
+from gpserve.schemas.tables import AddedRows
+
+_VALUES_A_PAGE = 1_000_000
+
+
+class Evaluations(Resources):
+    """The part of `Client` that keeps runs."""
+
+    def add(
+        self,
+        name: str,
+        x: Rows,
+        y: Rows | None = None,
+        *,
+        y_std: Rows | None = None,
+        labels: Sequence[str | None] | None = None,
+        fidelity: str | Sequence[str] | None = None,
+        gradients: Rows | None = None,
+        split: Split = "train",
+    ) -> AddedRows:
+        """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
+
+        `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
+        """
+        definition = self.definition(name)
+        batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
+        return self.add_batch(definition, batch, split)
+
+    def add_batch(self, definition: Definition, batch: Batch, split: Split = "train") -> AddedRows:
+        """Large fields go in several requests, so all runs are checked before the first."""
+        check_batch(batch, definition)
+        path = f"{path_of(definition.name)}/evaluations"
+        answers: list[AddedRows] = []
+        for body in bodies(batch, definition):
+            try:
+                response = self.request("POST", path, params={"split": split}, json=body)
+            except ServiceError as error:
+                if stored := sum(each.added for each in answers):
+                    raise type(error)(f"{error} The first {stored:,} runs are stored.") from error
+                raise
+            answers.append(AddedRows.model_validate_json(response.content))
+        return answers[0].model_copy(update={"added": len(batch.x), "total": answers[-1].total})
+
+    def upload(
+        self,
+        name: str,
+        *files: File,
+        split: Split = "train",
+        names: Sequence[str] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        sheet: str | None = None,
+        fidelity: str | None = None,
+        fields: Mapping[str, str] | None = None,
+        over: Sequence[str] | None = None,
+        gradients: bool | None = None,
+    ) -> AddedRows:
+        """Store the runs in a table. Several files are one table, paired by id or by row.
+
+        `fields` gives a field's columns as "first..last", and `over` a long table's coordinates.
+        """
+        parts = [("file", (Path(file).name, Path(file).read_bytes())) for file in files]
+        params = {
+            "split": split,
+            "names": join_names(names) if names else None,
+            "decimal": decimal,
+            "sheet": sheet,
+            "fidelity": fidelity,
+            "field": fields and [f"{quote(field)}={columns}" for field, columns in fields.items()],
+            "over": join_names(listed(over)) if over else None,
+            "gradients": gradients,
+        }
+        response = self.request("POST", f"{path_of(name)}/evaluations", params=params, files=parts)
+        return AddedRows.model_validate_json(response.content)
+
+    def evaluations(
+        self, name: str, split: Split = "train", *, fit: int | None = None, withdrawn: bool = False
+    ) -> Dataset:
+        """All rows of a split, or those that `fit` saw, as arrays that `add` takes again."""
+        definition = self.definition(name)
+        width = len(definition.inputs) + definition.width
+        params = {
+            "split": split,
+            "fit": fit,
+            "withdrawn": withdrawn,
+            "limit": min(10_000, _VALUES_A_PAGE // width) or 1,
+        }
+        items: list[dict[str, Any]] = []
+        while True:
+            response = self.request(
+                "GET", f"{path_of(name)}/evaluations", params=params | {"offset": len(items)}
+            )
+            page = orjson.loads(response.content)
+            items += page["items"]
+            if len(items) >= page["total"] or not page["items"]:
+                return to_dataset(items, definition)
+
+    def withdraw(self, name: str, row_id: int) -> None:
+        """Keep a wrong row out of later fits."""
+        self.request("DELETE", f"{path_of(name)}/evaluations/{row_id:d}")
+
+    def restore(self, name: str, row_id: int) -> Evaluation:
+        """Bring a withdrawn run back, under a new id."""
+        response = self.request("POST", f"{path_of(name)}/evaluations/{row_id:d}/restore")
+        return Evaluation.model_validate_json(response.content)
