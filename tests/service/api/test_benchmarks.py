@@ -1,5 +1,8 @@
 """The beam's curve, gradients and meshes, over HTTP."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -28,3 +31,15 @@ def test_only_what_is_asked_for_is_added(sqlite_api):
 def test_a_mesh_that_cannot_be_run_is_refused(sqlite_api, elements):
     answer = sqlite_api.post(PATH, json={"x": X, "elements": elements})
     assert (answer.status_code, "elements" in answer.json()["detail"]) == (422, True)
+
+
+def test_the_manuals_example_of_gradients_works_as_typed(sqlite_server, monkeypatch, capsys):
+    page = (Path(__file__).parents[3] / "docs/gradients.md").read_text(encoding="utf-8")
+    monkeypatch.setenv("GPSERVE_URL", sqlite_server.url)
+
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+
+    explanation, numbers = capsys.readouterr().out.splitlines()
+    predicted, true = np.array(re.findall(r"[\d.]+", numbers), float).reshape(2, 3)
+    assert "uses the gradients of 12 runs" in explanation
+    assert predicted == pytest.approx(true, rel=5e-3)
