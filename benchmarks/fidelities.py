@@ -17,7 +17,11 @@ from simulators import KINDS, Simulator, published
 from threadpoolctl import threadpool_limits
 
 from gpserve_engine.arrays import Floats
+from gpserve_engine.data.distributions import Inputs, uniform
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.design import aims
+from gpserve_engine.design.fidelities import Levels, pursue_levels
+from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.fitting.fit import fit_model
 
 Function = Callable[[Floats], Floats]  # of points in the unit cube
@@ -25,6 +29,7 @@ Function = Callable[[Floats], Floats]  # of points in the unit cube
 DEAR_RUNS = (3, 4, 6, 8, 12, 18, 30)
 CHEAP_RUNS = (30, 60, 120)
 CASES_A_LINK = 8
+CHEAP_COST = 0.05  # of a dear run's
 SIMULATORS = [
     *KINDS["smooth"].values(),
     *map(published, ("Piston", "OTLCircuit", "WingWeight")),
@@ -195,7 +200,39 @@ def compare(case: Case) -> list[float]:
     return [error / best[0], crps / best[1], error / alone, coverage, seconds]
 
 
-def main(seed: int) -> None:
+def study(
+    solver: Callable[..., Floats], d: int, coarse: int, offered: list[float], seed: int
+) -> float:
+    """The error once suggestions have spent the cost of 12 more dear runs."""
+    random, steps, none = np.random.default_rng(seed), (coarse, 200), np.empty((0, d))
+    x, inputs = [random.random((count, d)) for count in (3 * d, 4)], Inputs([uniform(0, 1)] * d)
+    spent = 0.0
+    while True:
+        cheap, dear = (Runs(each, solver(k, each)) for k, each in zip(steps, x, strict=True))
+        model = fit_model(replace(dear, cheaper=(cheap,)))
+        if spent >= 12:
+            y = solver(200, asked := random.random((500, d)))
+            return float(np.sqrt(np.mean((model.mean(asked) - y) ** 2)) / y.std())
+        regions = tuple(DesignRegion(inputs, each, none, none, none) for each in x)
+        levels = Levels(regions, np.array(offered))
+        chosen = pursue_levels([model], levels, 8, aims.everywhere(levels.region(1), 8, seed))
+        costs = np.cumsum(np.where(chosen.levels, 1, CHEAP_COST))
+        count = np.searchsorted(costs, min(2, 12 - spent)) + 1  # then fit again
+        spent += costs[:count][-1]
+        x = [np.vstack([x[k], chosen.x[:count][chosen.levels[:count] == k]]) for k in (0, 1)]
+
+
+def compare_suggestions(seed: int) -> None:
+    print("\n| Solver | Error, with levels chosen | With dear runs only |\n|---|---|---|")
+    for solver in SOLVERS:
+        chosen, dear = (
+            gmean([study(*solver, [cost, 1], seed + k) for k in range(3)])
+            for cost in (CHEAP_COST, np.inf)
+        )
+        print(f"| {solver[0].__name__} | {chosen:.2g} | {dear:.2g} |", flush=True)
+
+
+def compare_fits(seed: int) -> None:
     print(
         "| Cases | Error | CRPS | Over dear runs alone | Worst | Coverage | Under 88% | Seconds |"
     )
@@ -215,4 +252,5 @@ def main(seed: int) -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 2)
+        for table in (compare_fits, compare_suggestions):
+            table(int(sys.argv[1]) if len(sys.argv) > 1 else 2)

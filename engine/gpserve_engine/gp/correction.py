@@ -93,7 +93,9 @@ class Terms:
         squared, uu = self.rates @ pairs.squared_gaps.T, pairs.cheap_products
         total = self._profile(self.damping * squared + self.cheap_rate * pairs.cheap_squared_gaps)
         total *= self.nonlinear
-        total += self._profile(squared) * (self.additive + (self.varying + self.varying_square * uu) * uu)
+        total += self._profile(squared) * (
+            self.additive + (self.varying + self.varying_square * uu) * uu
+        )
         total += self.linear @ pairs.products.T
         total += self.offset + (self.slope + self.square * uu) * uu
         total += self.scatter * pairs.nearness + self.gain * pairs.error_covariance

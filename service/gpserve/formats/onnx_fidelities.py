@@ -97,7 +97,8 @@ def _moments(correction: Correction, coordinates: Tensor, u: Tensor, error: Tens
     joint = squared * t["damping"] + (u - runs.cheap).square() * t["cheap_rate"]
     cross = [
         _profile(terms, joint) * t["nonlinear"],
-        _profile(terms, squared) * ((products * t["varying_square"] + t["varying"]) * products + t["additive"]),
+        _profile(terms, squared)
+        * ((products * t["varying_square"] + t["varying"]) * products + t["additive"]),
         (coordinates * t["linear"].mT) @ runs.coordinates.T,
         (products * t["square"] + t["slope"]) * products + t["offset"],
         nearness * (error * runs.error * t["gain"] + t["scatter"]),

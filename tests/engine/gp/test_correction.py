@@ -20,7 +20,14 @@ TERMS = replace(TERMS, is_smooth=np.array([[0.0], [1.0]]))
 
 def test_it_is_the_process_that_scikit_learn_gives():
     nil, terms = np.zeros((1, 1)), TERMS.take([0])
-    terms = replace(terms, varying=nil, square=nil, varying_square=nil, gain=nil, linear=terms.slope * np.ones(2))
+    terms = replace(
+        terms,
+        varying=nil,
+        square=nil,
+        varying_square=nil,
+        gain=nil,
+        linear=terms.slope * np.ones(2),
+    )
     t = {name: values[0] for name, values in vars(terms).items()}
     kernel = (
         t["slope"][0] * DotProduct((t["offset"][0] / t["slope"][0]) ** 0.5)

@@ -90,8 +90,9 @@ def _explain(model: Multifidelity, alone: Emulator) -> Iterator[str]:
     x = box_points(source.model.runs)
     passed = np.mean((passed_on(model, x) * source.at(x).std) ** 2)
     share = passed / (np.mean(model.predict(x, include_noise=False).std ** 2) or 1.0)
+    part = percent(float(share)) if share >= 0.01 else "under 1%"
     yield (
-        f"The model of {cheap} accounts for {percent(round(float(share), 2))} of the variance, and more "
+        f"The model of {cheap} accounts for {part} of the variance, and more "
         f"runs there would lower only that part. The rest takes runs of {dear}."
     )
     yield (

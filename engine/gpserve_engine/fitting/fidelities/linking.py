@@ -23,9 +23,9 @@ from gpserve_engine.models.fidelities.source import Source
 
 MOST_ROWS = 100  # the terms are sampled on this many dear runs, and then conditioned on all
 MOVES = 10
-SAMPLES = ((5, 15, 40, 100), (384, 256, 96, 32))  # by the number of those runs
+SAMPLES = ((5, 15, 40, 100), (640, 256, 96, 32))  # by the number of those runs
 KEPT_VALUES = 800  # samples times runs, which a prediction's cost follows
-MOST_KEPT = 48
+MOST_KEPT = 128
 # The chances that the cheap output estimates the dear one, follows it, or says nothing of it.
 SAME_UNITS, OTHER_UNITS, UNRELATED = 0.7, 0.25, 0.05
 MOOT = 0.01  # of the cheap output's range

@@ -31,7 +31,11 @@ class Coordinates:
 
     @classmethod
     def of(
-        cls, x: Floats, types: tuple[InputType, ...], transforms: tuple[Transform, ...], rates: Floats
+        cls,
+        x: Floats,
+        types: tuple[InputType, ...],
+        transforms: tuple[Transform, ...],
+        rates: Floats,
     ) -> "Coordinates":
         """In which the points x span about `rates`."""
         values = InputTransforms(transforms).forward(x)

@@ -236,5 +236,7 @@ def errors_by_level(model: Emulator, x: Floats) -> dict[int, tuple[Floats, Float
         return {len(model.runs.cheaper): (model.covariance(x, include_noise=False), noise)}
     passed, own = errors.split_covariance(model, x)
     cheaper = errors_by_level(model.source.model, model.source.pinned(x))
-    found = {k: (passed[:, None] * c * passed, passed * n * passed) for k, (c, n) in cheaper.items()}
+    found = {
+        k: (passed[:, None] * c * passed, passed * n * passed) for k, (c, n) in cheaper.items()
+    }
     return found | {len(model.runs.cheaper): (own, noise)}

@@ -15,7 +15,7 @@ from gpserve_engine.models.fidelities.source import Source
 from gpserve_engine.models.state.components import read_transform
 from gpserve_engine.models.state.reading import State, read_array, read_indices, read_list, require
 
-MOST_SAMPLES = 64  # more than any fit gives
+MOST_SAMPLES = 256  # more than any fit gives
 
 
 def write_multifidelity(model: Multifidelity) -> State:
