@@ -1,9 +1,10 @@
 """What a candidate's std must be multiplied by to hold on new runs.
 
-`benchmarks/calibration.py` checks the constants against a quantile regression.
+`benchmarks/calibration.py` checks the constants against a quantile regression, and
+`benchmarks/gradients.py` those for runs with gradients.
 """
 
-from math import exp
+from math import exp, log
 
 from gpserve_engine.gp.kernels import Kernel
 
@@ -11,7 +12,7 @@ SHRINK_POWER = 0.9  # evidence for a narrower std counts less than evidence for 
 MARGIN_BY_TUNING = 0.5
 MARGIN_BY_ROWS = 5.0
 TEXTBOOK_ROWS = 8  # with gradients, the textbook std counts as much as this many held-out errors
-MARGIN_WITH_GRADIENTS = 0.05
+MARGIN_BY_DERIVATIVES = 0.08
 LARGEST_MARGIN = 1.2  # all margins are logs of factors
 
 
@@ -30,5 +31,5 @@ def inflation(
     margin = min(share * (MARGIN_BY_TUNING * log_occam + MARGIN_BY_ROWS) / rows, LARGEST_MARGIN)
     power = 1 if standardised_error > 1 else SHRINK_POWER
     power *= 1 - (1 - share) * TEXTBOOK_ROWS / (TEXTBOOK_ROWS + rows)
-    margin += share * kernel.calibration_margin + (1 - share) * MARGIN_WITH_GRADIENTS
+    margin += share * kernel.calibration_margin - MARGIN_BY_DERIVATIVES * log(share)
     return float(standardised_error**power) * exp(margin)

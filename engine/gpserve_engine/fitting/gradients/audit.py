@@ -32,13 +32,14 @@ from gpserve_engine.fitting.sketch import worst
 from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.kernels import MATERN52
 
-TRIAL_ROWS = 400  # of K, unless that would leave fewer runs than
-TRIAL_RUNS = 20
-TRIMMED = 0.2
-MOST_RETRIED = 4
+TRIAL_ROWS = 400  # of K
+TRIAL_RUNS = 20  # at least, if three times as many rows will hold them
+TRIMMED = 0.2  # of the runs that have gradients
+MOST_RETRIED = 4  # inputs; with more, no gradient is trusted anyway
 LEAST_GAIN = 6.0  # in log likelihood
 GAIN_A_ROW = 0.15  # and more for each derivative that a factor changes
 LEAST_MISS = 0.5  # of a wrong gradient, over the size of its prediction
+GROSS = 4.0  # a factor that a rough prediction is seldom off by
 SLIGHT = 1e-3  # of the output's range; the values cannot show the factor of a lesser effect
 
 _FORM = Form(MATERN52, "constant", noisy=True, warped=True)
@@ -168,7 +169,7 @@ def _plain_lead(runs: Runs, expected: Floats) -> list[Floats]:
     squares = np.sum(expected**2, axis=0)
     products = np.nansum(expected * unit_slopes(runs, runs.known_gradients), axis=0)
     factors = products / np.maximum(squares, SLIGHT**2)
-    squares *= (factors != 0) & ((factors < 1 / 4) | (factors > 4)) & (squares > squares.max() / 20)
+    squares *= (factors != 0) & is_far_off(factors, GROSS) & (squares > squares.max() / 20)
     return [np.where(squares == squares.max(), factors, 1.0)] if squares.any() else []
 
 
@@ -208,10 +209,11 @@ def _wrong_runs(trial: _Trial, runs: Runs, out: Flags) -> tuple[Flags, Flags]:
         (scores, ratios, cosines), judged = held_out.runs(out), out
         if ((out := worst(scores, int(out.sum()))) == judged).all():
             break
-    orders = np.abs(np.log10(ratios))
-    is_gross, is_multiple = (cosines < 0) | (orders > 0.6), np.abs(cosines) > 0.9
-    # A wrong sign or unit leaves a multiple of the prediction, which chance seldom does.
-    least = np.where(is_gross & is_multiple, np.where(orders > 1.5, 2, 6), 15)
+    factors = np.maximum(ratios, 1 / ratios)
+    is_gross, is_multiple = (cosines < 0) | (factors > GROSS), np.abs(cosines) > 0.9
+    # A wrong sign or unit leaves a multiple of the prediction, which chance seldom does. So it
+    # takes a lesser score, the more so the larger the factor.
+    least = np.where(is_gross & is_multiple, np.where(factors > 30, 2, 6), 15)
     stands_out = scores > least * np.median(scores[holders(runs)])
     # A run beyond a kink has turned a little, and a slope that is news is no mistake.
     is_turned = ~is_gross & (cosines > 0.7) & (cosines < 0.995)

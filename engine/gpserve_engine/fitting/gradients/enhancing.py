@@ -32,7 +32,7 @@ from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
 # to the values alone often seems several times as good as it is.
 SLACK, SLACK_BY_ROWS = 0.1, 15.0
 ROUND_OFF = 1e-6  # of the output's spread: an error below this is as good as none
-MOSTLY_NOISE = 0.7  # the error of an input's derivatives, over their size
+LITTLE_NOISE, MOSTLY_NOISE = 0.2, 0.7  # the error of an input's derivatives, over their size
 NOTABLE_SLOPE = 0.03  # of the steepest input's
 
 
@@ -64,14 +64,17 @@ def enhance(
         return blend_for(GradientProblem(runs, options, idle, findings.is_biased), report)
 
     enhanced = _refit(plain.model, runs, options, fit)
-    noise, slack = _relative_noise(enhanced.model), SLACK + SLACK_BY_ROWS / len(runs)
-    if (is_useless := noise > MOSTLY_NOISE).any():
+    noise = _relative_noise(enhanced.model)
+    is_useless = noise > MOSTLY_NOISE
+    if 2 * is_useless.sum() > np.count_nonzero(noise):
+        return plain, [*notices, wording.about_noise(runs, is_useless)]
+    # Where the others are noisy too, it is the output that is rough, and no input is to blame.
+    if is_useless.any() and np.median(noise[(noise > 0) & ~is_useless]) < LITTLE_NOISE:
         notices.append(wording.about_noise(runs, is_useless))
-        if 2 * is_useless.sum() > np.count_nonzero(noise):
-            return plain, notices
         # As noise they would still pull the surface their way.
         enhanced = _refit(plain.model, choosing.without(runs, is_useless), options, fit)
-        noise, slack = _relative_noise(enhanced.model), SLACK
+        noise = _relative_noise(enhanced.model)
+    slack = SLACK + SLACK_BY_ROWS / len(runs) * (not is_useless.any())
     tolerated = max(exp(slack) * plain.expected_error, ROUND_OFF * runs.typical_spread)
     if enhanced.expected_error > tolerated and not options.is_textbook:
         return plain, [*notices, wording.about_harm(plain, enhanced)]

@@ -16,7 +16,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.gradients.choosing import holders, unit_slopes
 
 FEWEST_NEIGHBOURS = 4
-FAR_OFF = 1.5  # a smaller factor is an adjoint's inexactness, and is fitted as noise
+FAR_OFF = 1.5  # a smaller factor is an adjoint's inexactness, and is fitted
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class Trapezoids:
         return shares / sizes, np.sqrt(variance * inverse.diagonal()) / sizes
 
 
-def is_far_off(factors: Floats) -> Flags:
-    return np.asarray((factors < 1 / FAR_OFF) | (factors > FAR_OFF))
+def is_far_off(factors: Floats, limit: float = FAR_OFF) -> Flags:
+    return np.asarray((factors < 1 / limit) | (factors > limit))
 
 
 def _differ(shares: Floats, errors: Floats, usual: Floats | float) -> Flags:
