@@ -11,15 +11,16 @@ from gpserve.client.rows import (
     from_values,
     named_columns,
     to_indexes,
+    to_matrix,
     to_points,
     to_values,
 )
 from gpserve.errors import InvalidError
-from gpserve.formats.tables.gradients import find_gradients
+from gpserve.formats.tables.gradients import find_gradients, gradient_column
 from gpserve.formats.tables.names import FIDELITY, Matcher
 from gpserve.schemas import batches
 from gpserve.schemas.base import to_json
-from gpserve.schemas.rows import Batch, Dataset, Matrix
+from gpserve.schemas.rows import Batch, Dataset, Matrix, quoted
 from gpserve.schemas.surrogates import Definition
 
 _VALUES_A_REQUEST = 1_000_000  # about 20 MB
@@ -111,33 +112,52 @@ def _fidelities(given: Any, definition: Definition, count: int) -> Any:
 
 
 def _gradients(given: Any, definition: Definition) -> Matrix:
-    """[rows][outputs][inputs], or by output [rows][inputs], as it may be for a lone output too."""
+    """[rows][outputs][inputs], or [rows][inputs] for each output by name or for the only one."""
+    inputs, outputs = definition.input_names, definition.output_names
     columns = None if isinstance(given, list | tuple) else named_columns(given, "gradients")
-    if columns and (found := _among(columns, definition, any_spelling=True)) is not None:
+    if columns is None:
+        rows = given if isinstance(given, list | tuple) else np.asarray(given)
+        plain = orjson.loads(to_json(rows))  # arrays and tuples as lists, and NaN as None
+        return batches.read_gradients([_by_output(row, outputs) for row in plain], definition)
+    if (found := _among(columns, definition, any_spelling=True)) is not None:
         return found
-    rows = orjson.loads(to_json(given))  # arrays and tuples as lists, and NaN as None
-    if isinstance(rows, dict):
-        rows = [dict(zip(rows, each, strict=False)) for each in zip(*rows.values(), strict=False)]
-    if len(definition.outputs) == 1:
-        rows = [[row] if _is_one_gradient(row, definition) else row for row in rows]
-    return batches.read_gradients(rows, definition)
+    if len(outputs) == 1 and outputs[0] not in columns:
+        columns = {outputs[0]: given}
+    slopes = {
+        gradient_column(output, by): cells
+        for output, rows in columns.items()
+        for by, cells in zip(inputs, to_matrix(rows, inputs, "gradients", gaps=True).T, strict=True)
+    }
+    if not columns.keys() <= set(outputs) or (found := _among(slopes, definition)) is None:
+        raise InvalidError(f"The names in gradients must be among the outputs {quoted(outputs)}.")
+    return found
 
 
-def _is_one_gradient(row: Any, definition: Definition) -> bool:
+def _by_output(row: Any, outputs: Sequence[str]) -> Any:
+    """The gradient of an only output need not be wrapped, nor the slope by an only input."""
+    if len(outputs) > 1 or row in (None, [None], []):
+        return row
     if isinstance(row, dict):
-        return definition.output_names[0] not in row
-    return isinstance(row, list) and row != [None] and not isinstance(row[0], list | dict)
+        return row if outputs[0] in row else [row]
+    if not isinstance(row, list):
+        return [[row]]
+    return row if isinstance(row[0], list | dict) else [row]
 
 
 def _among(
     columns: Mapping[str, Any], definition: Definition, *, any_spelling: bool = False
 ) -> Matrix | None:
-    names, cells = (definition.output_names, definition.input_names), list(columns.values())
-    found = find_gradients(list(columns), *names, any_spelling=any_spelling)
-    gradients = None
-    for column, (k, j) in found.items():
-        if gradients is None:
-            gradients = np.full((len(cells[column]), *map(len, names)), np.nan)
-        if not definition.inputs[j].levels:
-            gradients[:, k, j] = np.asarray(cells[column], np.float64)
+    """From the columns that are named as derivatives, if there are any."""
+    headers, names = list(columns), (definition.output_names, definition.input_names)
+    found = {
+        headers[column]: (k, j)
+        for column, (k, j) in find_gradients(headers, *names, any_spelling=any_spelling).items()
+        if not definition.inputs[j].levels
+    }
+    if not found:
+        return None
+    slopes = to_matrix(columns, list(found), "gradients", gaps=True)
+    gradients = np.full((len(slopes), *map(len, names)), np.nan)
+    of, by = np.transpose(list(found.values()))
+    gradients[:, of, by] = slopes
     return gradients

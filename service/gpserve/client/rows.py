@@ -11,6 +11,7 @@ from gpserve.errors import InvalidError
 from gpserve.formats.tables.levels import level_matcher
 from gpserve.formats.tables.names import match_columns
 from gpserve.formats.tables.numbers import Notation, is_number
+from gpserve.formats.tables.ranges import write_range
 from gpserve.formats.tables.table import Table
 from gpserve.formats.tables.wide import find_declared
 from gpserve.schemas.points import check_points, write_points
@@ -157,7 +158,10 @@ def _outputs_among(columns: Mapping[str, Any], definition: Definition) -> list[A
     found = match_columns(names, scalars, [*definition.field_names, *definition.input_names])
     spread = [each for each in definition.outputs if each.name not in found]
     headers = Table(names, tuple([0.0] for _ in names), (1,), Notation())
-    fields, _ = find_declared(headers, spread, {}, set(found.values()))
+    # A frame of nothing but the only output's values needs no names for them.
+    is_whole = not found and [each.size for each in definition.outputs] == [len(names)]
+    ranges = {spread[0].name: write_range(names[0], names[-1])} if is_whole else {}
+    fields, _ = find_declared(headers, spread, ranges, set(found.values()))
     return [
         cells[found[name]] if name in found else np.column_stack([cells[j] for j in fields[name]])
         for name in definition.output_names
@@ -171,6 +175,8 @@ def _cells(rows: Any, names: Sequence[str], field: str, kind: type) -> NDArray[A
         if (columns := named_columns(rows, field)) is not None:
             found, cells = match_columns(list(columns), names), list(columns.values())
             rows = np.column_stack([np.asarray(cells[j], kind) for j in found.values()])
+        if kind is object:
+            np.shape(rows)  # raises if they differ in length, which an array of objects would hide
         matrix: NDArray[Any] = np.asarray(rows, kind)
     except (TypeError, ValueError) as error:
         raise InvalidError(

@@ -150,3 +150,15 @@ def test_a_preview_describes_a_table(sqlite_api):
     described = [(each["name"], each["numeric"], each["missing"]) for each in answer["columns"]]
     assert described == [("run", False, 0), ("Stress", True, 1), ("load", True, 0)]
     assert (answer["total"], answer["rows"]) == (2, [["A", "12,5", "1"], ["B", "#N/A", "2"]])
+
+
+def test_options_in_the_query_say_how_to_read_a_field(sqlite_api):
+    path = create(sqlite_api, ["load"], [{"name": "u", "size": 2}])
+    wide, long = "load,root,tip\n1,2,3\n", "load,step,u\n4,2,6\n4,1,5\n"
+
+    for query, content in (({"field": "u=root..tip"}, wide), ({"over": "step"}, long)):
+        problem(sqlite_api.post(f"{path}/evaluations", content=content), 422)
+        sqlite_api.post(f"{path}/evaluations", params=query, content=content).raise_for_status()
+
+    assert stored(sqlite_api, path) == [([1], [[2, 3]]), ([4], [[5, 6]])]
+    assert sqlite_api.get(f"{path}/evaluations?format=csv").text.startswith("id,load,u[0],u[1]")

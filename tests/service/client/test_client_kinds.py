@@ -70,12 +70,14 @@ def test_gradients_in_any_form_are_stored_alike(client):
     name = create(client, ["a", "b"], ["y"])
     x, y, slopes = [[1, 2], [3, 4]], [5, 6], np.array([[7, 8], [np.nan, 9]])
     frame = pd.DataFrame(slopes, columns=["d(y)/d(a)", "d(y)/d(b)"]).assign(a=[1, 3], b=[2, 4], y=y)
+    by_input = {"b": slopes[:, 1], "a": slopes[:, 0]}
+    records = [{"a": 7, "b": 8}, {"b": 9}]
 
-    for form in (slopes, slopes[:, None], {"y": slopes}, [{"a": 7, "b": 8}, {"b": 9}], frame):
+    for form in (slopes, slopes[:, None], {"y": slopes}, by_input, records, frame):
         client.add(name, x, y, gradients=form)
     client.add(name, frame)
 
-    assert_array_equal(client.evaluations(name).gradients[:, 0], np.tile(slopes, (6, 1)))
+    assert_array_equal(client.evaluations(name).gradients[:, 0], np.tile(slopes, (7, 1)))
 
 
 def test_large_fields_go_in_parts_and_a_bad_run_stops_them_all(client, monkeypatch):
@@ -86,7 +88,7 @@ def test_large_fields_go_in_parts_and_a_bad_run_stops_them_all(client, monkeypat
         client.add(name, range(5), [*y[:4], y[4, :3]])
     with pytest.raises(InvalidError, match=r"Row y\[4\], column 'u', lacks 1"):
         client.add(name, range(5), np.where(y == 19, np.nan, y))
-    added = client.add(name, range(5), y)
+    added = client.add(name, range(5), pd.DataFrame(y, columns=["A-2", "B-1", "hub", "tip"]))
 
     assert (added.added, added.total, added.first_id) == (5, 5, 1)
     assert_array_equal(client.evaluations(name).y, y)

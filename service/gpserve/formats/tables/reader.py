@@ -90,8 +90,10 @@ class Files:
         found = table.find([], [*names, *map(noise_column, names)])
         values, long = list(found.values()), LongTable(table)
         if fields is None:
-            given = list(table.find([], self.over or ()).values())
-            axes = given if self.over else long.guess_axes([], FEWEST_POINTS)
+            if not self.over:
+                axes = long.guess_axes([], FEWEST_POINTS)
+            else:  # in a wide table, it names what the headers give
+                axes = list(table.find(self.over).values()) if table.find([], self.over) else []
             return long.widened(axes, [], needed) if axes else table
         if (name := next((name for name in names if name in found), None)) is None:
             return table
