@@ -16,6 +16,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fields.fit import check_field, condition_field, fit_field
 from gpserve_engine.fitting.fields.pooling import PooledProblem
+from gpserve_engine.fitting.fields.screening import screen_field
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.gp.kernels import MATERN52
@@ -131,6 +132,15 @@ def test_a_wrong_run_is_set_aside(spoil):
     assert field.set_aside == (109,)
     assert "Row 109" in warned(field)["set_aside"]
     assert error(field, PLAIN) < 0.03
+
+
+def test_a_run_of_zeros_among_moving_pulses_is_set_aside_unless_it_has_no_load():
+    y = PULSE(X)
+    y[9] = 0
+    assert screen_field(FieldRuns(X, y), spared=()).set_aside == (9,)
+    assert screen_field(FieldRuns(X, y), spared=[9]).set_aside == ()
+    load = np.abs(X[:, 2:] - X[9, 2])
+    assert screen_field(FieldRuns(X, load**2 * PLAIN(X)), spared=()).set_aside == ()
 
 
 def test_bounds_hold_whether_declared_or_shown():

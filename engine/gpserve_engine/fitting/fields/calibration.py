@@ -15,7 +15,8 @@ from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.models.emulator import interval_width
 from gpserve_engine.models.field import Field
 
-# In narrowing the std, the scores' own calibration counts as this many held-out runs.
+# In narrowing the std, the scores' own calibration counts as this many held-out runs; and as
+# more where the modes are so few that there is little to cancel.
 PRIOR_RUNS = 20.0
 MARGIN, MARGIN_BY_INPUTS = 0.05, 1.2  # logs of factors; the second for each input a run
 LARGEST_MARGIN = 0.5
@@ -34,7 +35,8 @@ def calibrate(field: Field, runs: FieldRuns) -> Field:
     count, half, most = len(field.runs.independent_x), *np.quantile(scores, [0.5, 0.95])
     needed = float(np.clip(most / interval_width(0.95, 0.0), 1 / LARGEST_FACTOR, LARGEST_FACTOR))
     margin = flattery(field)
-    factor = margin * needed ** (count / (count + PRIOR_RUNS) if needed < 1 else 1)
+    prior = PRIOR_RUNS * (1 + 2 / len(field.modes))
+    factor = margin * needed ** (count / (count + prior) if needed < 1 else 1)
     # The tails are as heavy as it takes for the 50% interval to hold half of the errors.
     widths = np.array([interval_width(0.5, float(each)) for each in TAIL_WEIGHTS])
     tail_weight = TAIL_WEIGHTS[np.abs(widths - half * margin / factor).argmin()]
