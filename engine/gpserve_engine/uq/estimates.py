@@ -13,16 +13,10 @@ from scipy.special import stdtrit
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import sobol_scores
-from gpserve_engine.diagnostics.validation import rms_along
-from gpserve_engine.models.field import Field, FieldEnsemble
 
 REPLICATES = 8
 # Equally likely sampling errors. With 60, the second and the last but one bound 95% exactly.
 _STUDENT = stdtrit(REPLICATES - 1, (np.arange(60) + 0.5) / 60)
-# Of a field's std. What alignment and truncation get wrong can follow the inputs, and then it does
-# not average out as the errors of the functions do. Set in benchmarks/field_analyses.py.
-SYSTEMATIC = 0.25
-FEW_POINTS = 32  # enough to know a size roughly
 
 
 @dataclass(frozen=True)
@@ -71,40 +65,7 @@ def estimate(by_replicate: Floats, pooled: Floats | None = None) -> Estimate:
     return Estimate(np.clip(np.median(pooled, axis=0), lower, upper), lower, upper)
 
 
-def error_and_noise(field: Field, x: Floats) -> tuple[Floats, Floats]:
-    """The root mean squares (size,) of the std without noise, and of the noise, over some of x."""
-    some = x[:FEW_POINTS]
-    return rms_along(field.predict(some, include_noise=False).std, 0), rms_along(
-        field.noise_std(some), 0
-    )
-
-
-def independent_draws(
-    field: Field, x: Floats, count: int, random: np.random.Generator
-) -> FieldEnsemble:
-    """Every second function mirrors the one before, and would add little to a mean square."""
-    function = field.ensemble(x, 2 * count, random)
-    return lambda x, k: function(x, 2 * k)
-
-
-def estimate_around(value: Floats, by_replicate: Floats, departure: Floats, draws: int) -> Estimate:
-    """For a field, whose functions are too large to evaluate each on every sample.
-
-    `value` (...) is the statistic of the central function, and `by_replicate` (REPLICATES, ...)
-    that on each sample. `departure` (...) is the root mean square by which `draws` functions move
-    it, on one sample. That counts their bias as an error to either side, since the std is cautious.
-    """
-    sampling = by_replicate.std(axis=0, ddof=1) / sqrt(REPLICATES)
-    reach = np.hypot(stdtrit(REPLICATES - 1, 0.975) * sampling, stdtrit(draws, 0.975) * departure)
-    return Estimate(value, value - reach, value + reach)
-
-
 def allowing_for_noise(shares: Estimate, noise_share: float | Floats) -> Estimate:
     """What was fitted as noise may be an effect too fine for the runs to show, and any input's."""
     lower, upper = (1 - noise_share) * shares.lower, (1 - noise_share) * shares.upper + noise_share
     return Estimate(shares.value, lower, np.maximum(upper, shares.upper))
-
-
-def affordable(values: float, size: int, least: int, most: int) -> int:
-    """The largest power of two between these, of which as many fields hold so many values."""
-    return int(np.clip(2 ** np.floor(np.log2(values / size)), least, most))

@@ -14,17 +14,14 @@ from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.runs import ROUND_OFF
 from gpserve_engine.models.field import Field
-from gpserve_engine.uq.estimates import (
+from gpserve_engine.uq.estimates import REPLICATES, Estimate, allowing_for_noise, replicated_scores
+from gpserve_engine.uq.field_estimates import (
     FEW_POINTS,
-    REPLICATES,
     SYSTEMATIC,
-    Estimate,
     affordable,
-    allowing_for_noise,
     error_and_noise,
     estimate_around,
     independent_draws,
-    replicated_scores,
 )
 
 DRAWS = 24
@@ -51,7 +48,7 @@ def analyse_field(
     """A larger field gets fewer points, and its intervals allow for that."""
     inputs = inputs.independent
     random, d = np.random.default_rng(seed), len(inputs)
-    pairs = affordable(SAMPLE_VALUES / max(d, 4), field.size, 32, 1024)
+    pairs = affordable(SAMPLE_VALUES / max(d, 4), field, 32, 1024)
     scores = replicated_scores(pairs, 2 * d, random)
     a, b = (inputs.from_scores(each).reshape(REPLICATES, pairs, d) for each in np.hsplit(scores, 2))
     unit = (
@@ -69,7 +66,7 @@ def analyse_field(
     variance = np.where(pooled[2] > ROUND_OFF**2, pooled[2], np.nan)
     shares = pooled[:2] / variance
 
-    few = affordable(DRAWN_VALUES / DRAWS / d, field.size, 16, min(pairs, 256))
+    few = affordable(DRAWN_VALUES / DRAWS / d, field, 16, min(pairs, 256))
     function, squares = independent_draws(field, a[0], DRAWS, random), np.zeros_like(shares)
     for j in range(d):
         progress((1 + j / d) / 2)

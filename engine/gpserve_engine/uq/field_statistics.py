@@ -9,25 +9,23 @@ from numpy.typing import NDArray
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.diagnostics.validation import rms, spread
-from gpserve_engine.models.emulator import DRAWS
 from gpserve_engine.models.field import Field
-from gpserve_engine.uq.estimates import (
+from gpserve_engine.uq.estimates import REPLICATES, Estimate, replicated_scores
+from gpserve_engine.uq.field_estimates import (
     FEW_POINTS,
-    REPLICATES,
     SYSTEMATIC,
-    Estimate,
     affordable,
     error_and_noise,
     estimate_around,
     independent_draws,
-    replicated_scores,
 )
 from gpserve_engine.uq.statistics import POINTS, PROBABILITIES, quantiles_of
 
 Singles = NDArray[np.float32]
 
-SAMPLE_VALUES = 1.2e7  # in one replicate: its points times the field's size
-DRAWN_VALUES = 3e8  # in all functions together
+DRAWS = 32
+SAMPLE_VALUES = 2.1e7  # in one replicate: its points times the field's size
+DRAWN_VALUES = 1.7e8  # in all functions together
 SLIGHT_NOISE = 0.01  # of the field's spread: it only widens the intervals
 
 
@@ -47,10 +45,9 @@ def describe_field(
     seed: int = 0,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> FieldStatistics:
-    """A larger field gets fewer points and functions, and its intervals allow for that."""
+    """A larger field gets fewer points, and its intervals allow for that."""
     random, at = np.random.default_rng(seed), np.array(probabilities)
-    points = affordable(SAMPLE_VALUES, field.size, 256, POINTS)
-    draws = affordable(DRAWN_VALUES / points, field.size, 32, DRAWS // 3)
+    points = affordable(SAMPLE_VALUES, field, 256, POINTS)
     scores = replicated_scores(points, len(inputs) + 1, random)  # the last is the noise's
     x = inputs.from_scores(scores[:, :-1]).reshape(REPLICATES, points, -1)
     noise_scores = scores[:, -1].reshape(REPLICATES, points, 1)
@@ -62,8 +59,8 @@ def describe_field(
     # Slight noise is as dear to sample as any, and often only the roughness of an alignment.
     is_noisy = include_noise and rms(typical_noise) > SLIGHT_NOISE * spread(some)
 
-    def noise(replicate: int) -> Floats | float:
-        return field.noise_std(x[replicate]) * noise_scores[replicate] if is_noisy else 0.0
+    def noise(*index: int | slice) -> Floats | float:
+        return field.noise_std(x[index]) * noise_scores[index] if is_noisy else 0.0
 
     def ordered(values: Floats) -> Singles:
         """Sorted at each point, as (size, points). Single precision halves time and memory."""
@@ -72,7 +69,7 @@ def describe_field(
 
     samples: Singles = np.empty((field.size, REPLICATES, points), dtype=np.float32)
     for replicate in range(REPLICATES):
-        progress(replicate / (REPLICATES + draws))
+        progress(replicate / REPLICATES / 2)
         samples[:, replicate] = ordered(field.central(x[replicate]) + noise(replicate))
     by_replicate = np.array([_statistics(samples[:, each], at) for each in range(REPLICATES)])
     samples = samples.reshape(field.size, -1)
@@ -80,19 +77,19 @@ def describe_field(
     pooled, coarseness = _statistics(samples, at), _coarseness(samples, at)
     del samples
 
-    function, first_noise = independent_draws(field, x[0], draws, random), noise(0)
+    few = slice(affordable(DRAWN_VALUES / DRAWS, field, 64, points))
+    function, fixed_noise = independent_draws(field, x[0], DRAWS, random), noise(0, few)
+    central = _statistics(ordered(field.central(x[0, few]) + fixed_noise), at)
     squares = np.zeros_like(pooled)
-    for k in range(draws):
-        progress((REPLICATES + k) / (REPLICATES + draws))
-        squares += (
-            _statistics(ordered(function(x[0], k) + first_noise), at) - by_replicate[0]
-        ) ** 2
+    for k in range(DRAWS):
+        progress((1 + k / DRAWS) / 2)
+        squares += (_statistics(ordered(function(x[0, few], k) + fixed_noise), at) - central) ** 2
 
-    departure = np.hypot(np.sqrt(squares / draws), SYSTEMATIC * error / unit)
+    departure = np.hypot(np.sqrt(squares / DRAWS), SYSTEMATIC * error / unit)
     departure[2:] = np.hypot(departure[2:], coarseness)
     if include_noise and not is_noisy:
         departure[1:] = np.hypot(departure[1:], typical_noise / unit)
-    found = estimate_around(pooled, by_replicate, departure, draws)
+    found = estimate_around(pooled, by_replicate, departure, DRAWS)
     mean, std, *quantiles = np.stack([found.value, found.lower, found.upper], axis=1) * unit
     return FieldStatistics(
         mean=Estimate(*(level + mean)).clipped(*field.bounds),
