@@ -74,7 +74,7 @@ def read(
     )
     definition = with_levels_of(whole, _agreed(known, definition) if known else definition)
     runs, left_out = records.runs_in(whole, definition, files)
-    left_out["notes"] += remarks + ([] if known else _hints(table, definition, files))
+    left_out["notes"] += remarks + ([] if definition == known else _hints(table, definition, files))
     return definition, runs, left_out
 
 
