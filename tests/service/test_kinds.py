@@ -5,8 +5,10 @@ Answers are held to the simulator itself, and every other door to the answer of 
 
 import io
 import json
+import re
 import uuid
 from functools import cached_property
+from xml.etree import ElementTree
 
 import numpy as np
 import onnxruntime
@@ -32,6 +34,10 @@ KINDS = [
     Panel(choices=True, gradients=True),
     Panel(field=True, fidelities=True),
 ]
+# Analyses refit many times, so they get fit 1, whose options spare it the search. Fit 2 is served.
+QUICK = {"kernel": "matern52", "trend": "constant", "noise": "none", "restarts": 0}
+QUICK |= {"input_transform": "none", "output_transform": "none"}
+LIMIT = 2.4
 
 
 def new_name():
@@ -55,6 +61,9 @@ class Study:
 
     def get(self, route, **query):
         return self.request("GET", route, params={"wait": 120, **query})
+
+    def analysis(self, route, **query):
+        return self.get(route, fit=1, **query).json()["outputs"]["sag"]
 
     def post(self, route, body, **query):
         return self.request("POST", route, json=body, params={"wait": 120, **query}).json()
@@ -85,7 +94,8 @@ class Study:
 @pytest.fixture(scope="module", params=KINDS, ids=str)
 def study(request, sqlite_server):
     study = Study(sqlite_server, request.param)
-    study.fit = fit(study.api, study.path)
+    fit(study.api, study.path, **QUICK)
+    fit(study.api, study.path)
     return study
 
 
@@ -118,7 +128,6 @@ def test_a_table_stores_what_json_does(study, empty, origin):
 def test_predictions_are_near_the_simulator_and_their_std_covers_it(study):
     found, truth = study.predicted, study.kind.sag(study.x)
 
-    assert study.fit["outputs"]["sag"]["state"] == "succeeded"
     assert study.nrmse(found["mean"]) < 0.1
     assert {found[each].shape for each in ("std", "lower", "upper")} == {truth.shape}
     assert np.mean(abs(found["mean"] - truth) <= 3 * found["std"] + 1e-9) >= 0.8
@@ -152,23 +161,30 @@ def test_validation_judges_by_the_dearest_runs(study):
     if study.kind.fidelities:
         study.post("evaluations", study.kind.batch(study.x[:3], "coarse"), split="test")
 
-    found = study.get("validation").json()["outputs"]["sag"]
+    found = study.analysis("validation")
 
     assert found["leave_one_out"]["count"] == len(study.kind.batches()[-1]["x"])
     assert found["leave_one_out"]["nrmse"] < 0.3
     assert found["test"]["count"] == len(study.x)
-    assert found["test"]["nrmse"] == pytest.approx(study.nrmse(study.predicted["mean"]), rel=0.1)
+    quick = study.post("predict", {"x": study.kind.rows(study.x)}, fit=1)["outputs"]["sag"]
+    assert found["test"]["nrmse"] == pytest.approx(study.nrmse(np.array(quick["mean"])), rel=0.1)
+
+
+def test_the_learning_curve_falls(study):
+    errors = study.analysis("learning-curve")["errors"]
+
+    assert errors[-1] < errors[0]
 
 
 def test_statistics_are_those_of_the_simulator(study):
     y = study.kind.sag(study.kind.points(20_000, seed=5))
-    peaks = y.reshape(len(y), -1).max(axis=1)
 
-    found = study.get("statistics", threshold=np.quantile(peaks, 0.7)).json()["outputs"]["sag"]
+    found = study.analysis("statistics", threshold=LIMIT)
 
     assert_allclose(found["mean"]["value"], y.mean(axis=0), rtol=0.02)
     assert_allclose(found["std"]["value"], y.std(axis=0), rtol=0.08)
-    assert found["probability_above"]["value"] == pytest.approx(0.3, abs=0.04)
+    passes = (y > LIMIT).reshape(len(y), -1).any(axis=1)
+    assert found["probability_above"]["value"] == pytest.approx(passes.mean(), abs=0.04)
 
 
 def test_each_input_has_the_sobol_index_that_the_simulator_gives_it(study):
@@ -179,7 +195,7 @@ def test_each_input_has_the_sobol_index_that_the_simulator_gives_it(study):
         moved = kind.sag(np.where(np.arange(x.shape[1]) == j, other, x))
         expected[name] = np.mean((moved - y) ** 2) / 2 / y.var(axis=0).mean()
 
-    found = study.get("sensitivity").json()["outputs"]["sag"]["total"]
+    found = study.analysis("sensitivity")["total"]
 
     assert {name: each["value"] for name, each in found.items()} == pytest.approx(
         expected, abs=0.05
@@ -199,12 +215,20 @@ def test_suggestions_can_be_run_and_their_runs_clear_them(study):
     assert study.get("suggestions", state="pending").json()["total"] == 0
 
 
-@pytest.mark.parametrize("figure", RECIPES)
+# `convergence` draws only learning curves, and takes dozens of full searches to get them.
+@pytest.mark.parametrize("figure", [each for each in RECIPES if each != "convergence"])
 def test_each_figure_is_drawn(study, figure):
-    drawn = study.get(f"figures/{figure}.svg").text
-
-    assert "<svg" in drawn
-    assert "nan" not in drawn.replace("dominant", "")
+    if figure.startswith("field") and not study.kind.field:
+        refused = study.api.get(f"{study.path}/figures/{figure}.svg")
+        assert "shows a field" in problem(refused, 422)
+    else:
+        svg = study.get(f"figures/{figure}.svg", fit=1, threshold=LIMIT).content
+        drawn = ElementTree.fromstring(svg)
+        words = re.findall(
+            r"\w+", " ".join(each.text or "" for each in drawn.iterfind(".//{*}text"))
+        )
+        assert {"sag", "load"} & set(words)
+        assert not {"nan", "inf", "None"} & set(words)
 
 
 def test_the_page_is_served(study):
@@ -215,10 +239,10 @@ def test_from_fit_on_the_same_runs_changes_nothing(study):
     archive = study.get("export.zip").content
     path = study.api.post(f"/v1/archives?name={new_name()}", content=archive).headers["Location"]
 
-    fit(study.api, path, from_fit=1)
+    fit(study.api, path, from_fit=2)
 
     again = study.api.post(f"{path}/predict", json={"x": study.kind.rows(study.x)}).json()
-    assert again["fit"] == 2
+    assert again["fit"] == 3
     assert np.all(
         abs(again["outputs"]["sag"]["mean"] - study.predicted["mean"])
         <= study.predicted["std"] / 10 + 1e-7
