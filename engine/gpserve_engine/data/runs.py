@@ -78,6 +78,9 @@ class Runs:
         counts = np.array([len(_distinct(np.delete(x, j, axis=1)).first) for j in varying])
         fewest, second = np.sort(counts)[:2]
         is_swept = 4 <= fewest <= min(len(x) / SWEEP_ROWS, second / 2)
+        still = np.delete(varying, counts.argmin())
+        # Levels and integers stand still of necessity, and new points fall on them too.
+        is_swept = is_swept and not all(self.types[j].is_discrete for j in still)
         return int(varying[counts.argmin()]) if is_swept else None
 
     @cached_property

@@ -239,3 +239,9 @@ def test_a_kink_is_found_across_levels():
     model = fit_model(Runs(x, kinked(*x.T), input_types=types))
     assert error(model, kinked, sample(300, 1)) < 0.02
     assert coverage(model, kinked, sample(300, 1)) > 0.9
+
+
+def test_runs_of_one_level_are_not_left_out_together():
+    x = design(42)[:, [0, 2]]
+    y = response(x[:, 0], np.ones(42), x[:, 1])
+    assert verdict(fit_model(Runs(x, y, input_types=TYPES[::2]))).code == "good"
