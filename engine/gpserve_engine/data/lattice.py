@@ -23,7 +23,7 @@ class Lattice:
         """From the coordinates (size, axes), or without them from the runs' values (n, size)."""
         size = values.shape[1]
         if coordinates is None:
-            return cls(_apparent_shape(values[:SAMPLED_RUNS]), np.arange(size))
+            return cls(_apparent_shape(values[:: 1 + len(values) // SAMPLED_RUNS]), np.arange(size))
         shape = tuple(len(np.unique(axis)) for axis in coordinates.T)
         if prod(shape) == size == len(np.unique(coordinates, axis=0)):
             return cls(shape, np.lexsort(coordinates.T[::-1]))
@@ -53,5 +53,7 @@ def _apparent_shape(values: Floats) -> tuple[int, ...]:
         return float(np.mean(np.square(deviations[:, lag:] - deviations[:, :-lag])))
 
     widths = [each for each in range(NARROWEST_ROW, size // 2 + 1) if size % each == 0]
-    rows = [each for each in widths if roughness(each) < roughness(each // 2) / 3]
+    # A wave is also like itself a period on, but much less so than a step on.
+    alike = max(np.mean(deviations**2) / 2, 10 * roughness(1)) if widths else 0.0
+    rows = [each for each in widths if roughness(each) < min(roughness(each // 2) / 3, alike)]
     return (size // (width := min(rows, key=roughness)), width) if rows else (size,)

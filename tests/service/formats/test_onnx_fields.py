@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_less
 
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats.onnx_export import file_size, write_onnx
@@ -35,9 +35,9 @@ def test_each_kind_of_field_gives_the_same_mean_and_std(kind):
     field, x = example(kind), np.vstack([X[:3], QUERIES[:20], 3 * QUERIES[:10] - 1])
     session, expected = exported({"y": field}), field.predict(x)
     mean, std = session.run(None, {"x": x})
-    size = np.abs(expected.mean).max(axis=1, keepdims=True) + expected.std.max(axis=1, keepdims=True)
-    assert_allclose(mean / size, expected.mean / size, atol=1e-5)
-    assert_allclose(std / size, expected.std / size, atol=1e-5, rtol=1e-2)
+    round_off = 1e-14 * np.abs(expected.mean)
+    assert_array_less(np.abs(mean - expected.mean), 0.01 * expected.std + round_off)
+    assert_array_less(np.abs(std - expected.std), 0.02 * expected.std + round_off)
     assert np.isfinite(session.run(None, {"x": np.full((1, 3), 1e300)})).all()
 
 

@@ -87,8 +87,9 @@ def _fit(
 
 def _for_scores(runs: FieldRuns, options: FitOptions) -> tuple[FieldRuns, FitOptions]:
     """The transform and the screening are of the whole field, and a noise is that of each value."""
-    transform = "auto" if options.output_transform == "auto" else "none"
-    of_scores = replace(options, output_transform=transform, outliers="keep")  # type: ignore[arg-type]
+    of_scores = replace(options, outliers="keep")
+    if options.output_transform != "auto":
+        of_scores = replace(of_scores, output_transform="none")
     if isinstance(noise := options.noise, str):
         return runs, of_scores
     if not noise:
