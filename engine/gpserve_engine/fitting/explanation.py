@@ -16,6 +16,7 @@ from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
+from gpserve_engine.models.field import Field
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
@@ -61,7 +62,7 @@ def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
         )
 
 
-def about_set_aside(model: Emulator) -> str:
+def about_set_aside(model: Emulator | Field) -> str:
     rows = listed(model.set_aside, most=20)
     named = f"Rows {rows} are" if len(model.set_aside) > 1 else f"Row {rows} is"
     return (

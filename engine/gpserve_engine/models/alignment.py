@@ -23,7 +23,7 @@ WEIGHTS /= WEIGHTS.sum()
 
 @dataclass(frozen=True)
 class Warp:
-    """Along one axis, a run shows the template's place t at anchor + shift + e^stretch (t - anchor).
+    """Along an axis, a run shows the template's place t at anchor + shift + e^stretch (t - anchor).
 
     Places run from 0 to 1 over the field. The parameters are the shift and the stretch, or either.
     """

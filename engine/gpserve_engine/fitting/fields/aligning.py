@@ -12,7 +12,7 @@ from gpserve_engine.fitting.fields.registration import Registration, change_alon
 from gpserve_engine.fitting.fields.templates import templates_of
 from gpserve_engine.models.alignment import Alignment, Warp, columns_of, resample
 
-SHORTEST_AXIS = 12
+SHORTEST_AXIS, MOST_AXES = 12, 3
 COARSE_NODES = 1_200  # warps are measured on a lattice of at most this many
 ROOM = 2  # a template has at most this many times the field's values
 LEAST_ROOM = 20_000
@@ -45,7 +45,7 @@ def promising_warpings(values: Floats, lattice: Lattice) -> Iterator[Warping]:
     A warp must do more for that than the plainer ones, and about as much as modes in its place.
     """
     axes = [axis for axis, count in enumerate(lattice.shape) if count >= SHORTEST_AXIS]
-    if not axes:
+    if not 0 < len(axes) <= MOST_AXES:
         return
     coarse = _coarse(values, lattice, axes)
     changes = {

@@ -1,8 +1,8 @@
 """Scale a field's std to the errors of whole held-out runs, and shape its intervals.
 
 Each score is calibrated by itself, and as if it were independent of the rest. Their sum is then
-mostly too wide. But held-out errors flatter, since the modes, the encoding and the choice of kernels
-have all seen the runs, and the more so the fewer runs there are for each input.
+mostly too wide. But held-out errors flatter, since the modes, the encoding and the choice of
+kernels have all seen the runs, and the more so the fewer runs there are for each input.
 `benchmarks/fields.py` checks the constants.
 """
 

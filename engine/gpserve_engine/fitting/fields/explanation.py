@@ -1,7 +1,6 @@
 """What the fit of a field chose and why, and what the user should know, in plain words."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,11 +23,10 @@ def warnings(field: Field, runs: FieldRuns) -> Iterator[Notice]:
     """`runs` are those that it has. What they show of the design is the same for every score."""
     leader = field.scores[0]
     if field.set_aside:
-        yield Notice("set_aside", about_set_aside(replace(leader, set_aside=field.set_aside)))
+        yield Notice("set_aside", about_set_aside(field))
     if all(each.guide.runs.is_constant for each in field.bands):
-        yield Notice(
-            "constant_output", "The field is the same in every run, so that is the prediction."
-        )
+        message = "The field is the same in every run, so that is the prediction."
+        yield Notice("constant_output", message)
     elif not _has_skill(field, runs):
         yield NO_SKILL
     own = leader.warnings or scalar_warnings(leader, 0.0)
@@ -63,11 +61,11 @@ def explain(field: Field, trials: list[Trial]) -> Iterator[str]:
     yield f"The {field.size:,} values are reduced to {modes}, with {kernels} in all."
     if field.runs.cheaper:
         count = sum(each.draws_on_cheaper_runs for each in field.bands)
-        yield f"The cheaper runs help to predict {_counted(count, 'score') if count else 'nothing'}."
+        helped = _counted(count, "score") if count else "nothing"
+        yield f"The cheaper runs help to predict {helped}."
     x = field.runs.x[:: 1 + len(field.runs) // 4]
-    if field.noise.any() and (noise := np.mean(field.noise_std(x))) > SLIGHT * np.ptp(
-        field.central(x)
-    ):
+    noise = np.mean(field.noise_std(x)) if field.noise.any() else 0.0
+    if noise > SLIGHT * np.ptp(field.central(x)):
         yield f"The values scatter by about {noise:.2g} from one to the next, fitted as noise."
     for side, bound in zip(("below", "above"), field.bounds, strict=True):
         if np.isfinite(bound):

@@ -12,13 +12,14 @@ import numpy as np
 from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.lattice import Lattice
 from gpserve_engine.fitting.fields import explanation
+from gpserve_engine.fitting.fields.aligning import LEAST_ROOM, ROOM
 from gpserve_engine.fitting.fields.assembly import Reduction
 from gpserve_engine.fitting.fields.bounds import check_bounds, shown_bounds
 from gpserve_engine.fitting.fields.calibration import calibrate, flattery, held_out_error
 from gpserve_engine.fitting.fields.checks import check_field
 from gpserve_engine.fitting.fields.finishing import finished
 from gpserve_engine.fitting.fields.forms import Encoded
-from gpserve_engine.fitting.fields.grouping import MOST_BANDS, fit_groups
+from gpserve_engine.fitting.fields.grouping import fit_groups, most_bands
 from gpserve_engine.fitting.fields.guides import lean
 from gpserve_engine.fitting.fields.modes import MOST_MODE_VALUES, MOST_MODES
 from gpserve_engine.fitting.fields.refit import condition_field
@@ -26,15 +27,19 @@ from gpserve_engine.fitting.fields.screening import ScreenedField, screen_field
 from gpserve_engine.fitting.fields.selection import FEWEST_RUNS, Trial, best_of, try_forms
 from gpserve_engine.fitting.fit import DEFAULTS, fit_model, most_bytes
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.search import SEARCH_ROWS
+from gpserve_engine.models.blend import blend_bytes
 from gpserve_engine.models.field import Field
 
 __all__ = ["check_field", "condition_field", "field_bytes", "fit_field"]
 
 
 def field_bytes(rows: int, inputs: int, size: int) -> int:
-    """The memory of the largest model that a fit to this many runs can give."""
-    modes = min(rows, MOST_MODES) * min(size * 2, MOST_MODE_VALUES // min(rows, MOST_MODES))
-    return MOST_BANDS * most_bytes(rows, inputs) + 8 * (modes + 2 * size * (MOST_BANDS + 5))
+    """About the memory of the largest model that a fit to this many runs can give."""
+    width, bands = max(ROOM * size, LEAST_ROOM), most_bands(rows)
+    each = most_bytes(rows, inputs) if rows <= SEARCH_ROWS else blend_bytes(rows, inputs, 1)
+    modes = min(min(rows, MOST_MODES) * width, MOST_MODE_VALUES)
+    return bands * each + 8 * (modes + width * (bands + 5))
 
 
 def fit_field(
@@ -54,15 +59,12 @@ def fit_field(
         kept = replace(kept, bounds=shown_bounds(kept))
     share = 0.9 if kept.cheaper else 1.0
     field, trials = _fit(kept, options, lambda done: progress(share * done))
-    if kept.cheaper and len(kept) >= FEWEST_RUNS:
+    if any(map(len, kept.cheaper)) and len(kept) >= FEWEST_RUNS:
         # The cheaper runs shape the encoding and the modes too, which no one score can undo.
-        alone = _fit(replace(kept, cheaper=()), options, lambda done: None)
-        errors = [held_out_error(each, kept) for each in (field, alone[0])]
-        if errors[0] > errors[1] * flattery(field):
-            field, trials = (
-                replace(alone[0], runs=replace(alone[0].runs, cheaper=field.runs.cheaper)),
-                alone[1],
-            )
+        alone, its_trials = _fit(replace(kept, cheaper=()), options, lambda done: None)
+        if held_out_error(field, kept) > flattery(alone) * held_out_error(alone, kept):
+            own = replace(alone.runs, cheaper=field.runs.cheaper)
+            field, trials = replace(alone, runs=own), its_trials
     field = finished(replace(field, screens=options.screens), runs, screened)
     progress(1.0)
     return replace(field, explanation=tuple(explanation.explain(field, trials)))

@@ -14,7 +14,6 @@ from gpserve_engine.gp.transforms import ShiftedLog, TransformName, make_transfo
 from gpserve_engine.models.alignment import Alignment
 from gpserve_engine.models.encoding import Encoding
 
-
 RESAMPLED_RUNS = 40
 
 
@@ -59,9 +58,7 @@ class Encoded:
         templates = _unwarped(seen, encoding.alignment, displacements, donors)
         if stacked.y_std is not None:
             slopes = transform.slope(stacked.y / encoding.unit) / encoding.unit
-            noise = np.abs(
-                _unwarped(stacked.known_noise * slopes, encoding.alignment, displacements, None)
-            )
+            noise = _unwarped(stacked.known_noise * slopes, encoding.alignment, displacements, None)
         controls = displacements
         if encoding.has_amplitude:
             amplitudes = np.sqrt(np.vecdot(templates, templates) / templates.shape[1])[:, None]
@@ -75,11 +72,9 @@ class Encoded:
             return 0.0
         encoding, rows = self.encoding, slice(0, None, 1 + len(self.runs) // RESAMPLED_RUNS)
         controls, templates = self.controls.y[rows], self.templates.y[rows]
-        again = encoding.values(templates, controls)
-        first, second = encoding.transform.forward(
-            np.array([self.runs.y[rows], again]) / encoding.unit
-        )
-        errors = _unwarped(first - second, alignment, controls, None)
+        both = np.array([self.runs.y[rows], encoding.values(templates, controls)])
+        given, again = encoding.transform.forward(both / encoding.unit)
+        errors = _unwarped(given - again, alignment, controls, None)
         errors /= np.maximum(controls[:, -1:], 1e-30) if encoding.has_amplitude else 1
         return np.asarray(np.mean(errors**2, axis=0))
 

@@ -1,6 +1,6 @@
 """Decide which of a field's scores share a kernel, and which have a model of their own.
 
-Kernels are fitted to runs of consecutive modes, and each mode takes the one that suits it best.
+Kernels are fitted to ranges of modes, and each mode takes the one that suits it best.
 The modes that then hold most of the error get a scalar's whole fit, and keep it if it is better.
 """
 
@@ -18,53 +18,64 @@ from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.hedging import hedge
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.screening import Screened
+from gpserve_engine.fitting.search import BLEND_ROWS
 from gpserve_engine.models.band import Band
 from gpserve_engine.models.emulator import Emulator
 
 POOLS = (slice(0, 2), slice(2, 5), slice(5, 10), slice(10, 20), slice(20, None))
-MOST_OWN = 4
-MOST_OWN_WITH_FIDELITIES = 16  # only those draw on the cheaper runs
-MOST_BANDS = len(POOLS) + 8 + MOST_OWN_WITH_FIDELITIES
+# Scores with a model of their own: with one fidelity, and with more, where only those draw on them.
+MOST_OWN, MOST_OWN_OF_LARGE = (4, 16), (1, 4)  # the second is past BLEND_ROWS, with no POOLS
+MOST_CONTROLS = 7
 WORTH_A_KERNEL, WORTH_A_MODEL = 0.05, 0.15  # shares of the squared error
 # A model that was tuned on one score flatters it, by about this many inputs for each run.
 FLATTERY = 4.0
 
 
+def most_bands(rows: int) -> int:
+    return (
+        MOST_CONTROLS
+        + 1
+        + (MOST_OWN_OF_LARGE[1] if rows > BLEND_ROWS else len(POOLS) + MOST_OWN[1])
+    )
+
+
 def fit_groups(
     reduction: Reduction, options: FitOptions, progress: Callable[[float], None]
 ) -> list[Group]:
-    scores = reduction.scores
-    kernels = _kernels(reduction, options, progress)
-    squares, groups = kernels.least, []
-    handicap = 1.0 if scores.cheaper else np.exp(FLATTERY * scores.x.shape[1] / len(scores))
-    untried = np.ones(scores.size, dtype=bool)
-    for done in range(
-        most := min(MOST_OWN_WITH_FIDELITIES if scores.cheaper else MOST_OWN, scores.size)
-    ):
+    scores, groups = reduction.scores, []
+    is_large, has_levels = len(scores.fullest) > BLEND_ROWS, any(map(len, scores.cheaper))
+    kernels = _kernels(reduction, () if is_large else POOLS, options, progress)
+    most = min((MOST_OWN_OF_LARGE if is_large else MOST_OWN)[has_levels], scores.size)
+    handicap = 1.0 if has_levels else np.exp(min(FLATTERY * scores.x.shape[1] / len(scores), 50))
+    squares, untried = kernels.least, np.ones(scores.size, dtype=bool)
+    for done in range(1, most + 1):
         mode = int(np.argmax(np.where(untried, squares, -1)))
-        at_stake = squares[untried].sum() if scores.cheaper else squares[mode]
+        at_stake = squares[untried].sum() if has_levels else squares[mode]
         if at_stake < WORTH_A_MODEL * squares.sum():
             break
         untried[mode], model = False, lean(fit_model(scores.column(mode), options))
-        if (own := handicap * Fitted(model).error ** 2) <= squares[mode] or scores.cheaper:
+        if (own := handicap * Fitted(model).error ** 2) <= squares[mode] or has_levels:
             squares[mode] = own
             groups.append(Group(Band.alone(model), np.array([mode]), np.ones(1)))
-        progress(0.5 + (done + 1) / most / 2)
+        progress((1 + done / most) / 2)
     rest = np.setdiff1d(range(scores.size), [each.members[0] for each in groups])
     return groups + kernels.groups(rest, partial(_hedged, options=options))
 
 
 def _kernels(
-    reduction: Reduction, options: FitOptions, progress: Callable[[float], None]
+    reduction: Reduction,
+    pools: tuple[slice, ...],
+    options: FitOptions,
+    progress: Callable[[float], None],
 ) -> Kernels:
     """Those that the dearest runs' scores could follow."""
     scores = replace(reduction.scores, cheaper=())
     kernels = Kernels(scores).including(searched(scores, options))
-    for done, pool in enumerate(POOLS, 1):
+    for done, pool in enumerate(pools, 1):
         is_new = len(range(scores.size)[pool]) < scores.size
         if is_new and kernels.least[pool].sum() > WORTH_A_KERNEL * kernels.least.sum():
             kernels = kernels.including(searched(scores.part(pool), options))
-        progress(done / len(POOLS) / 2)
+        progress(done / len(pools) / 2)
     return kernels
 
 

@@ -46,7 +46,7 @@ def sketched(scores: FieldRuns, options: FitOptions) -> Emulator:
 
 
 def lean(model: Emulator) -> Emulator:
-    """With many runs, only the heaviest process of a blend: a field pays for a dozen such models."""
+    """With many runs, only the heaviest process of a blend: a field pays for a dozen of them."""
     if len(model.runs) <= SEARCH_ROWS:
         return model
     if isinstance(model, Blend):

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gpserve_engine.data.field_runs import FieldRuns
-from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fields.aligning import displacements_of
 from gpserve_engine.fitting.fields.assembly import Kernels
@@ -32,10 +31,8 @@ def condition_field(field: Field, runs: FieldRuns) -> Field:
     check_field(runs, DEFAULTS)
     if field.encoding.transform.name == "log":
         check_logs(runs, "log")
-    usable, known = (
-        runs.usable(),
-        [k for each in (*field.runs.cheaper, field.runs) for k in each.row_ids],
-    )
+    usable = runs.usable()
+    known = [k for each in (*field.runs.cheaper, field.runs) for k in each.row_ids]
     screened = screen_field(usable, known) if field.screens else ScreenedField(usable)
     (lower, upper), (least, most) = field.bounds, runs.bounds
     kept = replace(screened.kept, bounds=(max(lower, least), min(upper, most)))
@@ -44,14 +41,11 @@ def condition_field(field: Field, runs: FieldRuns) -> Field:
     encoded, controls = _encoded(field, kept, known), field.encoding.controls
     modes = replace(Modes.none(field.centre, field.encoding.transform), shapes=field.modes)
     scores = modes.scores(encoded.templates)
-    bands = [
-        _on(band, each) for band, each in zip(field.bands, encoded.controls.columns(), strict=False)
-    ]
-    start = 0
+    pairs = zip(field.bands[:controls], encoded.controls.columns(), strict=True)
+    bands, start = [Band.alone(condition(band.guide, each)) for band, each in pairs], 0
     for band in field.bands[controls:]:
-        bands.append(
-            _on(band, scores.column(start), scores.part(slice(start + 1, start + len(band))))
-        )
+        guide = condition(band.guide, scores.column(start))
+        bands.append(Band(guide, values_at(guide, scores)[:, start + 1 : start + len(band)]))
         start += len(band)
     own = replace(scores.column(0), bounds=kept.bounds)
     field = replace(field, runs=own, bands=tuple(bands), explanation=(_EXPLANATION,))
@@ -71,11 +65,6 @@ def _encoded(field: Field, runs: FieldRuns, known: list[int]) -> Encoded:
     donors = np.isin(np.concatenate([each.row_ids for each in runs.levels]), known)
     donors[: -len(runs)] &= any(each.draws_on_cheaper_runs for each in field.bands)
     return Encoded.under(runs, encoding, displacements, donors | (donors.sum() < 3))
-
-
-def _on(band: Band, runs: Runs, followers: FieldRuns | None = None) -> Band:
-    guide = condition(band.guide, runs)
-    return Band.alone(guide) if followers is None else Band(guide, values_at(guide, followers))
 
 
 def _extended(field: Field, modes: Modes, encoded: Encoded) -> Field:

@@ -72,7 +72,7 @@ class Registration:
 
     def _limits(self) -> Floats:
         used = [(each.shifts, each.stretches) for each in self.warps]
-        return np.where(used, [LONGEST_SHIFT, LONGEST_STRETCH], 0)[np.array(used)]
+        return np.asarray(np.tile([LONGEST_SHIFT, LONGEST_STRETCH], (len(used), 1))[np.array(used)])
 
     def _cost(self, likeness: Floats, displacements: Floats) -> Floats:
         is_wild = (np.abs(displacements) > self._limits()).any(axis=1)
@@ -92,7 +92,7 @@ class Registration:
 
 
 def change_along(values: Floats, axis: int) -> Floats:
-    """The share (n, k) of each lattice's squared change along an axis that lies before each node."""
+    """The share (n, k) of each lattice's squared change along an axis that is before a node."""
     lines = np.moveaxis(values, axis + 1, 1)
     steps = np.square(np.diff(lines, axis=1, prepend=lines[:, :1]))
     sums = steps.reshape(*steps.shape[:2], -1).sum(axis=2).cumsum(axis=1)

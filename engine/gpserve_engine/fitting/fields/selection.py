@@ -16,7 +16,7 @@ from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.transforms import ShiftedLog, TransformName
 
 MOST_RUNS, MOST_VALUES = 200, 2_500  # that encodings are compared on
-ENOUGH_DEAR_RUNS = 15  # to compare them on; with fewer, the fullest fidelity stands in
+ENOUGH_DEAR_RUNS = 15
 FEWEST_RUNS = 6
 CONTROL_HANDICAP = 0.1  # in log error; each control has a kernel of its own, which flatters
 LOG_HANDICAP = 0.05
@@ -26,13 +26,8 @@ EXACT = 1e-5  # of the field's std
 @dataclass(frozen=True)
 class Trial:
     form: FieldForm
-    errors: Floats  # (n, values) of held-out runs
-    stds: Floats
+    error: float  # the root mean square over held-out runs, in the field's std
     loss: float
-
-    @property
-    def error(self) -> float:
-        return float(np.sqrt(np.mean(self.errors**2)))
 
 
 @dataclass(frozen=True)
@@ -55,47 +50,41 @@ class Audition:
             [sketched(controls.part(slice(j, j + 1)), self.options) for j in range(controls.size)],
             reduction.rough.groups(np.arange(len(reduction.modes))),
         )
-        held = field.leave_one_out(runs)
-        errors = (runs.y - held.mean) / field.encoding.unit
-        # The few worst runs are down to luck, so each run's error counts as well as its square.
+        unit = field.encoding.unit
+        spread = np.sqrt(np.var(runs.y / unit, axis=0).mean()) or 1.0
+        errors = (runs.y - field.leave_one_out(runs).mean) / unit / spread
         by_run = np.sqrt(np.mean(errors**2, axis=1)) + 1e-16
-        loss = np.log(by_run.mean() * np.sqrt(np.mean(by_run**2))) / 2
-        loss += CONTROL_HANDICAP * field.encoding.controls + LOG_HANDICAP * (
-            form.transform != "none"
-        )
-        return Trial(form, errors * field.encoding.unit, held.std, float(loss))
+        error = float(np.sqrt(np.mean(by_run**2)))
+        handicap = CONTROL_HANDICAP * controls.size + LOG_HANDICAP * (form.transform != "none")
+        # The few worst runs are down to luck, so each run's error counts as well as its square.
+        return Trial(form, error, float(np.log(by_run.mean() * error) / 2 + handicap))
 
 
 def try_forms(runs: FieldRuns, lattice: Lattice, options: FitOptions) -> list[Trial]:
-    """The first is the plain form. Each later one changes one thing about the best before it."""
-    stacked = runs.stacked()
+    """The first is the plain form. Then come logs and an amplitude, and then alignments."""
+    stacked, given = runs.stacked(), options.output_transform
     columns, coarse = lattice.thinned(MOST_VALUES)
-    every = stacked.part(columns)
-    audition = Audition(every, _rows(runs), coarse, options)
-    given = options.output_transform
-    trials = [audition.trial(FieldForm("none" if given == "auto" else given))]
-    if len(trials[0].errors) < FEWEST_RUNS or options.is_textbook:
+    audition = Audition(stacked.part(columns), _rows(runs), coarse, options)
+    plain = FieldForm("none" if given == "auto" else given)
+    trials = [audition.trial(plain)]
+    if len(audition.rows) < FEWEST_RUNS or options.is_textbook or trials[0].error <= EXACT:
         return trials
-    if trials[0].error <= EXACT * np.sqrt(every.y.var(axis=0).mean()):
-        return trials
-    plain = trials[0].form
-    logs = [replace(plain, transform=each) for each in _logs(stacked.y) if given == "auto"]
-    trials += map(audition.trial, logs)
     sizes = np.linalg.norm(stacked.y, axis=1)
-    can_scale = (
-        plain.transform == "none"
-        and sizes.min() > 1e-9 * sizes.max()
-        and sizes.max() > 1.2 * sizes.min()
-    )
-    if can_scale:
-        trials.append(audition.trial(replace(plain, has_amplitude=True)))
-    unaligned = list(trials)
-    for base in {best_of(unaligned).form.transform, plain.transform}:
-        seen = Encoded.of(every, coarse, FieldForm(base)).templates.y
-        for warping in promising_warpings(seen, coarse):
-            trials.append(audition.trial(FieldForm(base, warping)))
-    if (best := best_of(trials).form).warping and best.transform == "none" and can_scale:
-        trials.append(audition.trial(replace(best, has_amplitude=True)))
+    can_scale = 1e-9 * sizes.max() < sizes.min() < sizes.max() / 1.2
+
+    def try_amplitude(form: FieldForm) -> None:
+        if can_scale and form.transform == "none":
+            trials.append(audition.trial(replace(form, has_amplitude=True)))
+
+    if given == "auto":
+        trials += (audition.trial(FieldForm(each)) for each in _logs(stacked.y))
+    try_amplitude(plain)
+    for transform in dict.fromkeys([plain.transform, best_of(trials).form.transform]):
+        seen = Encoded.of(audition.every, coarse, FieldForm(transform)).templates.y
+        warpings = promising_warpings(seen, coarse)
+        trials += (audition.trial(FieldForm(transform, each)) for each in warpings)
+    if (best := best_of(trials).form).warping:
+        try_amplitude(best)
     return trials
 
 
@@ -104,12 +93,12 @@ def best_of(trials: list[Trial]) -> Trial:
 
 
 def _rows(runs: FieldRuns) -> Indices:
-    counts = np.array([len(each) for each in runs.levels])
-    level = (
-        len(counts) - 1 if counts[-1] >= min(ENOUGH_DEAR_RUNS, counts.max()) else counts.argmax()
-    )
+    """Among the stacked runs, some of the dearest; or if they are few, of the fullest fidelity."""
+    counts = [len(each) for each in runs.levels]
+    is_enough = len(runs) >= min(ENOUGH_DEAR_RUNS, max(counts))
+    level = len(runs.cheaper) if is_enough else counts.index(max(counts))
     chosen = np.random.default_rng(0).permutation(counts[level])[:MOST_RUNS]
-    return np.sort(chosen) + int(counts[:level].sum())
+    return np.sort(chosen + sum(counts[:level]))
 
 
 def _logs(y: Floats) -> Iterator[TransformName]:

@@ -14,6 +14,7 @@ from gpserve_engine.models.alignment import Warp, columns_of, resample
 SLICES = 20  # in which each end is filled
 MEMORY = 0.8  # what a slice counts for, in judging which runs are alike, beside the next one
 REACH = 0.5  # how far a filled value may lie outside all that are shown, in their range
+MOST_DONORS = 200
 RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8)
 CONSTANT = 100.0  # in the kernel, so that the ridge spares the mean
 
@@ -65,14 +66,15 @@ def _complete(lines: Floats, shown: Flags, donors: Flags) -> None:
             likeness = MEMORY * likeness + _gram(lines[:, part])
 
 
-def _regressed(likeness: Floats, known: Flags, values: Floats) -> Floats:
+def _regressed(likeness: Floats, shown: Flags, values: Floats) -> Floats:
     """Kernel ridge regression of values (n, k), with the ridge that leave-one-out prefers."""
+    known = np.flatnonzero(shown)[:: 1 + int(shown.sum()) // MOST_DONORS]
     level = values[known].mean(axis=0)
     values, size = values[known] - level, likeness.trace() / len(likeness) + 1e-100
     kernel = likeness[known] / size + CONSTANT
     strengths, vectors = np.linalg.eigh(kernel[:, known])
     projected = vectors.T @ values
-    root = np.linalg.qr(projected.T, mode="r").T  # it has the same squares, and fewer columns
+    root = np.transpose(np.linalg.qr(projected.T, mode="r"))  # the same squares, in fewer columns
 
     def held_out(ridge: float) -> float:
         scaled = vectors / (strengths + ridge)
