@@ -46,7 +46,10 @@ class Levels:
 
     @property
     def counts(self) -> Floats:
-        return np.array([len(each.succeeded) + len(each.pending) for each in self.regions], float)
+        """Of the runs that are paid for."""
+        return np.array(
+            [len(k.succeeded) + len(k.failed) + len(k.pending) for k in self.regions], float
+        )
 
     def region(self, level: int) -> DesignRegion:
         """A run may repeat one of another level. It avoids where cheaper ones fail."""
@@ -63,11 +66,12 @@ class Levels:
 
 def fill_levels(levels: Levels, count: int, design: Design, seed: int) -> Chosen:
     """With no model to ask: the dear runs that a fit needs, and then runs as 1 / sqrt(cost)."""
-    counts, wanted = levels.counts, []
+    counts, wanted, dearest = levels.counts, [], levels.offered[0]
+    needed = FEWEST_ROWS + len(levels.regions[dearest].failed)
     for _ in range(count):
         level = int(np.argmin((counts + 0.5) * np.sqrt(levels.costs)))
-        if counts[levels.offered[0]] < FEWEST_ROWS:
-            level = levels.offered[0]
+        if counts[dearest] < needed:
+            level = dearest
         counts[level] += 1
         wanted.append(level)
     return _filled(levels, np.bincount(wanted, minlength=len(counts)), design, seed)
@@ -79,10 +83,9 @@ def trial_runs(models: Models, levels: Levels, count: int, seed: int) -> Chosen:
     A level's trial costs no more than the dear runs have.
     """
     x, counts = models[0].runs.x[:1], levels.counts
-    failed = [len(each.failed) for each in levels.regions]
     enough = TRIAL_RUNS * (1 + levels.regions[-1].inputs.varying)
     affordable = counts[-1] * levels.costs[levels.offered[0]] // levels.costs
-    wanted = np.maximum(np.minimum(affordable, enough) - counts - failed, 0)
+    wanted = np.maximum(np.minimum(affordable, enough) - counts, 0)
     wanted[[level for each, _ in scalars(models) for level in errors_by_level(each, x)]] = 0
     return _filled(levels, np.diff(np.minimum(np.cumsum([0, *wanted]), count)), "sobol", seed)
 

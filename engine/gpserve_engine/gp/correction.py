@@ -4,9 +4,9 @@
                        + additive(x) + varying(x) u + varying_square(x) u^2
                        + nonlinear(x, u) + scatter(x) + gain error(x)
 
-Slope and `additive` are the model of Kennedy and O'Hagan (2000), and `nonlinear` is that of Perdikaris and
-others (2017). `error` is what the cheap level's own model misses. A few runs cannot settle how
-large each term is, so every array has a leading axis of p samples of the hyperparameters.
+`slope` and `additive` are the model of Kennedy and O'Hagan (2000), and `nonlinear` is that of
+Perdikaris and others (2017). `error` is what the cheap level's own model misses. A few runs cannot
+settle how large each term is, so every array has a leading axis of p samples of their sizes.
 """
 
 from dataclasses import dataclass, fields

@@ -26,8 +26,9 @@ Moments = tuple[Tensor, Tensor]
 
 def link_bytes(model: Multifidelity) -> int:
     rows, columns = len(model.runs), len(model.coordinates.owners)
-    values = model.samples * (rows * (rows + 1) + 4 * columns + 30)
-    return 8 * values + len(model.links) * (16 * rows * (columns + 2) + 20_000) + 1_000 * columns
+    samples = model.samples + 2 * sum(len(each.few.terms) for each in model.links)
+    values = samples * (rows * (rows + 1) + 4 * columns + 30)
+    return 8 * values + len(model.links) * (48 * rows * (columns + 2) + 50_000) + 1_000 * columns
 
 
 def predict_levels(
@@ -71,10 +72,24 @@ def _link(model: Multifidelity, link: Link, coordinates: Tensor, cheap: Moments)
     shares, dear = link.shares[:, None, None], link.form.dear
     mean = (means * shares).sum(0, keep=False)
     variance = ((variances + (means - mean).square()) * shares).sum(0, keep=False)
-    std = (variance * model.inflation**2 + model.link_noise(link) ** 2).sqrt()
+    variance = _calibrated(link, (coordinates, u, error), variance, model.inflation)
+    std = (variance + model.link_noise(link) ** 2).sqrt()
     # In the link's unit, since a runtime drops a term that is 0 in single precision.
     latent = (u * link.form.base + mean + dear.centre / dear.unit) * dear.unit
     return transformed_moments(dear.transform, latent, std * dear.unit)
+
+
+def _calibrated(
+    link: Link, sites: tuple[Tensor, Tensor, Tensor], variance: Tensor, inflation: float
+) -> Tensor:
+    """`Link.calibrated` and `Link.passed_variance`."""
+    coordinates, u, error = sites
+    assumed = (error * link.typical(link.correction.terms.gain)).square()
+    high, low = (_moments(link.few, coordinates, each, error)[0] for each in (u + error, u - error))
+    rises = (high - low) / 2 + error * link.form.base
+    secant = rises.square().sum(0, keep=False) / len(link.few.terms)
+    excess = (secant - assumed * inflation**2).at_least(0)
+    return variance * inflation**2 + variance / assumed.at_least(variance) * excess
 
 
 def _scaled(scale: Scale, mean: Tensor, std: Tensor) -> Moments:

@@ -27,7 +27,8 @@ class Size(NamedTuple):
 
     def squared(self, scores: Floats) -> Floats:
         faded = FADE * np.minimum(scores - self.fades_below, 0)
-        return np.exp(2 * np.maximum(self.log_mean + self.log_std * scores + faded, -20))
+        logs: Floats = np.maximum(self.log_mean + self.log_std * scores + faded, -20)
+        return np.exp(2 * logs)
 
 
 COMMON = Size(-2.2, 1.2, -1.5)

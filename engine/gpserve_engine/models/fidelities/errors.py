@@ -35,18 +35,14 @@ class _Split(NamedTuple):
         alone = model.alone.summarise(x, 0.0, False) if model.alone else None
         found = model.combine(x, cheap, alone, 0.0, include_noise=False)
         left = np.maximum(found.std**2 - (model.share_alone * alone.std**2 if alone else 0), 0)
-        gains = [
-            each.weight
-            * each.typical(each.correction.terms.gain)
-            * (each.form.cheap.slope(cheap.mean) / each.form.dear.slope(found.mean))
-            for each in model.links
-        ]
-        passed = (1 - model.share_alone) ** 0.5 * model.inflation * np.sum(gains, axis=0)
+        coordinates, carried = model.coordinates.at(x), np.zeros(len(x))
+        for link in model.links:
+            _, variance = link.passed_variance(link.form.sites(coordinates, cheap), model.inflation)
+            carried += link.weight * variance / link.form.dear.slope(found.mean) ** 2
         # Near a dear run, less is left in all than the cheap model's error.
-        passed = np.minimum(passed, np.sqrt(left) / np.maximum(cheap.std, 1e-150))
-        own_std = np.sqrt(np.maximum(left - (passed * cheap.std) ** 2, 0))
-        sites = model.links[0].form.sites(model.coordinates.at(x), cheap)
-        sites = sites._replace(error=np.zeros(len(x)))
+        carried = np.minimum((1 - model.share_alone) * carried, left)
+        passed, own_std = np.sqrt(carried) / np.maximum(cheap.std, 1e-150), np.sqrt(left - carried)
+        sites = model.links[0].form.sites(coordinates, cheap)._replace(error=np.zeros(len(x)))
         return cls(found.mean, cheap.mean, alone.mean if alone else 0.0, passed, own_std, sites)
 
     def own_covariance(self, model: "Multifidelity") -> Floats:

@@ -13,7 +13,7 @@ from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.gp.transforms import Transform
 from gpserve_engine.models.emulator import Prediction
 
-SHAPING_SAMPLES = 3  # a correlation is taken from this many
+FEW_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -84,18 +84,34 @@ class Link:
         found = moments.summary(dear.transform, latent, dear.unit * np.sqrt(variance), width)
         return Prediction(found.mean, np.sqrt(found.variance), found.lower, found.upper)
 
+    def passed_variance(self, sites: Sites, inflation: float) -> tuple[Floats, Floats]:
+        """What the cheap model's error adds (m,): as the correction assumes, and at most.
+
+        The correction takes one gain for all points, but a curved link is steeper at some.
+        """
+        assumed = np.square(self.typical(self.correction.terms.gain) * sites.error)
+        moved = Sites(*(np.concatenate([each, each]) for each in sites))
+        moved = moved._replace(cheap=moved.cheap + np.append(sites.error, -sites.error))
+        high, low = np.hsplit(self.few.moments(moved)[0], 2)
+        secant = np.mean(np.square(self.form.base * sites.error + (high - low) / 2), axis=0)
+        return assumed, np.maximum(secant, inflation**2 * assumed)
+
+    def calibrated(self, sites: Sites, variance: Floats, inflation: float) -> Floats:
+        """From the correction's variance (m,). It stays nil at a dear run."""
+        assumed, passed = self.passed_variance(sites, inflation)
+        unexplained = variance / np.maximum(assumed, variance)
+        return np.asarray(inflation**2 * variance + unexplained * (passed - inflation**2 * assumed))
+
     def covariance(self, a: Sites, b: Sites) -> Floats:
         """(m, k) of the correction, but for its size: it serves only for correlations."""
-        offsets = [self._disagreement(each) for each in (a, b)]
-        return np.asarray(self._shaping.covariance(a, b).mean(axis=0) + offsets[0].T @ offsets[1])
-
-    def _disagreement(self, sites: Sites) -> Floats:
-        means = self.correction.moments(sites)[0]
-        return np.sqrt(self.shares[:, None]) * (means - self.shares @ means)
+        first, second = (self.few.moments(each)[0] for each in (a, b))
+        disagreement = (first - first.mean(axis=0)).T @ (second - second.mean(axis=0))
+        return np.asarray(self.few.covariance(a, b).sum(axis=0) + disagreement)
 
     @cached_property
-    def _shaping(self) -> Correction:
-        heaviest = np.argsort(-self.log_weights, kind="stable")[:SHAPING_SAMPLES]
+    def few(self) -> Correction:
+        """The heaviest samples, which stand for all where only a shape is needed."""
+        heaviest = np.argsort(-self.log_weights, kind="stable")[:FEW_SAMPLES]
         return replace(self.correction, terms=self.correction.terms.take(heaviest))
 
 

@@ -56,7 +56,7 @@ class Multifidelity(Emulator):
         for link in self.links:
             sites = link.form.sites(coordinates, cheap)
             mean, variance = pooled(link.shares[:, None], *link.correction.moments(sites))
-            variance *= self.inflation**2
+            variance = link.calibrated(sites, variance, self.inflation)
             found = link.summary(sites, mean, variance + self.link_noise(link) ** 2, width)
             if not include_noise and self.link_noise(link):
                 found = replace(link.summary(sites, mean, variance, width), mean=found.mean)
@@ -78,7 +78,7 @@ class Multifidelity(Emulator):
                 log_jacobians[asked] = np.log(link.form.dear.slope(self.runs.y[rows])).sum()
             log_weights = link.log_weights[:, None] - log_densities - log_jacobians
             mean, variance = pooled(softmax(log_weights, axis=0), means, variances)
-            variance = self.inflation**2 * variance + self.link_noise(link) ** 2
+            variance = link.calibrated(sites, variance, self.inflation) + self.link_noise(link) ** 2
             parts.append(link.summary(sites, mean, variance, width))
             log_shares.append(logsumexp(log_weights, axis=0))
         alone = self.alone.held_out(runs, width, groups) if self.alone else None
