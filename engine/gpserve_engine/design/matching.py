@@ -38,10 +38,10 @@ def match(
 
     def scaled(x: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            x = np.clip(x / scale, -1e150, 1e150)
+            units: Floats = np.clip(x / scale, -1e150, 1e150)
         for _ in range(2):  # the remainder of a tiny negative number is the period itself
-            np.mod(x, box, out=x, where=box > 0)
-        return x
+            np.mod(units, box, out=units, where=box > 0)
+        return units
 
     distances, rows = KDTree(scaled(runs), boxsize=box).query(
         scaled(points), NEIGHBOURS, p=np.inf, distance_upper_bound=1
