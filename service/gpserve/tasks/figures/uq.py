@@ -22,6 +22,7 @@ _NOTES = {
     "correlated_runs": "The runs are correlated, but the inputs are taken as independent.",
     "extrapolated": "Much of the inputs' distribution lies outside the runs.",
     "failed_runs": "Failed runs are left out.",
+    "level_not_run": "A level has no run.",
     "limited_design": "The design cannot show much of the inputs' distribution.",
     "noisy_output": "The output's noise is left out.",
     "ruled_out_by_transform": "The log that the fit was given rules this threshold out.",

@@ -120,10 +120,8 @@ class View:
     @cached_property
     def centre(self) -> Matrix:
         """The nominal point (d,)."""
-        names, default = (
-            self.work.definition.input_names,
-            default_nominal(self.work.definition, self.model),
-        )
+        names = self.work.definition.input_names
+        default = default_nominal(self.work.definition, self.model)
         return np.array(list(map(self.asked.nominal.get, names, default)), dtype=float)
 
     @cached_property
