@@ -1,6 +1,6 @@
 """Do a field's statistics, indices and validation hold on the true function?
 
-    python benchmarks/field_analyses.py [--seeds 3] [--runs 25 80] [--only front]
+    python benchmarks/field_analyses.py [--seeds 1 2 3] [--runs 25 80] [--only front]
     python benchmarks/field_analyses.py --time 500 20000
 
 The first gives the share of 95% intervals that hold the truth, which comes from plain Monte Carlo
@@ -109,8 +109,7 @@ def study(function, truth, count, seed):
     found = describe_field(field, inputs, QUANTILES, seed=seed)
     shares = analyse_field(field, inputs, seed=seed)
     risks = [reliability.probabilities(peak, inputs, t, seed=seed).above for t in truth["limits"]]
-    own = runs.take(field.runs.row_ids)
-    left_out = cross_validate(field, FitOptions(), runs=own).held_out
+    left_out = cross_validate(field, FitOptions(), runs=runs.take(field.runs.row_ids)).held_out
     claimed, test = measure(left_out), measure(hold_out(field, sampled(function, 500, 999)))
     pointwise = shares.pointwise_first_order, shares.pointwise_total
     slack = 1e-4 * np.sqrt(np.mean(truth["std"] ** 2))  # the truth's own sampling error
@@ -135,12 +134,12 @@ def accuracy(names, counts, seeds):
     table = []
     for name in names:
         truth = truth_of(PROBLEMS[name])
-        for count, seed in product(counts, range(seeds)):
+        for count, seed in product(counts, seeds):
             figures, verdict = study(PROBLEMS[name], truth, count, seed)
             if not table:
                 print(" " * 15, *(f"{each:>10}" for each in figures))
             table.append(list(figures.values()))
-            print(f"{name:11}{count:4}", *(f"{each:10.3f}" for each in table[-1]), verdict)
+            print(f"{name:11}{count:4}", *(f"{each:10.3f}" for each in table[-1]), verdict, flush=True)
     print(f"{'mean':15}", *(f"{each:10.3f}" for each in np.mean(table, axis=0)))
 
 
@@ -165,7 +164,7 @@ def timings(count, size):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--runs", type=int, nargs="+", default=[25, 80])
     parser.add_argument("--only", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--time", type=int, nargs=2, metavar=("RUNS", "SIZE"))

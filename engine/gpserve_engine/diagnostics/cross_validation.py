@@ -48,7 +48,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Predict each of the model's runs from the others.
 
-    A field does not hold its runs' values, so it needs `runs`: those of the model, in its order.
+    A field does not hold its runs' values, so it needs them as `runs`.
     `tuned_on` (n,) marks the runs that the hyperparameters were fitted to, if not all were.
     """
     runs = model.runs if runs is None else runs

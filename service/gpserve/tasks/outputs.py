@@ -17,7 +17,7 @@ from gpserve_engine.uq.summaries import Summary, fit_summary
 
 
 def training_runs(work: Work, output: str) -> Runs | FieldRuns:
-    """The model's own runs, in its order. A field needs the rows "seen" for them."""
+    """The model's own runs. A field needs the rows "seen" for them."""
     model = work.fitted.model(output)
     return _field_runs(work, output, model) if isinstance(model, Field) else model.runs
 
@@ -48,5 +48,6 @@ def runs_to_test(work: Work, output: str) -> Runs | FieldRuns:
 
 def _field_runs(work: Work, output: str, field: Field) -> FieldRuns:
     runs = field_runs_of(work.rows["seen"], work.definition, output)
-    own = runs.take(np.searchsorted(runs.row_ids, field.runs.row_ids))
+    is_own = np.isin(runs.row_ids, field.runs.row_ids)
+    own = runs if is_own.all() else runs.take(is_own)  # a field is large to copy
     return replace(own, bounds=field.bounds)  # the declared ones may have changed since the fit

@@ -90,11 +90,12 @@ class Report(Payload, Generic[S]):
 @task("leave_one_out")
 def leave_one_out(work: Work, asked: LeaveOneOutParameters) -> Report[LeaveOneOut]:
     model, last_tuned = work.fitted.model(asked.output), asked.last_tuned_row
+    runs = training_runs(work, asked.output)
     found = cross_validate(
         model,
         options_of(asked.options.for_output(asked.output)),
-        runs=training_runs(work, asked.output),
-        tuned_on=None if last_tuned is None else model.runs.row_ids <= last_tuned,
+        runs=runs,
+        tuned_on=None if last_tuned is None else runs.row_ids <= last_tuned,
         progress=lambda fraction: work.progress(fraction, f"Leave-one-out of {asked.output}"),
     )
     verdict = judge(model, found.held_out, independent=False)
