@@ -90,4 +90,5 @@ def _sentence(error: Mapping[str, Any], place: Sequence[str | int]) -> str:
 
 def _is_type_label(step: str | int) -> bool:
     labels = ("literal[", "list[", "function-", "constrained-")
-    return isinstance(step, str) and (step.startswith(labels) or step in ("float", "ShiftedLog"))
+    names = ("float", "str", "ShiftedLog")
+    return isinstance(step, str) and (step.startswith(labels) or step in names)

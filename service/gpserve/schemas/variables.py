@@ -61,9 +61,9 @@ class Input(_InputFields):
         if self.type == "categorical" and self.levels is None:
             raise ValueError(f"{self.name!r} is categorical, so it needs levels")
         if self.type != "categorical" and self.levels is not None:
-            raise ValueError(f"{self.name!r} is {self.type}, and only a categorical has levels")
+            raise ValueError(f"{self.name!r} is {self.type}; only a categorical input has levels")
         if self.type != "continuous" and self.period is not None:
-            raise ValueError(f"{self.name!r} is {self.type}, and only a continuous has a period")
+            raise ValueError(f"{self.name!r} is {self.type}; only a continuous input has a period")
         if fault := self._fault_in_distribution():
             raise ValueError(f"{self.name!r} is {self.type}, so its distribution must {fault}")
         return self
