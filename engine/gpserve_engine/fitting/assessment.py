@@ -57,14 +57,15 @@ def assess(
         each for each in likelihood.repeats if np.ptp(likelihood.inputs.rising[each], 0).any()
     ]
     groups = rows - sum(len(each) - 1 for each in sweeps)
-    kernel = likelihood.kernel
+    # Derivatives along some inputs leave the others as much in doubt as they were.
+    kernel, unaided = likelihood.kernel, 1 - (1 - share) * likelihood.differentiated
     # The places of levels are paid for by their leverage, and say nothing of unvisited corners.
     tuning = (
         _leverage(fitted, space, coordinates=False)[1]
         if fitted.parameters.coordinates.any()
         else log_occam
     )
-    inflation = calibration.inflation(standardised_error, tuning, groups, kernel, share)
+    inflation = calibration.inflation(standardised_error, tuning, groups, kernel, unaided)
 
     transform, width = output
     held_out = transform.forward(y) - errors * width

@@ -44,6 +44,11 @@ class Likelihood:
         """The rows of K."""
         return len(self.known_variance)
 
+    @property
+    def differentiated(self) -> float:
+        """The share of the varying inputs that have derivatives."""
+        return 0.0
+
     def at(self, vector: Floats) -> "Evaluation | None":
         """None where K cannot be factorised."""
         try:

@@ -210,12 +210,15 @@ def _wrong_runs(trial: _Trial, runs: Runs, out: Flags) -> tuple[Flags, Flags]:
         if ((out := worst(scores, int(out.sum()))) == judged).all():
             break
     factors = np.maximum(ratios, 1 / ratios)
-    is_gross, is_multiple = (cosines < 0) | (factors > GROSS), np.abs(cosines) > 0.9
+    is_gross = (cosines < 0) | (factors > GROSS)
+    # A single derivative has no direction, and is a multiple of anything.
+    has_direction = np.isfinite(runs.known_gradients).sum(axis=1) > 1
+    is_multiple = (np.abs(cosines) > 0.9) & has_direction
     # A wrong sign or unit leaves a multiple of the prediction, which chance seldom does. So it
     # takes a lesser score, the more so the larger the factor.
     least = np.where(is_gross & is_multiple, np.where(factors > 30, 2, 6), 15)
     stands_out = scores > least * np.median(scores[holders(runs)])
     # A run beyond a kink has turned a little, and a slope that is news is no mistake.
-    is_turned = ~is_gross & (cosines > 0.7) & (cosines < 0.995)
+    is_turned = ~is_gross & (cosines > 0.7) & ((cosines < 0.995) | ~has_direction)
     is_far = ratios**2 - 2 * ratios * cosines + 1 > LEAST_MISS**2
     return judged & stands_out & is_far & ~is_turned, out

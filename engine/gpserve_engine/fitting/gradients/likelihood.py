@@ -44,6 +44,11 @@ class GradientLikelihood(Likelihood):
     def observations(self) -> int:
         return len(self.gradients) + int(np.isfinite(self.gradients).sum())
 
+    @property
+    def differentiated(self) -> float:
+        varying = np.unique(self.owners[self.inputs.upper > self.inputs.lower])
+        return float(np.isfinite(self.gradients[:, varying]).any(axis=0).mean())
+
     def at(self, vector: Floats) -> "GradientEvaluation | None":
         try:
             return GradientEvaluation(self, GradientParameters(vector, len(self.latents)))
