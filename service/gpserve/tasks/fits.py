@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpserve.fitted import FittedSurrogate, Model
-from gpserve.fitted import input_types as input_types
+from gpserve.fitted import FittedSurrogate, Model, input_types
 from gpserve.schemas import fits as schemas
 from gpserve.schemas.fits import FitRequest, Options, OutputFit
 from gpserve.schemas.rows import Dataset, Matrix
