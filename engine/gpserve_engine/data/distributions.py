@@ -126,7 +126,7 @@ class Discrete:
         return float(np.diff(self.values).min()) if len(self.values) > 1 else 1.0
 
     def from_scores(self, scores: Floats) -> Floats:
-        return self.values[np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores))]
+        return self.values.take(np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores)))
 
     def probability_outside(self, lower: float, upper: float) -> float:
         return float(self.probabilities @ ((self.values < lower) | (self.values > upper)))
@@ -141,7 +141,8 @@ class Discrete:
         return self.values[np.clip(coordinates * count, 0, count - 1).astype(np.intp)]
 
     def log_density(self, x: Floats) -> Floats:
-        return np.log(np.interp(x, self.values, self.probabilities / self.probabilities.max()))
+        shares: Floats = np.interp(x, self.values, self.probabilities / self.probabilities.max())
+        return np.log(shares)
 
 
 Marginal = Varying | Fixed | Discrete

@@ -39,7 +39,7 @@ class Wrapping:
     @classmethod
     def of(cls, types: tuple[InputType, ...], x: Floats) -> "Wrapping":
         """The turn that starts at the least of x (n, d)."""
-        columns = np.flatnonzero([each.period for each in types])
+        columns = np.flatnonzero([bool(each.period) for each in types])
         periods = np.array([types[j].period for j in columns], dtype=float)
         return cls(columns, x[:, columns].min(axis=0, initial=np.inf), periods)
 

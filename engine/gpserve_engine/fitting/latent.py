@@ -29,7 +29,7 @@ class Latents:
             levels = np.flatnonzero((features.inputs == j) & (features.levels >= 0) & varying)
             for rank in range(min(MOST_AXES, len(levels) - 2)):
                 axis = places[-1][1] + 1 if places else 0
-                places += [(level, axis, rank) for level in levels]
+                places += [(level, axis, rank) for level in levels.tolist()]
         return cls(features, *np.array(places, dtype=np.intp).reshape(-1, 3).T)
 
     @property

@@ -123,7 +123,8 @@ class Problem:
 
     @property
     def can_warp(self) -> bool:
-        return any(map(np.any, self._can_warp))
+        inputs, output = self._can_warp
+        return output or bool(inputs.any())
 
     @cached_property
     def plain_logs(self) -> Floats:

@@ -120,7 +120,7 @@ def _quadrature(marginal: Marginal) -> tuple[Floats, Floats]:
     # The trapezoidal rule in the normal score. It is slow to converge on a staircase.
     scores = np.linspace(-7, 7, 140_001 if marginal.step else 1401)
     values, of_score = np.unique(marginal.from_scores(scores), return_inverse=True)
-    return values, np.bincount(of_score, softmax(-(scores**2) / 2))
+    return values, np.asarray(np.bincount(of_score, softmax(-(scores**2) / 2)), dtype=float)
 
 
 def _means(terms: Floats) -> Floats:

@@ -103,6 +103,7 @@ def read_component(state: State, runs: Runs) -> Component:
 
 def _read_embedding(state: State, features: Features) -> Embedding | None:
     if not features:
+        require(state.get("embedding") is None, "embedding")
         return None
     axes = np.shape(state["embedding"])[1]
     require(0 < axes <= 2 * len(features) <= 2 * MOST_FEATURES, "embedding")
