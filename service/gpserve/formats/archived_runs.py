@@ -33,7 +33,7 @@ class ArchivedRun(Request):
     y: list[Any]  # with the mean of a field
     y_std: list[Any] | None
     fidelity: Annotated[int | None, IF_SET] = None  # its index
-    gradients: Annotated[list[list[Any]] | None, IF_SET] = None
+    gradients: Annotated[Annotated[list[list[Any]], Field(fail_fast=True)] | None, IF_SET] = None
     label: Label | None
     created_at: Time
 
