@@ -139,7 +139,9 @@ def accuracy(names, counts, seeds):
             if not table:
                 print(" " * 15, *(f"{each:>10}" for each in figures))
             table.append(list(figures.values()))
-            print(f"{name:11}{count:4}", *(f"{each:10.3f}" for each in table[-1]), verdict, flush=True)
+            print(
+                f"{name:11}{count:4}", *(f"{each:10.3f}" for each in table[-1]), verdict, flush=True
+            )
     print(f"{'mean':15}", *(f"{each:10.3f}" for each in np.mean(table, axis=0)))
 
 
