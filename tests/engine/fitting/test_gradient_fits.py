@@ -124,6 +124,17 @@ def test_zeros_rule_out_many_inputs_at_once():
     assert not model.warnings
 
 
+def test_one_inputs_derivatives_do_not_vouch_for_nine_others():
+    def weight(*columns):
+        return np.prod((1 + np.transpose(columns)) ** np.linspace(0.9, -0.4, 10), axis=1)
+
+    runs = differentiated(points(14, 10), weight)
+    runs.gradients[:, 1:] = np.nan
+    model = from_state(to_state(fit_model(runs)))
+    assert "values alone is blended in" in model.explanation[-1]
+    assert coverage(model, weight, points(300, 10)) > 0.88
+
+
 def test_a_wrong_run_takes_its_gradient_with_it():
     runs = differentiated(points(30), smooth)
     runs.y[[4, 9]], runs.gradients[[4, 9]] = (-999, np.nan), 55.0

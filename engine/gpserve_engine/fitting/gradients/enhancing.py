@@ -21,7 +21,9 @@ from gpserve_engine.fitting.gradients.problem import GradientProblem
 from gpserve_engine.fitting.noise import for_site_means
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.pile_up import censored
+from gpserve_engine.fitting.search import MOST_COMPONENTS
 from gpserve_engine.gp.enhanced import EnhancedPosterior
+from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.censored import Censored, root_of
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Notice
@@ -33,6 +35,7 @@ from gpserve_engine.models.piecewise import Piecewise, conditioned_parts
 SLACK, SLACK_BY_ROWS = 0.1, 15.0
 ROUND_OFF = 1e-6  # of the output's spread: an error below this is as good as none
 LITTLE_NOISE, MOSTLY_NOISE = 0.2, 0.7  # the error of an input's derivatives, over their size
+RUNS_AN_INPUT = (2, 4)  # that has no derivatives; between these, the values' own fit fades out
 NOTABLE_SLOPE = 0.03  # of the steepest input's
 
 
@@ -79,7 +82,30 @@ def enhance(
     if enhanced.expected_error > tolerated and not options.is_textbook:
         return plain, [*notices, wording.about_harm(plain, enhanced)]
     explanation = (*wording.explain(plain, enhanced, noise), *enhanced.model.explanation)
-    return replace(enhanced, model=replace(enhanced.model, explanation=explanation)), notices
+    model = replace(enhanced.model, explanation=explanation)
+    if isinstance(model, Blend) and isinstance(plain.model, Blend) and options.calibrate:
+        model = _with_second_opinion(model, plain.model)
+    return replace(enhanced, model=model), notices
+
+
+def _with_second_opinion(enhanced: Blend, plain: Blend) -> Blend:
+    """Blend in the fit to the values, if the runs are few for the inputs that have no derivatives.
+
+    Derivatives along the others make the process look very smooth, and so sure of effects that a
+    handful of values only seem to show. Held-out errors do not reveal that.
+    """
+    runs = enhanced.runs
+    unaided = np.sum(runs.varying & ~choosing.given_inputs(runs))
+    weight = float(np.interp(len(runs) / unaided, RUNS_AN_INPUT, (0.4, 0))) if unaided else 0
+    if not weight:
+        return enhanced
+    own = enhanced.components[: MOST_COMPONENTS - 1]
+    scale = (1 - weight) / sum(each.weight for each in own)
+    components = [replace(each, weight=scale * each.weight) for each in own]
+    components.append(replace(plain.components[0], weight=weight))
+    components.sort(key=lambda each: -each.weight)
+    explanation = (*enhanced.explanation, wording.SECOND_OPINION)
+    return replace(enhanced, components=tuple(components), explanation=explanation)
 
 
 def _smooth_pieces(plain: Emulator, runs: Runs) -> list[tuple[Flags, Runs, Emulator]]:

@@ -15,6 +15,10 @@ from gpserve_engine.models.emulator import Notice
 from gpserve_engine.wording import listed, percent
 
 CONTRADICTED, UNUSED = "contradicted_gradients", "unused_gradients"
+SECOND_OPINION = (
+    "The runs are few for the inputs that have no derivatives, so a fit to the values alone is "
+    "blended in."
+)
 INEXACT = 0.01  # the error of an input's derivatives, over their size
 
 
