@@ -126,7 +126,8 @@ class Discrete:
         return float(np.diff(self.values).min()) if len(self.values) > 1 else 1.0
 
     def from_scores(self, scores: Floats) -> Floats:
-        return self.values.take(np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores)))
+        chosen = np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores))
+        return np.asarray(self.values[chosen])
 
     def probability_outside(self, lower: float, upper: float) -> float:
         return float(self.probabilities @ ((self.values < lower) | (self.values > upper)))

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from gpserve.schemas.base import Request
 
-MOST_VALUES = 200
+_FEW = Field(min_length=1, max_length=200, fail_fast=True)
 
 
 class _Bounded(Request):
@@ -91,8 +91,8 @@ class Discrete(Request):
     """Only these values, or these levels of a categorical input."""
 
     type: Literal["discrete"]
-    values: Annotated[list[float] | list[str], Field(min_length=1, max_length=MOST_VALUES)]
-    weights: Annotated[list[NonNegativeFloat], Field(max_length=MOST_VALUES)] | None = None
+    values: Annotated[list[float], _FEW] | Annotated[list[str], _FEW]
+    weights: Annotated[list[NonNegativeFloat], _FEW] | None = None
     """In proportion to the values' probabilities, which are otherwise equal."""
 
     @model_validator(mode="after")

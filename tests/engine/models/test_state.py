@@ -64,6 +64,7 @@ def test_damage_to_any_field_of_a_component_is_reported(model, damage):
     for field in intact["components"][0]:
         if (field, damage) in [
             ("inflation", None),
+            ("embedding", None),
             ("centre", [1.5, -2]),
             ("coefficients", [1.5, -2]),
         ]:
