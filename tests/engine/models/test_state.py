@@ -61,10 +61,9 @@ def test_a_kind_from_a_newer_version_is_refused(model):
 @pytest.mark.parametrize("damage", [None, "text", [1.5, -2], {"a": 1}])
 def test_damage_to_any_field_of_a_component_is_reported(model, damage):
     intact = stored(model)
-    for field in intact["components"][0]:
-        if (field, damage) in [
+    for field, value in intact["components"][0].items():
+        if value is damage or (field, damage) in [
             ("inflation", None),
-            ("embedding", None),
             ("centre", [1.5, -2]),
             ("coefficients", [1.5, -2]),
         ]:
