@@ -17,6 +17,7 @@ from gpserve.settings import VERSION
 from gpserve.storage.backup import back_up
 from gpserve.usecases.figures import RECIPES
 from harness import Process, add, create, fit, predict
+from harness.panel import Panel
 
 POINTS = [[1.5, 20.0], [2.7, 85.0], [0.2, 300.0]]  # the last is outside the data
 
@@ -58,10 +59,29 @@ def write_untidy(api, folder):
     path = create(api, ["a", "b"], list(outputs), name="untidy")
     add(api, path, x, np.column_stack(list(outputs.values())))
     fit(api, path)
-    (folder / "untidy.zip").write_bytes(api.get(f"{path}/export.zip").content)
     points = [[0.2, 0.3], [0.7, 0.8], x[7].round(2).tolist(), [1.2, -0.1]]
-    expected = json.dumps({"x": points, "answer": predict(api, path, points)}, indent=1)
-    (folder / "untidy.json").write_text(f"{expected}\n")
+    write_archive(api, path, points, folder / "untidy")
+
+
+def write_kinds(api, folder):
+    """An archive of each kind of output and run, all with choices."""
+    kinds = {
+        "field": Panel(choices=True, field=True, fidelities=True),
+        "fidelities": Panel(choices=True, fidelities=True),
+        "gradients": Panel(choices=True, gradients=True),
+    }
+    for name, kind in kinds.items():
+        path = api.post("/v1/surrogates", json=kind.definition(name)).headers["Location"]
+        for body in kind.batches():
+            api.post(f"{path}/evaluations", json=body).raise_for_status()
+        fit(api, path)
+        write_archive(api, path, kind.rows(kind.points(3, seed=9)), folder / name)
+
+
+def write_archive(api, path, points, stem):
+    stem.with_suffix(".zip").write_bytes(api.get(f"{path}/export.zip").content)
+    answer = api.post(f"{path}/predict", json={"x": points}).raise_for_status().json()
+    stem.with_suffix(".json").write_text(f"{json.dumps({'x': points, 'answer': answer})}\n")
 
 
 def write_queued(file):
@@ -79,7 +99,11 @@ def write_queued(file):
             api = server.ready().api
             analyses = ("validation", "learning-curve", "statistics", "sensitivity")
             asked = [api.get(f"{path}/{each}?output=noisy&wait=0") for each in analyses]
-            asked += [api.get(f"{path}/figures/{each}.json?wait=0") for each in RECIPES]
+            asked += [
+                api.get(f"{path}/figures/{each}.json?wait=0")
+                for each in RECIPES
+                if "field" not in each
+            ]
             paths = {"x": np.linspace(*POINTS[:2], 400).tolist(), "count": 1}
             asked.append(api.post(f"{path}/samples?wait=0", json=paths))
             asked.append(api.post(f"{path}/suggestions?wait=0", json={"count": 2}))
@@ -104,6 +128,7 @@ def main():
         back_up(database, folder / "gpserve.db")
         with closing(Process("serve", database)) as server:
             write_untidy(server.ready().api, folder)
+            write_kinds(server.api, folder)
     write_queued(folder / "queued.db")
     expected = json.dumps({"x": POINTS, "answers": answers}, indent=1)
     (folder / "predictions.json").write_text(f"{expected}\n")

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gpserve
@@ -36,8 +37,12 @@ def assert_same(now, then):
     assert now["extrapolated"] == then["extrapolated"]
     for output, quantities in then["outputs"].items():
         for quantity, values in quantities.items():
-            same = pytest.approx(values, rel=TOLERANCES[quantity], abs=1e-9)
-            assert now["outputs"][output][quantity] == same, (then["fit"], output, quantity)
+            same = pytest.approx(np.array(values), rel=TOLERANCES[quantity], abs=1e-9)
+            assert np.array(now["outputs"][output][quantity]) == same, (
+                then["fit"],
+                output,
+                quantity,
+            )
 
 
 def test_an_old_database_predicts_the_same_and_its_queued_fit_runs(start, folder, tmp_path):
@@ -75,13 +80,17 @@ def test_an_old_archive_is_imported_and_predicts_the_same(api, folder):
 
 
 @pytest.mark.parametrize("folder", ["0.2.0"], indirect=True)
-def test_old_models_of_untidy_runs_predict_the_same(api, folder):
-    expected = json.loads((folder / "untidy.json").read_text())
+@pytest.mark.parametrize("name", ["untidy", "field", "fidelities", "gradients"])
+def test_old_models_of_every_kind_predict_the_same(api, folder, name):
+    expected = json.loads((folder / f"{name}.json").read_text())
 
-    imported = api.post("/v1/archives", content=(folder / "untidy.zip").read_bytes())
+    imported = api.post(
+        f"/v1/archives?name=old-{name}", content=(folder / f"{name}.zip").read_bytes()
+    )
 
     path = imported.raise_for_status().headers["Location"]
-    assert_same(predict(api, path, expected["x"]), expected["answer"])
+    answer = api.post(f"{path}/predict", json={"x": expected["x"]}).raise_for_status().json()
+    assert_same(answer, expected["answer"])
 
 
 def test_an_old_archive_predicts_the_same_without_a_server(folder):
