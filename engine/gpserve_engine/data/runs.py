@@ -62,7 +62,7 @@ class Runs:
 
     @cached_property
     def sites(self) -> Sites:
-        return _distinct(self.x)
+        return _distinct(self.wrapping(self.x))
 
     @cached_property
     def scales(self) -> Scales:
@@ -172,7 +172,7 @@ class Runs:
 
     def find(self, x: Floats) -> Indices:
         """A row (m,) that has each of these points, or -1."""
-        sites = _distinct(np.vstack([self.x, x]))
+        sites = _distinct(self.wrapping(np.vstack([self.x, x])))
         rows = sites.first[sites.of_row[len(self) :]]
         return np.where(rows < len(self), rows, -1)
 
@@ -191,7 +191,8 @@ class Runs:
     def conflicts(self) -> list[Indices]:
         """The groups of rows that share their inputs and differ with no known noise to say why."""
         exact = self.known_noise == 0
-        groups = (group[exact[group]] for group in self.repeats())
+        # Not `repeats`: runs that are whole turns apart are bound to differ by round-off.
+        groups = (group[exact[group]] for group in members(_distinct(self.x).of_row))
         return [group for group in groups if len(group) > 1 and np.ptp(self.y[group]) > 0]
 
 

@@ -26,6 +26,7 @@ NUGGET_A_ROW = 1e-14  # some fifty times the round-off that each row adds to a v
 NO_NOISE = -200.0
 LARGEST_WARP = 8.0  # or the plain log's, if that is more
 RESOLUTION = 1e-12  # the least share of a number that double precision can usefully resolve
+LEAST_SPAN = 1e-3  # of a sine's range, beside that of its angle's other sine
 NO_EFFECT = 1e60  # the length scale of a constant input
 
 # The prior's standard deviations. It is weak, and matters only with few rows a parameter.
@@ -73,7 +74,7 @@ class Problem:
 
     @cached_property
     def inputs(self) -> UnitColumns:
-        return UnitColumns.of(self._columns)
+        return self._scaled(self._columns)
 
     @property
     def _columns(self) -> Floats:
@@ -84,6 +85,17 @@ class Problem:
         x = self.runs.x
         own = transform_inputs(self._transforms(self._input_names), x) * self._on_a_line
         return np.hstack([own, self.features.at(x)])
+
+    def _scaled(self, columns: Floats) -> UnitColumns:
+        own, features = np.hsplit(columns, [len(self.runs.types)])
+        corners = np.hstack([own[[0, 0]], self.features.box(features)])
+        return UnitColumns.of(np.vstack([columns, corners])).take(np.arange(len(columns)))
+
+    @property
+    def can_slope(self) -> bool:
+        """Not along a sine that hardly varies: the trend would be enormous at any other angle."""
+        spans = np.ptp(self.inputs.rising, axis=0)
+        return not np.any(self.varying & (spans < LEAST_SPAN))
 
     @cached_property
     def latents(self) -> Latents:

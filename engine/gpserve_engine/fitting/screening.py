@@ -87,7 +87,7 @@ def _judge(runs: Runs, scores: Floats, far: Flags) -> _Judgement:
     together = _lie_together(runs, sketch, suspects)
     # A few equal values are a code even side by side. Many are a regime, such as a stalled pump.
     is_regime = together & ~(repeated & (counts[of_row] < FEWEST_ON_A_BRANCH))
-    excused = is_regime | _at_a_bound(runs.y, misses, repeated)
+    excused = is_regime | _at_a_bound(runs.y, misses, repeated) | _fill_a_level(runs, suspects)
     excused |= ~is_code & _at_an_extreme(runs, misses, suspects)
     # A penalty that fills a region says that the output is unknown there, and not just missing.
     wrong = suspects & (certain | ~excused)
@@ -140,6 +140,12 @@ def _contradicted(runs: Runs, scores: Floats, suspects: Flags) -> tuple[Sketch, 
 def _at_a_bound(y: Floats, misses: Floats, repeated: Flags) -> Flags:
     """Runs that share the least value, where the others point to a lesser one; or the reverse."""
     return np.asarray(repeated & np.where(misses > 0, y == y.min(), y == y.max()))
+
+
+def _fill_a_level(runs: Runs, suspects: Flags) -> Flags:
+    """Runs of a level that has only suspects. It may just be unlike the other levels."""
+    is_unheard = [~np.isin(each, each[~suspects]) for each in runs.x.T[runs.categorical]]
+    return np.asarray(np.any(is_unheard, axis=0))
 
 
 def _lie_together(runs: Runs, sketch: Sketch, suspects: Flags) -> Flags:

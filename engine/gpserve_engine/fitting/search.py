@@ -148,7 +148,7 @@ def _search(stage: Stage) -> list[Candidate]:
         if has_products and best().form.kernel != SQUARED_EXPONENTIAL:
             attempt(base, replace(base.form, kernel=MATERN52_PRODUCT))
     spare = _observations(stage) - 3 * (inputs + 1), len(stage.rows) - (inputs + 3)
-    if given.trend == "auto" and min(spare) >= len(problem.features):
+    if given.trend == "auto" and problem.can_slope and min(spare) >= len(problem.features):
         attempt(best(), replace(best().form, trend="linear"))
     add_latent_axis(best())
     return tried

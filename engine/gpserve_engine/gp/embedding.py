@@ -14,6 +14,8 @@ import numpy as np
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.input_types import InputType
 
+LEAST_ARC = 1e-9  # in radians; angles that are whole turns apart differ by far less
+
 
 @dataclass(frozen=True)
 class Features:
@@ -46,6 +48,17 @@ class Features:
     def slopes(self, x: Floats) -> Floats:
         """Of each feature (m, f), in its own input."""
         return np.cos(x[:, self.inputs] / self.radii + self.phases) * (self.levels < 0)
+
+    def box(self, values: Floats) -> Floats:
+        """The corners (2, f) of a box round some features (m, f), which is square for each angle.
+
+        Runs at 0 and 180 degrees differ in their sines by round-off, which is no scale to go by.
+        """
+        box, sines = np.array([values.min(axis=0), values.max(axis=0)]), self.levels < 0
+        sides = np.ptp(box[:, sines], axis=0).reshape(-1, 2).max(axis=1).repeat(2)
+        sides = np.maximum(sides, LEAST_ARC * self.radii[sines]) * (sides > 0)
+        box[:, sines] = box[:, sines].mean(axis=0) + np.outer([-0.5, 0.5], sides)
+        return box
 
     def on_a_line(self, inputs: int) -> Flags:
         """Which of the inputs (d,) have no features, and stand for themselves."""

@@ -15,6 +15,7 @@ from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.data.scales import Scales
 from gpserve_engine.models.blind_spots import BlindSpot, Gaps, Limit
+from gpserve_engine.models.confounding import Confounding
 from gpserve_engine.wording import listed
 
 MOST_ROWS = 1_000  # a relation is sought in this many, and its tolerance is then set by all
@@ -107,7 +108,7 @@ def design_blind_spots(runs: Runs) -> list[BlindSpot]:
         else each
         for each in relations
     ]
-    return [*filter(None, [gaps]), *relations]
+    return [*filter(None, [gaps, Confounding.of(runs)]), *relations]
 
 
 def find_relations(runs: Runs) -> list[Relations]:

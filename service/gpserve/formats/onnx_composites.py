@@ -22,6 +22,7 @@ from gpserve_engine.models.blind_spots import LEVEL_SLACK, BlindSpot, Gaps, Outs
 from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.censored import Censored
 from gpserve_engine.models.composite import Composite
+from gpserve_engine.models.confounding import Confounding
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
@@ -132,6 +133,16 @@ def _loadings(spot: BlindSpot, x: Tensor) -> Tensor:
             along = x.op("Gather", spot.columns.tolist(), axis=1).clip(spot.lower, spot.upper)
             along = (along - spot.lower) / (spot.upper - spot.lower)
             return (along * (1 - along) * 4 - LEVEL_SLACK).at_least(0) * spot.heights
+        case Confounding():
+            choices, along = (
+                x.op("Gather", k.tolist(), axis=1) for k in (spot.choices, spot.columns)
+            )
+            along = (((along - spot.values) / spot.widths).abs().at_most(1) - LEVEL_SLACK).at_least(
+                0
+            )
+            return (
+                along * spot.heights * (0.5 - (choices - spot.levels).abs()).at_least(0).op("Sign")
+            )
         case Peaks():
             return (1 - _squared_distances(spot, x) / spot.radii**2).at_least(0) * spot.heights
         case Outskirts():

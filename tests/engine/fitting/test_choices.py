@@ -245,3 +245,51 @@ def test_runs_of_one_level_are_not_left_out_together():
     x = design(42)[:, [0, 2]]
     y = response(x[:, 0], np.ones(42), x[:, 1])
     assert verdict(fit_model(Runs(x, y, input_types=TYPES[::2]))).code == "good"
+
+
+def by_level(levels, y, seed=0):
+    x = np.column_stack([levels, points(len(levels), 2, seed)])
+    return Runs(x, y(*x.T), input_types=(TYPES[0], CONTINUOUS, CONTINUOUS))
+
+
+@pytest.mark.parametrize("offsets", [GAINS, np.zeros(6)], ids=["unlike", "alike"])
+def test_the_only_run_of_a_level_is_kept_but_does_not_vouch_for_its_shape(offsets):
+    def y(level, a, b):
+        return np.sin(3 * a) + b**2 + offsets[level.astype(int)] + (level == 3) * (0.5 + a / 3)
+
+    runs, x = by_level(np.append(3, np.arange(39) % 3), y), by_level(np.full(100, 3), y, 1).x
+    model = from_state(to_state(fit_model(runs)))
+    assert not model.set_aside
+    assert coverage(model, y, x) > 0.85
+    assert model.extrapolated(x).all()
+    assert model.predict(runs.x[:1]).std < 1e-3
+
+
+def test_an_input_that_follows_from_the_level_is_not_told_apart_from_it():
+    def y(level, density, b):
+        return GAINS[level.astype(int)] + np.sin(3 * density) + b**2
+
+    runs = by_level(np.arange(48) % 6, y)
+    free = by_level(np.arange(200) % 6, y, 1).x
+    runs.x[:, 1] = np.array([0.1, 0.9, 0.35, 0.0, 1.0, 0.6])[runs.x[:, 0].astype(int)]
+    model = fit_model(replace(runs, y=y(*runs.x.T)))
+    assert coverage(model, y, free) > 0.9
+    assert "one value of input 2" in warned(model)["limited_design"]
+    assert not model.extrapolated(np.column_stack([runs.x[:, :2], np.full(48, 0.5)])).any()
+
+
+@pytest.mark.parametrize("angles", [(0, 180, 360), (45, 135), (30, 390)])
+def test_round_off_in_a_sine_is_not_taken_for_an_effect(angles):
+    x = np.column_stack([np.resize(angles, 24), points(24, 1)])
+    y = np.cos(np.radians(x[:, 0])) + np.exp(x[:, 1])
+    model = fit_model(Runs(x, y, input_types=(TYPES[2], CONTINUOUS)))
+    predicted = model.predict(points(50, 2) * [360, 1])
+    assert np.abs([predicted.mean - y.mean(), predicted.std]).max() < 10 * np.ptp(y)
+
+
+def test_runs_a_turn_apart_are_held_out_together_and_do_not_conflict():
+    x = np.linspace(0, 360, 7)[:, None]
+    runs = Runs(x, np.sin(np.radians(x[:, 0]) + 1) ** 3, input_types=TYPES[2:])
+    model = fit_model(runs, FitOptions(noise="none"))
+    assert np.abs(model.leave_one_out().mean - model.runs.y)[[0, -1]].min() > 0.01
+    assert "repeated_inputs" not in warned(model)

@@ -90,6 +90,12 @@ def test_each_kernel(kernel):
     assert_exported(fitted(kernel=kernel))
 
 
+def test_a_level_with_one_run():
+    x = np.column_stack([np.append(2, np.arange(20) % 2), points(21, 2)])
+    types = (InputType(levels=("a", "b", "c")), CONTINUOUS, CONTINUOUS)
+    assert_exported(fit_model(Runs(x, x[:, 0] + np.sin(3 * x[:, 1]) * x[:, 2], input_types=types)))
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_gradients_round_a_circle_with_some_missing(kernel):
     runs = differentiated(1 + points(16), lambda a, b, c: np.exp(a * c) + np.sin(2 * np.pi * b))

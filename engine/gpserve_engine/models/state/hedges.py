@@ -7,15 +7,22 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.scales import Scales
 from gpserve_engine.models.blind_spots import BlindSpot, Gaps, Outskirts, Peaks
+from gpserve_engine.models.confounding import Confounding
 from gpserve_engine.models.local_scale import LocalScale
 from gpserve_engine.models.relations import ONE, Relations
 from gpserve_engine.models.state.reading import State, read_array, read_indices, require
 
-_KINDS = {Gaps: "gaps", Peaks: "peaks", Outskirts: "outskirts", Relations: "relations"}
+_KINDS = {
+    Gaps: "gaps",
+    Peaks: "peaks",
+    Outskirts: "outskirts",
+    Relations: "relations",
+    Confounding: "confounding",
+}
 
 
 def write_blind_spot(spot: BlindSpot) -> State:
-    assert isinstance(spot, Gaps | Peaks | Outskirts | Relations)
+    assert isinstance(spot, Gaps | Peaks | Outskirts | Relations | Confounding)
     return {"kind": _KINDS[type(spot)], **asdict(spot)}
 
 
@@ -29,6 +36,16 @@ def read_blind_spot(state: State, d: int) -> BlindSpot:
         require(bool(np.all(lower < upper)), "gaps")
         columns = read_indices(state, "columns", k, below=d)
         return Gaps(columns, lower, upper, heights, bool(state["measured"]))
+    if state["kind"] == "confounding":
+        k = max(len(state["columns"]), 1)
+        choices, columns = (
+            read_indices(state, name, k, below=d) for name in ("choices", "columns")
+        )
+        levels, values, heights = (
+            read_array(state, name, k) for name in ("levels", "values", "heights")
+        )
+        widths = read_array(state, "widths", k, above=0)
+        return Confounding(choices, levels, columns, values, widths, heights)
     if state["kind"] == "peaks":
         k = len(state["centres"])
         radii, heights = read_array(state, "radii", k, above=0), read_array(state, "heights", k)
