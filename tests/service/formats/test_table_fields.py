@@ -169,6 +169,37 @@ def test_the_command_line_declares_a_field_from_its_name(contents, options, coor
     assert_array_equal(np.sort(batch.y), U)
 
 
+def test_a_misprinted_coordinate_does_not_make_labels_of_the_others():
+    tens = define(["load"], [{"name": "u", "coordinates": {"time": list(range(10, 90, 10))}}])
+
+    with pytest.raises(InvalidError, match="'u15' is at no point"):
+        read_runs(files(csv(named("u{}", [*range(80, 10, -10), 15]))), tens, LIMITS)
+
+
+def test_the_axes_of_a_long_map_are_not_guessed_from_other_names():
+    mesh = {"x": [0.0, 1, 0, 1], "y": [0.0, 0, 1, 1]}
+    definition = define(["load"], [{"name": "u", "coordinates": mesh}])
+    rows = [f"{k},{k},{y},{x},{x + 2 * y + k}" for k in (0, 1) for y in (0, 1) for x in (0, 1)]
+    content = "\n".join(["run,load,north,east,u", *rows])
+
+    with pytest.raises(InvalidError, match="in declared order"):
+        read_runs(files(content), definition, LIMITS)
+    batch, _ = read_runs(files(content, over=["east", "north"]), definition, LIMITS)
+    assert_array_equal(batch.y[0], [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(("place", "header"), [(9, "u9x"), (9, "u 9"), (0, "uO"), (4, "u4x")])
+def test_a_misprinted_header_does_not_shorten_a_new_field(place, header):
+    headers = [header if k == place else f"u{k}" for k in range(10)]
+    content = csv(wide(headers, np.outer(LOAD, range(1, 11))).assign(u_max=LOAD))
+    listed = {"u": f"{headers[0]}..{headers[-1]}"}
+
+    with pytest.raises(InvalidError, match=f"Is '{header}' meant to be one of"):
+        columns.read(files(content, fields={"u": ""}), "s", ["load"], [], None)
+    assert header in preview(files(content).read(LIMITS)).notes[0]
+    assert columns.read(files(content, fields=listed), "s", ["load"], [], None)[0].width == 10
+
+
 def test_a_gap_in_the_first_run_does_not_make_it_the_header():
     content = files(csv(changed(named("u[time={}]"), 0, "load", "")), fields={"u": ""})
 

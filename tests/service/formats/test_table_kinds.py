@@ -11,7 +11,7 @@ from gpserve.cli import columns
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.formats.tables.listings import run_columns
 from gpserve.formats.tables.preview import preview
-from gpserve.formats.tables.records import read_runs
+from gpserve.formats.tables.records import read_points, read_runs
 from gpserve.formats.tables.writer import write_csv
 from gpserve.schemas.rows import Dataset
 from harness.tables import LIMITS, define, files, workbook
@@ -60,6 +60,31 @@ def test_a_value_that_cannot_be_run_is_named():
         read_runs(files("m,y\na,1\nc,2\n"), choice("a", "b"), LIMITS)
     with pytest.raises(InvalidError, match=r"Line 3, column 'n': '2.5' is not a whole number"):
         read_runs(files("n,y\n3.0,1\n2.5,2\n"), ribs, LIMITS)
+
+
+def test_a_numbered_level_is_no_comment_but_a_run_that_is_commented_out_is():
+    content = "m,y\n" + "#4,1\nplain,2\n#6,3\n" * 2 + "#plain,4\n"
+
+    definition, batch, _ = columns.read(files(content), "s", ["m"], ["y"], None)
+
+    assert definition.inputs[0].levels == ["#4", "#6", "plain"]
+    assert_array_equal(batch.y[:, 0], [1, 2, 3] * 2)
+    with pytest.raises(InvalidError, match="Line 4, column 'm': '#6' is not one of the levels"):
+        read_runs(files(content), choice("#4", "plain"), LIMITS)
+    assert len(read_runs(files(content), choice("4", "6", "plain"), LIMITS)[0].x) == 2
+
+
+def test_rows_of_nothing_but_levels_are_neither_units_nor_a_footer():
+    inputs = [{"name": "m", "levels": ["oak", "ash"]}, {"name": "cut", "levels": ["wet", "dry"]}]
+    definition = define(inputs, ["y"])
+    content = files("m,cut,y\noak,wet,\nash,wet,3\noak,dry,4\nash,dry,NaN\n")
+
+    declared, _ = read_runs(content, definition, LIMITS)
+    _, new, _ = columns.read(content, "s", ["m,cut"], ["y"], None)
+    points, _ = read_points(files("m,cut\noak,dry\nash,wet\n"), definition.inputs, LIMITS)
+
+    assert_array_equal(np.c_[declared.y, new.y].T, [[NAN, 3, 4, NAN]] * 2)
+    assert_array_equal(points, [[0, 1], [1, 0]])
 
 
 def test_a_column_fidelity_counts_only_where_fidelities_are_declared():
@@ -135,6 +160,15 @@ def test_both_doors_take_a_text_column_as_an_input_only_if_it_was_chosen(name):
     assert [each.levels for each in definition.inputs[2:]] == [
         ["Ti 64", "none", "steel"]
     ] * is_input
+
+
+def test_a_verdict_in_the_first_column_is_no_input_but_a_decisive_choice_is():
+    verdict = table(check=np.where(A * B > 2.5, "fail", "pass"), a=A, b=B, y=A * B)
+    is_steel = MATERIAL == "steel"
+    decisive = table(m=MATERIAL, a=A, modulus=70 + 140 * is_steel, y=A + 9 * is_steel)
+
+    assert columns.read(verdict, "s", [], ["y"], None)[0].input_names == ("a", "b")
+    assert columns.read(decisive, "s", [], ["y"], None)[0].input_names[0] == "m"
 
 
 def test_a_name_for_each_repeated_point_is_no_input():

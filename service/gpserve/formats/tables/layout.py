@@ -73,23 +73,28 @@ def arrange(
     else:
         first, names = header, _names(header, expected)
         _refuse_runs_above(header, head(rows))
-    below = [
-        _unmarked(row, notation.levels) if row.marker else row
-        for row in rows
-        if row.line >= first.line and row is not header
-    ]
+    below = [row for row in rows if row.line >= first.line and row is not header]
+    below = _with_levels_unmarked(below, len(names), notation.levels)
     runs = [row for row in below if not row.marker and not (header and row.cells == header.cells)]
     left_out = {"a comment": [row for row in below if row.marker and _has_number(row)]}
 
-    left_out["units"] = list(takewhile(lambda row: _is_units(row, len(names)), runs[:2]))
+    words = notation.levels.union(*(row.cells for row in head(runs) if _has_number(row)))
+
+    def is_units(row: Row) -> bool:
+        return _is_units(row, len(names)) and not _is_of_levels(row, words)
+
+    def is_footer(row: Row) -> bool:
+        return _is_footer(row, len(names)) and not _is_of_levels(row, words)
+
+    left_out["units"] = list(takewhile(is_units, runs[:2]))
     runs = runs[len(left_out["units"]) :]
     totals = _totals(runs, notation.levels)
-    ending = takewhile(lambda row: row in totals or _is_footer(row, len(names)), runs[:0:-1])
+    ending = takewhile(lambda row: row in totals or is_footer(row), runs[:0:-1])
     left_out["a footer or a total"] = list(ending)[::-1]
     runs = runs[: len(runs) - len(left_out["a footer or a total"])]
     if totals and totals[0].line <= runs[-1].line:
         raise _total_among_runs(totals[0])
-    if not any(map(_has_number, runs)):
+    if not any(_has_number(row) or _is_of_levels(row, words) for row in runs):
         hint = " Lines that start with # or % are comments." if left_out["a comment"] else ""
         raise InvalidError(f"The table has no rows of numbers below line {first.line}.{hint}")
 
@@ -104,9 +109,28 @@ def arrange(
     )
 
 
-def _unmarked(row: Row, levels: Set[str]) -> Row:
-    whole = f"{row.marker}{row.cells[0]}"
-    return Row(row.line, [whole, *row.cells[1:]]) if whole in levels else row
+def _with_levels_unmarked(rows: list[Row], width: int, levels: Set[str]) -> list[Row]:
+    """A first cell such as #4 is a level if it is declared, or stands in a column of words."""
+    if not any(row.marker for row in rows):
+        return rows
+    firsts = [row.cells[0] for row in head(rows) if not row.marker]
+    # With no other rows to go by, levels repeat, and the runs that were commented out do not.
+    repeat = 2 * len({row.cells[0] for row in rows}) <= len(rows)
+    is_words = not any(map(is_number, firsts)) if firsts else repeat
+
+    def unmarked(row: Row) -> Row:
+        whole = f"{row.marker}{row.cells[0]}"
+        is_numbered = re.fullmatch(r"#\d+", whole) and len(row.cells) == width > 1
+        is_level = whole in levels or (is_numbered and is_words and row.cells[0] not in levels)
+        return Row(row.line, [whole, *row.cells[1:]]) if is_level else row
+
+    return [unmarked(row) if row.marker else row for row in rows]
+
+
+def _is_of_levels(row: Row, words: Set[Cell]) -> bool:
+    """Where all inputs are choices, a run that failed has no number, and neither has a point."""
+    own = list(filter(is_text, row.cells))
+    return 2 * sum(cell in words for cell in own) >= len(own) > 0
 
 
 def _units(rows: Sequence[Row]) -> list[str]:

@@ -54,12 +54,14 @@ def preview(
             return TableColumn.model_validate(found | _field(whole, name, fields[name], over or ()))
         return TableColumn.model_validate(found | _kinds(table, j, numbers, proposal))
 
+    proposed = (each for name, each in fields.items() if name not in (ranges or ()))
+    doubts = filter(None, (wide.damage(whole, each) for each in proposed))
     rows = zip(*(table.text(j, _ROWS) for j in proposals), strict=True)
     return TablePreview(
         columns=list(map(describe, proposals)),
         total=len(table),
         rows=list(map(list, rows)),
-        notes=list(table.notes),
+        notes=[*table.notes, *doubts],
         over=list(table.axes) or None,
     )
 

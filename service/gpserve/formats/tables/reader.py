@@ -100,10 +100,11 @@ class Files:
         declared = table.find([], fields[name])
         if self.over or (declared and len(declared) == len(fields[name])):
             axes = list(table.find(self.over or fields[name]).values())
-        elif not (axes := long.guess_axes(values, 2)):
+        # Under other names, the axes of a map could be taken for each other.
+        elif len(fields[name]) > 1 or not (axes := long.guess_axes(values, 2)):
             raise InvalidError(
                 f"The field {name!r} has one column, as in a long table, whose coordinates are "
-                "not plain. Name their columns with the option `over`."
+                "not plain. Name their columns, in declared order, with the option `over`."
             )
         return long.widened(axes, values, needed)
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables import dependence, levels
@@ -126,11 +127,23 @@ def _choice(j: int, indicators: Matrix, inputs: Columns, results: Columns) -> Pr
         with_levels = np.unique(np.column_stack([x, indicators]), axis=0)
         if len(with_levels) == len(np.unique(x, axis=0)) == indicators.shape[1]:
             return Proposal("ignore", "It only names the values of the inputs.")
-    if earlier := [each for k, each in inputs.items() if k < j]:
-        commonest = indicators[:, indicators.sum(axis=0).argmax()]
-        if (dependence.explained(commonest, np.column_stack(earlier)) or 0) >= _UNRELATED:
-            return Proposal("ignore", _RESULT.reason)
+    commonest = indicators[:, indicators.sum(axis=0).argmax()]
+    # A verdict such as pass or fail may stand first. Else later inputs may depend on the choice.
+    is_verdict = any(_is_a_range_of(each, commonest > 0) for each in results.values())
+    causes = [
+        each
+        for k, each in inputs.items()
+        if k < j or (is_verdict and len(np.unique(each)) > indicators.shape[1])
+    ]
+    if causes and (dependence.explained(commonest, np.column_stack(causes)) or 0) >= _UNRELATED:
+        return Proposal("ignore", "It follows from the inputs.")
     return _INPUT
+
+
+def _is_a_range_of(result: Matrix, rows: NDArray[np.bool_]) -> bool:
+    """Whether these rows are just those whose result lies in some range."""
+    own = result[rows & np.isfinite(result)]
+    return len(own) > 0 and not ((result >= own.min()) & (result <= own.max()) & ~rows).any()
 
 
 def _split(columns: Columns, results: Columns, choices: Columns) -> dict[int, Proposal]:

@@ -20,6 +20,7 @@ _BRACKETED = re.compile(rf"(.*[\[(])( ?{_NUMBER}(?:[,; ]+{_NUMBER})* ?[\])])")
 _LAST = re.compile(rf"(.*?)({_NUMBER})([^0-9(\[]*+(?:[\[(][^\[(]*)?)")  # a unit may follow
 _NAME_AND_AXIS = re.compile(r"(.*?)[\[(@]((?:[^\[\]()@]|\[[^\[\]]*\]|\([^()]*\))++)")
 _SEPARATORS = " _.,;:@=[(-"
+_NUMBER_FOLLOWS = re.compile(rf"[{re.escape(_SEPARATORS)}]*+(?:[0-9]|[Ol](?![^\W\d]))")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,13 @@ def as_series(table: Table, columns: list[int]) -> Series:
 
 def are_alike(one: str, other: str) -> bool:
     return _split(one)[::2] == _split(other)[::2]
+
+
+def is_misprint(header: str, model: str) -> bool:
+    """Whether a header was meant to be like another of a series, as `u9x` or `uO` is like `u1`."""
+    start = _split(model)[0].rstrip(_SEPARATORS)
+    is_near = header.startswith(start) and _NUMBER_FOLLOWS.match(header, len(start))
+    return bool(is_near) and not are_alike(header, model)
 
 
 def _split(header: str) -> list[str]:

@@ -11,7 +11,14 @@ from gpserve.errors import InvalidError
 from gpserve.formats.tables.counters import is_counter
 from gpserve.formats.tables.names import loosely, with_unit
 from gpserve.formats.tables.ranges import ends, listed_columns, write_range
-from gpserve.formats.tables.series import Series, are_alike, as_series, find_series, point_names
+from gpserve.formats.tables.series import (
+    Series,
+    are_alike,
+    as_series,
+    find_series,
+    is_misprint,
+    point_names,
+)
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.variables import Output
@@ -68,7 +75,23 @@ def find_new(table: Table, name: str, listed: str, taken: Collection[int]) -> Se
             f"Which columns hold the field {name[:200]!r}? Give their range, as in "
             f"{name[:200]}=FIRST..LAST."
         )
+    if not listed and (doubt := damage(table, found[-1], taken)):
+        raise InvalidError(f"{doubt} Correct it, or give the range as in {name[:200]}=FIRST..LAST.")
     return found[-1]
+
+
+def damage(table: Table, series: Series, taken: Collection[int] = ()) -> str | None:
+    """A header among or beside those of a series, without which a field would be a value short."""
+    first, last = series.columns[0], series.columns[-1]
+    around = set(range(max(first - 1, 0), min(last + 2, len(table.names))))
+    others = sorted(around.difference(series.columns, taken))
+    interleaved = {j for s in find_series(table, others) if len(s.columns) > 2 for j in s.columns}
+    for j in (j for j in others if j not in interleaved):
+        header = table.names[j]
+        is_lost = not header and j > first and not table.sources and table.is_numeric(j)
+        if is_lost or is_misprint(header, table.names[first]):
+            return f"Is {table.title(j)[:200]!r} meant to be one of {span(table, series.columns)}?"
+    return None
 
 
 def coordinates_of(series: Series, name: str, over: Sequence[str]) -> dict[str, list[float]] | None:
@@ -123,12 +146,13 @@ def _named(series: Sequence[Series], name: str, unit: str | None) -> list[Series
 
 
 def _in_range(table: Table, listed: str) -> Series:
-    """Between two columns of one series, those of another are passed over."""
+    """Between two columns of one series, those of another are passed over, but no misprint is."""
     columns = listed_columns(table, [listed])
     if columns and len(ends(listed)) == 2:
         first, last = table.names[columns[0]], table.names[columns[-1]]
         if are_alike(first, last):
-            columns = [j for j in columns if are_alike(first, table.names[j])]
+            own = [j for j in columns if are_alike(first, table.names[j])]
+            columns = columns if damage(table, Series(own), (own[0] - 1, own[-1] + 1)) else own
     return as_series(table, columns)
 
 
@@ -175,7 +199,7 @@ def _in_declared_order(table: Table, series: Series, field: Output) -> list[int]
         places = _places(series.numbers, points)
         if (places >= 0).all():
             order = np.argsort(places)
-        elif ranks is None and not series.may_be_labels:
+        elif ranks is None and (not series.may_be_labels or (places >= 0).mean() > 0.5):
             stray = int(columns[places.argmin()])
             raise InvalidError(
                 f"{table.names[stray][:200]!r} is at no point that the field {field.name!r} "

@@ -8,8 +8,10 @@ let ranges = new Map(); // by the field's name, as in the preview that is shown
 
 const quoted = (column) => `"${column.replaceAll('"', '""')}"`;
 
+export const fieldOption = (name, range) => `${quoted(name)}=${range}`;
+
 /** The reading option for these ranges. Given empty, it keeps the service from proposing any. */
-const optionFor = (pairs) => ({ field: pairs.length ? pairs.map((pair) => pair.join("=")) : [""] });
+const optionFor = (pairs) => ({ field: pairs.length ? pairs.map((pair) => fieldOption(...pair)) : [""] });
 const allBut = (name) => [...ranges].filter(([other]) => other !== name);
 
 export function showGrouping({ columns, over: coordinates = [] }, options) {

@@ -1,6 +1,7 @@
 // The table in which each column of an upload gets its role and its unit, and an input its type.
 
 import { counted, element } from "./common.js";
+import { fieldOption } from "./grouping.js";
 
 const LEVELS_SHOWN = 8;
 
@@ -164,7 +165,7 @@ export function marked() {
   // The service reads all columns of gradients or none.
   const left = gradients.length && columns.find((each) => each.role === "gradient" && roleOf(each) === "ignore");
   if (left) throw new Error(`Use all the gradients or none. To leave out only ${left.name}, take it out of the table.`);
-  const field = outputs.filter((each) => each.field?.columns).map(({ name, field }) => `${name}=${field.columns}`);
+  const field = outputs.filter((each) => each.field?.columns).map(({ name, field }) => fieldOption(name, field.columns));
   return {
     inputs: inputs.map(inputOf),
     outputs: outputs.map(outputOf),
