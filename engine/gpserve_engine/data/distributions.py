@@ -16,6 +16,7 @@ from scipy import stats
 from scipy.special import ndtr, ndtri
 
 from gpserve_engine.arrays import Floats
+from gpserve_engine.data.input_types import InputType, Wrapping
 from gpserve_engine.data.mixtures import Mixture
 from gpserve_engine.errors import EngineError
 
@@ -256,6 +257,7 @@ class Inputs:
     marginals: Sequence[Marginal]
     mixtures: Sequence[Mixture] = ()
     relation: Callable[[Floats], Floats] | None = None  # moves points to where they may lie
+    types: tuple[InputType, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.marginals)
@@ -267,7 +269,7 @@ class Inputs:
 
     @property
     def independent(self) -> "Inputs":
-        return Inputs(self.marginals)
+        return Inputs(self.marginals, types=self.types)
 
     def from_scores(self, scores: Floats) -> Floats:
         x = np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
@@ -277,6 +279,7 @@ class Inputs:
 
     def coordinates(self, x: Floats) -> Floats:
         """Runs far outside the likely region are held near it, so that distances stay finite."""
+        x = self._wrapping(x)
         with np.errstate(over="ignore"):
             columns = [each.coordinates(column) for each, column in self._columns(x)]
         return np.clip(np.column_stack(columns), -1e6, 1e6)
@@ -290,6 +293,12 @@ class Inputs:
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinates, up to a constant, as (m,)."""
         return np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
+
+    @cached_property
+    def _wrapping(self) -> Wrapping:
+        """Into the turn that is centred on each angle's likely values."""
+        found = Wrapping.of(self.types or (), np.array([[k.span.mean() for k in self.marginals]]))
+        return replace(found, starts=found.starts - found.periods / 2)
 
     def _related(self, x: Floats) -> Floats:
         if self.relation is None:

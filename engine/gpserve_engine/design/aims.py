@@ -76,7 +76,8 @@ def along_threshold(
         scores, weights = proposal.sample(POPULATION, random)
         wide, wide_weights = _widened(inputs, POPULATION, random)
         x = np.vstack([inputs.from_scores(scores[:, :-1]), wide])
-        log_weights = np.log(np.concatenate([weights, wide_weights]) + 1e-300)
+        x, weights = _merged(x, np.concatenate([weights, wide_weights]))
+        log_weights = np.log(weights + 1e-300)
         stakes = softmax(log_weights + log_ndtr(-distance(x)))
         # Drawn by the root of their stakes, with a floor for when few points are in doubt.
         odds = np.sqrt(stakes + 1e-6 * softmax(log_weights)) + 1e-150
@@ -94,6 +95,13 @@ def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Fl
     scores = sobol_scores(size, len(inputs), random)
     weights = softmax((1 - variance) / 2 * np.vecdot(scores, scores)) * size
     return inputs.from_scores(variance**0.5 * scores), weights
+
+
+def _merged(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each point once, in order. Copies of a few combinations of choices would fill the pool."""
+    _, first, of_row = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return x[first[order]], np.bincount(of_row, weights)[order]
 
 
 def _candidates(

@@ -1,4 +1,4 @@
-"""Where runs fail, as far as the runs so far can tell. All points are in coordinates."""
+"""Where runs fail, as far as the runs so far can tell. Points are coordinates, or levels."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from scipy.stats import hypergeom
 
 from gpserve_engine.arrays import Flags, Floats
+from gpserve_engine.data.input_types import InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -37,26 +38,38 @@ class Failures:
 
     model: Emulator
     neighbours: KDTree  # of all runs, over the model's length scales
-    outcomes: Floats
+    runs: Runs  # all of them, with their outcomes
     best_chance: float
     lower: Floats  # (d,)
     upper: Floats
 
     @classmethod
-    def of(cls, good: Floats, bad: Floats) -> "Failures":
-        runs = Runs(np.vstack([good, bad]), np.repeat([1.0, -1.0], [len(good), len(bad)]))
+    def of(cls, good: Floats, bad: Floats, types: tuple[InputType, ...]) -> "Failures":
+        outcomes = np.repeat([1.0, -1.0], [len(good), len(bad)])
+        runs = Runs(np.vstack([good, bad]), outcomes, input_types=types)
         order = np.random.default_rng(0).permutation(len(runs))
         chosen = [order[runs.y[order] == outcome][:CLASSIFIED_RUNS] for outcome in (1, -1)]
         model = fit_model(runs.take(np.concatenate(chosen)), _CLASSIFIER)
         neighbours = KDTree(model.scaled_inputs(runs.x))
         best = float(_chance(model, runs.x[chosen[0]]).max())
-        return cls(model, neighbours, runs.y, best, -_limit(-good, -bad), _limit(good, bad))
+        below, above = np.where(runs.categorical, np.inf, [_limit(-good, -bad), _limit(good, bad)])
+        return cls(model, neighbours, runs, best, -below, above)
 
     def is_safe(self, points: Floats) -> Flags:
+        points = self._at_tried_levels(points)
         _, nearest = self.neighbours.query(self.model.scaled_inputs(points))
         likely = _chance(self.model, points) >= SAFE * self.best_chance
         within = ((points >= self.lower) & (points <= self.upper)).all(axis=1)
-        return np.asarray(likely & within & (self.outcomes[nearest] > 0))
+        return np.asarray(likely & within & (self.runs.y[nearest] > 0))
+
+    def _at_tried_levels(self, points: Floats) -> Floats:
+        """Nothing speaks against a level with no run, so it is judged as the one that does best."""
+        points = points.copy()
+        for j in np.flatnonzero(self.runs.categorical):
+            tried, level = np.unique(self.runs.x[:, j], return_inverse=True)
+            best = tried[np.bincount(level, self.runs.y).argmax()]
+            points[~np.isin(points[:, j], tried), j] = best
+        return points
 
 
 def _chance(model: Emulator, points: Floats) -> Floats:

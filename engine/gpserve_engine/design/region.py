@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.design.failures import Failures
 
 MOST_PRESUMED = 1_000  # each acquisition factorises their covariance
@@ -51,19 +52,27 @@ class DesignRegion:
         """Whether a run at each of x is about as likely to succeed as one anywhere."""
         safe = np.ones(len(x), dtype=bool)
         for failures in filter(None, (each._failures for each in (*self.cheaper, self))):
-            safe &= failures.is_safe(self.inputs.coordinates(x))
+            safe &= failures.is_safe(self._placed(x))
         return safe
 
     @cached_property
     def _failures(self) -> Failures | None:
-        good, bad = (
-            np.unique(self.inputs.coordinates(x), axis=0) for x in (self.succeeded, self.failed)
-        )
+        good, bad = (np.unique(self._placed(x), axis=0) for x in (self.succeeded, self.failed))
         if len(good) and len(bad):  # a failure that was run again with success shows nothing
             bad = bad[np.isinf(KDTree(good).query(bad, distance_upper_bound=1e-9)[0])]
         if not len(good) or not len(bad) or len(good) + len(bad) < 3:
             return None
-        return Failures.of(good, bad)
+        return Failures.of(good, bad, self._types)
+
+    @cached_property
+    def _types(self) -> tuple[InputType, ...]:
+        """Of the columns of `_placed`."""
+        types = self.inputs.types or (CONTINUOUS,) * len(self.inputs)
+        return tuple(InputType(each.levels) for each in types)
+
+    def _placed(self, x: Floats) -> Floats:
+        """In coordinates, but for levels, which have no order to measure along."""
+        return np.where([bool(each.levels) for each in self._types], x, self.inputs.coordinates(x))
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpserve.errors import ConflictError
+from gpserve.fitted import input_types
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
@@ -31,7 +32,7 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
             "Declare their distributions."
         )
     marginals = [_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)]
-    return Inputs(marginals, _mixtures(definition, x))
+    return Inputs(marginals, _mixtures(definition, x), types=input_types(definition))
 
 
 def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:

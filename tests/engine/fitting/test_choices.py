@@ -15,7 +15,11 @@ from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
-from gpserve_engine.design.variance_reduction import integrated_variance, pivoted_cholesky
+from gpserve_engine.design.variance_reduction import (
+    integrated_variance,
+    near_threshold,
+    pivoted_cholesky,
+)
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -29,7 +33,7 @@ from harness.studies import coverage, error, holds, points, verdict, warned
 
 GAINS = np.array([0.9, -1.2, 0.3, -0.5, 1.4, 0.0])
 TYPES = (InputType(levels=tuple("uvwxyz")), InputType(is_integer=True), InputType(period=360))
-INPUTS = Inputs([discrete(range(6)), rounded(uniform(1, 4), "ribs"), uniform(0, 360)])
+INPUTS = Inputs([discrete(range(6)), rounded(uniform(1, 4), "ribs"), uniform(0, 360)], types=TYPES)
 
 
 def response(level, ribs, angle):
@@ -209,6 +213,27 @@ def test_a_finite_space_is_suggested_once_over():
     assert len(np.unique(space_filling(region, 24, "sobol", 0), axis=0)) == 24
     with pytest.raises(EngineError, match="no room"):
         space_filling(region, 25, "sobol", 0)
+
+
+def test_a_threshold_can_use_up_a_finite_space():
+    x = np.random.default_rng(0).permutation([[k, n] for k in range(6) for n in (1.0, 2, 3, 4)])
+    model = fit_model(Runs(x[6:], response(*x[6:].T, 90), input_types=TYPES[:2]))
+    region = DesignRegion(Inputs(INPUTS.marginals[:2]), x[6:], x[:0], x[:0], x[:0])
+    assert sorted(near_threshold(model, region, 6, 1.0, 0).tolist()) == sorted(x[:6].tolist())
+
+
+def test_a_level_that_fails_is_not_held_against_those_declared_after_it():
+    x = design(32, levels=4)
+    region = DesignRegion(INPUTS, x[x[:, 0] != 3], x[x[:, 0] == 3], x[:0], x[:0])
+    assert set(space_filling(region, 30, "sobol", 0)[:, 0]) == {0, 1, 2, 4, 5}
+
+
+def test_suggestions_know_a_run_that_is_given_in_another_turn():
+    x = design(60)
+    fails, turned = np.abs(x[:, 2] - 265) < 65, x - [0, 0, 360] * (x[:, 2:] > 180)
+    region = DesignRegion(INPUTS, turned[~fails], turned[fails], x[:0], x[:0])
+    assert not region.is_new(x, 1).any()
+    assert np.abs(space_filling(region, 30, "sobol", 0)[:, 2] - 265).min() > 50
 
 
 def test_a_report_must_have_the_level_and_the_integer_but_may_be_a_turn_away():

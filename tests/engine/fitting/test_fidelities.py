@@ -155,6 +155,24 @@ def test_levels_and_angles_are_corrected_as_such():
     assert model.mean(asked + np.array([0, 3, 0])) == pytest.approx(model.mean(asked), abs=1e-5)
 
 
+def test_levels_that_share_a_correction_do_not_vouch_for_one_with_no_dear_run():
+    def cheap(a, b, level):
+        return np.sin(4 * a) + b + level
+
+    def dear(a, b, level):
+        return 1.1 * cheap(a, b, level) + 0.1 * b + 0.2 * (level == 3)
+
+    types = (CONTINUOUS, CONTINUOUS, InputType(levels=tuple("pqrs")))
+    many, few, asked = (
+        np.c_[points(n, 2), np.arange(n) % k] for n, k in [(50, 4), (12, 3), (80, 4)]
+    )
+    lower = Runs(many, cheap(*many.T), input_types=types)
+    model = fit_model(Runs(few, dear(*few.T), input_types=types, cheaper=(lower,)))
+    assert coverage(model, dear, asked[3::4]) > 0.9
+    assert model.predict(asked[::4]).std.mean() < 0.02
+    assert "no run has input 3 at 's'" in " ".join(model.explanation)
+
+
 def test_bounds_hold_for_the_dear_output_though_the_cheap_one_passes_them():
     def dear(a, b, c):
         return np.maximum(smooth(a, b, c), 23)

@@ -9,6 +9,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.explanation import explain_parts, warnings
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.gp.transforms import Log
+from gpserve_engine.models.blind_spots import about_unrun_levels
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.fidelities.errors import passed_on
 from gpserve_engine.models.fidelities.model import Multifidelity
@@ -101,6 +102,8 @@ def _explain(model: Multifidelity, alone: Emulator) -> Iterator[str]:
     )
     if model.alone:
         yield f"A model of {dear} alone has a weight of {percent(model.share_alone)}."
+    if unrun := about_unrun_levels(runs):
+        yield f"At {dear}: n{unrun[1:]} The prediction there follows {cheap}, with a wider std."
     if source.ignored.any():
         names = listed(map(runs.input_name, np.flatnonzero(source.ignored).tolist()))
         yield f"The runs of {cheap} never vary {names}, so the effect comes from those of {dear}."

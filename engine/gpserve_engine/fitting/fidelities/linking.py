@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fidelities import tempering
-from gpserve_engine.fitting.fidelities.prior import Hypothesis, Prior
+from gpserve_engine.fitting.fidelities.prior import Hypothesis, Prior, of_unrun_levels
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.correction import Pairs, Sites, log_likelihood
 from gpserve_engine.gp.transforms import Identity, ShiftedLog, Transform, make_transform
@@ -46,8 +46,9 @@ def link(runs: Runs, source: Source, options: FitOptions, *, is_noisy: bool) -> 
     spread = source.model.runs.spread
     hypotheses = tuple(_hypotheses(runs, cheap.mean, source.model.runs.y, options))
     given_noise = 0.0 if isinstance(options.noise, str) else options.noise
+    unrun = of_unrun_levels(coordinates, points)
     prior = Prior(
-        hypotheses, relevance, coordinates.owners, coordinates.rates, is_noisy, given_noise
+        hypotheses, relevance, coordinates.owners, coordinates.rates, unrun, is_noisy, given_noise
     )
     sites = [each.form.sites(points, cheap) for each in hypotheses]
     # Where both levels lie on a bound they agree exactly, which says nothing of anywhere else.

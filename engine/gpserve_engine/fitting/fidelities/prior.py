@@ -13,6 +13,7 @@ from scipy.special import expit, ndtr
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.gp.correction import Terms
+from gpserve_engine.models.fidelities.coordinates import LEVEL, Coordinates
 from gpserve_engine.models.fidelities.link import Form
 
 FADE = 6.0  # in logs, for each unit of the score
@@ -59,6 +60,7 @@ SHAPES = {
 OWN_RATE = Size(-0.5, 1.0)  # each input's factor on the rate
 EVENNESS = (-1.5, 1.5)  # the log odds of the weight that inputs get whatever the cheap model says
 SMOOTH = 0.7  # the chance of the squared exponential
+UNRUN = 0.5  # the offset of a level with no dear run, times the number of levels that have one
 LARGEST_GAIN = 2.0  # units are such that the true slope is near 1, however vague its prior
 
 _SCORES = ("form", "common", "evenness", "smoothness", *TERMS, *SHAPES)  # then one for each input
@@ -70,6 +72,17 @@ class Hypothesis(NamedTuple):
     is_related: bool = True  # if not, the form hides the cheap output
 
 
+def of_unrun_levels(coordinates: Coordinates, points: Floats) -> Floats:
+    """What `linear` gains (D,) for the levels that the dear runs' points (n, D) lack.
+
+    That the other levels share one correction does not show that these do, so it is not learned.
+    """
+    owners, is_run = coordinates.owners, points.any(axis=0)
+    is_level = np.array([bool(each.levels) for each in coordinates.types])[owners]
+    offsets = UNRUN / np.maximum(np.bincount(owners, is_run), 1)
+    return np.where(is_level & ~is_run, (offsets / LEVEL / coordinates.rates)[owners] ** 2, 0)
+
+
 @dataclass(frozen=True)
 class Prior:
     """A map from standard normal scores (p, size) to forms and terms."""
@@ -78,6 +91,7 @@ class Prior:
     relevance: Floats  # (d,) of each input to the cheap output; it sums to 1
     owners: Indices  # (D,) as in `Coordinates`
     stretch: Floats  # (d,) its `rates`
+    unrun: Floats  # (D,) from `of_unrun_levels`
     is_noisy: bool  # scatter is noise, and not detail that is finer than the runs
     given_noise: float  # a std, after the dear output's transform
 
@@ -113,7 +127,7 @@ class Prior:
             offset=size["offset"],
             slope=size["slope"],
             square=size["square"],
-            linear=12 * size["linear"] * weights[:, self.owners],
+            linear=12 * size["linear"] * weights[:, self.owners] + self.unrun,
             additive=size["additive"] / shown,
             varying=size["varying"] / shown,
             varying_square=size["square"] * shape["varying_square"] / shown,
