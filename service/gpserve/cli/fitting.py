@@ -24,7 +24,7 @@ from gpserve.formats.tables.counters import is_named_as_id
 from gpserve.formats.tables.names import split_names
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.repeats import keys
-from gpserve.schemas.batches import checked
+from gpserve.schemas.batches import checked, read_fidelities
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.rows import Batch, Dataset, unknown
@@ -130,8 +130,10 @@ def store(
 
 
 def stored(client: Client, definition: Definition, split: Split, **which: Any) -> Dataset:
-    """Runs with the index of each level, as a table's are read."""
+    """Runs with the index of each level and fidelity, as a table's are read."""
     rows = client.evaluations(definition.name, split, **which)
+    if rows.fidelity is not None:
+        rows = replace(rows, fidelity=read_fidelities(rows.fidelity.tolist(), definition))
     return replace(rows, x=to_points(rows.x, definition) if len(rows) else rows.x.astype(float))
 
 

@@ -85,7 +85,7 @@ def bodies(batch: Batch, definition: Definition) -> Iterator[dict[str, Any]]:
 
 
 def to_dataset(items: Sequence[Mapping[str, Any]], definition: Definition) -> Dataset:
-    """From the JSON of stored evaluations. Levels are given by their text."""
+    """From the JSON of stored evaluations. Levels and fidelities are given by their text."""
 
     def each(part: str) -> list[Any]:
         return [item.get(part) for item in items]
@@ -98,7 +98,7 @@ def to_dataset(items: Sequence[Mapping[str, Any]], definition: Definition) -> Da
     )
     fidelity = gradients = None
     if definition.fidelities:
-        fidelity = np.array(list(map(definition.fidelities.index, each("fidelity"))), np.intp)
+        fidelity = np.array(each("fidelity"), object)
     if any(each("gradients")):
         gradients = batches.read_gradients(each("gradients"), definition)
     return Dataset(np.array(each("id"), np.int64), x, y, y_std, each("label"), fidelity, gradients)

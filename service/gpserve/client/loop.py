@@ -122,7 +122,9 @@ def _count_successes(client: Calls, definition: Definition) -> tuple[int, int]:
     """The stored runs that gave an output, and how many of them are of the dearest fidelity."""
     rows = client.evaluations(definition.name)
     worked = np.isfinite(rows.y).any(axis=1)
-    dear = worked if rows.fidelity is None else worked & (rows.fidelity == definition.dearest)
+    dear = (
+        worked & (rows.fidelity == definition.fidelities[-1]) if definition.fidelities else worked
+    )
     return int(worked.sum()), int(dear.sum())
 
 

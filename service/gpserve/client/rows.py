@@ -12,8 +12,9 @@ from gpserve.formats.tables.levels import level_matcher
 from gpserve.formats.tables.names import match_columns
 from gpserve.formats.tables.numbers import Notation, is_number
 from gpserve.formats.tables.ranges import write_range
+from gpserve.formats.tables.series import find_series
 from gpserve.formats.tables.table import Table
-from gpserve.formats.tables.wide import find_declared
+from gpserve.formats.tables.wide import find_declared, is_mostly_a_series
 from gpserve.schemas.points import check_points, write_points
 from gpserve.schemas.rows import Matrix, as_matrix, quoted
 from gpserve.schemas.surrogates import Definition, Output
@@ -159,7 +160,12 @@ def _outputs_among(columns: Mapping[str, Any], definition: Definition) -> list[A
     spread = [each for each in definition.outputs if each.name not in found]
     headers = Table(names, tuple([0.0] for _ in names), (1,), Notation())
     # A frame of nothing but the only output's values needs no names for them.
-    is_whole = not found and [each.size for each in definition.outputs] == [len(names)]
+    every = range(len(names))
+    is_whole = (
+        not found
+        and [each.size for each in definition.outputs] == [len(names)]
+        and not (len(names) > 1 and is_mostly_a_series(every, find_series(headers, every)))
+    )
     ranges = {spread[0].name: write_range(names[0], names[-1])} if is_whole else {}
     fields, _ = find_declared(headers, spread, ranges, set(found.values()))
     return [

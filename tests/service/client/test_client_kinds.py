@@ -53,7 +53,7 @@ def test_runs_in_any_form_are_stored_alike(client):
     rows = client.evaluations(name)
     assert rows.x.tolist() == X * 10
     assert_array_equal(rows.y, np.tile(Y, (10, 1)))
-    assert_array_equal(rows.fidelity, [1, 0] * 10)
+    assert_array_equal(rows.fidelity, levels * 10)
 
 
 def test_a_number_is_never_an_index_among_levels_that_are_numbers(client):
@@ -64,6 +64,24 @@ def test_a_number_is_never_an_index_among_levels_that_are_numbers(client):
     assert client.evaluations(name).x.tolist() == [["1"], ["2"]]
     with pytest.raises(InvalidError, match=r"x\[0\], column 'mode', is 0.* levels '1', '2', '3'"):
         client.add(name, [[0]], [5])
+
+
+def test_fidelities_that_are_numbers_survive_a_copy(client):
+    name = create(client, ["a"], ["y"], fidelities=["1", "2"])
+    client.add(name, [0.5], [1], fidelity=2)
+
+    rows = client.evaluations(name)
+    client.add(name, rows.x, rows.y, fidelity=rows.fidelity)
+
+    assert client.surrogate(name).evaluations.dearest.train == 2
+
+
+def test_another_column_of_a_frame_does_not_make_up_for_a_value(client):
+    name = create(client, ["a"], [{"name": "u", "size": 6}])
+    frame = pd.DataFrame(np.ones((2, 5))).add_prefix("u").assign(mass=2)
+
+    with pytest.raises(InvalidError, match="has 6 values, but the table gives 5"):
+        client.add(name, [1, 2], frame)
 
 
 def test_gradients_in_any_form_are_stored_alike(client):
@@ -129,6 +147,6 @@ def test_the_loop_runs_each_point_at_the_fidelity_that_is_suggested(client):
     client.learn(name, simulator, budget=12, fit_options=QUICK)
 
     rows = client.evaluations(name)
-    assert 3 <= rows.fidelity.sum() < 6
-    assert_allclose(rows.y, np.sin(5 * rows.x) + (rows.fidelity == 0)[:, None])
+    assert 3 <= (rows.fidelity == "fine").sum() < 6
+    assert_allclose(rows.y, np.sin(5 * rows.x) + (rows.fidelity == "coarse")[:, None])
     assert client.pending(name).total == 0

@@ -167,10 +167,13 @@ def _candidates(table: Table, taken: Collection[int]) -> list[Series]:
         or is_counter(table.names[own[0]], table.columns[own[0]], first=True)
     ):
         own = own[1:]
-    # A column beside a series is another result, and must not make up for one that is missing.
-    in_file = set(own)
-    is_one_series = any(len(in_file.intersection(s.columns)) >= 0.8 * len(own) for s in series)
-    return series if is_one_series or len(own) < 2 else [*series, Series(own)]
+    return series if len(own) < 2 or is_mostly_a_series(own, series) else [*series, Series(own)]
+
+
+def is_mostly_a_series(columns: Collection[int], series: Sequence[Series]) -> bool:
+    """A column beside a series is another result, and must not make up for one that is missing."""
+    among = set(columns)
+    return any(len(among.intersection(each.columns)) >= 0.8 * len(among) for each in series)
 
 
 def _not_found(table: Table, field: Output, others: Sequence[Series]) -> InvalidError:
