@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpserve.cli import columns
-from gpserve.errors import InvalidError
+from gpserve.errors import InvalidError, TooLargeError
 from gpserve.formats.tables.preview import preview
 from gpserve.formats.tables.records import read_runs
 from harness.tables import LIMITS, define, files, workbook
@@ -99,6 +99,14 @@ def test_a_long_map_with_two_fields_a_scalar_and_a_failed_run():
     assert_array_equal(batch.y[:2], [np.r_[k + x + y, 2 * k, k * x - y] for k in (2, 1)])
     assert np.isnan(batch.y[2]).all()
     assert left_out["notes"] == ["Left out, as changing within a run: 'residual'."]
+
+
+def test_the_one_row_of_a_failed_run_counts_as_a_whole_field():
+    content = csv(LONG) + "".join(f"{k},{k},,\n" for k in range(4, 104))
+    limits = LIMITS.model_copy(update={"max_request_values": 800})
+
+    with pytest.raises(TooLargeError, match="824 values"):
+        read_runs(files(content), CURVE, limits)
 
 
 def changed(frame, row, column, cell):

@@ -235,6 +235,12 @@ def test_the_order_of_fidelities_is_found_or_asked_for(counts, order):
             columns.read(content, "s", [], ["y"], None)
 
 
+def test_runs_that_each_fidelity_numbers_afresh_have_no_input_of_that():
+    content = table(run=[*range(30), *range(10)], fidelity=["low"] * 30 + ["high"] * 10, a=A, y=Y)
+
+    assert columns.read(content, "s", [], ["y"], None)[0].input_names == ("a",)
+
+
 def test_gradients_are_not_proposed_as_outputs():
     content = table(a=A, b=B, y=Y, dy_da=B, **{"d(y)/d(b)": A})
 

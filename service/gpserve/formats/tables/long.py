@@ -17,6 +17,7 @@ from gpserve.formats.tables.series import point_names
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.variables import MOST_AXES
+from gpserve.settings import Limits
 
 Codes = NDArray[np.intp]  # 0, 1, 2 and so on, equal where the rows are
 
@@ -24,8 +25,8 @@ _MOST_COLUMNS = 700  # inputs, outputs and coordinates
 
 
 class LongTable:
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, limits: Limits) -> None:
+        self.table, self.limits = table, limits
 
     def guess_axes(self, values: Collection[int], fewest_points: int) -> list[int]:
         """The columns that take the same values in each run, if a column of ids tells the runs."""
@@ -116,6 +117,8 @@ class LongTable:
         mesh = given[np.unique(points, return_index=True)[1]]
         coordinates = {table.title(j): each.tolist() for j, each in zip(axes, mesh.T, strict=True)}
         self._require_one_mesh(used, runs[used], points, coordinates)
+        cells, what = _count(runs) * len(mesh) * len(values), "values, with those of failed runs,"
+        self.limits.enforce("max_request_values", cells, what, "Split the table")
         rows = np.tile(np.unique(runs, return_index=True)[1], (len(mesh), 1))
         rows[points, runs[used]] = used
         return coordinates, rows

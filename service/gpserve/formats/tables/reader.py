@@ -64,13 +64,13 @@ class Files:
             table = pair(tables) if len(tables) > 1 else first
             # A field's columns, at the end, need no names.
             rest = point_names("", len(table.filled) - len(self.names), {}) if has_field else []
-            return self._wide(table.renamed([*self.names, *rest]), fields, expected)
+            return self._wide(table.renamed([*self.names, *rest]), fields, expected, settings)
         if len(tables) > 1 and not tables[last].has_header:
             tables[last] = _with_header(tables[last], len(first), is_field=has_field)
         for file, table in tables.items():
             with self._blaming(file):
                 table.require_header()
-                tables[file] = self._wide(table, fields, expected)
+                tables[file] = self._wide(table, fields, expected, settings)
         return pair(tables) if len(tables) > 1 else tables[last]
 
     @contextmanager
@@ -82,13 +82,15 @@ class Files:
                 raise
             raise InvalidError(f"{file}: {error}") from error
 
-    def _wide(self, table: Table, fields: Axes | None, needed: Collection[str]) -> Table:
+    def _wide(
+        self, table: Table, fields: Axes | None, needed: Collection[str], settings: Settings
+    ) -> Table:
         """The table itself, unless it is long: a field then has one column."""
         if self.over is not None and not self.over:
             return table
         names = [name for name in fields or () if not (self.fields or {}).get(name)]
         found = table.find([], [*names, *map(noise_column, names)])
-        values, long = list(found.values()), LongTable(table)
+        values, long = list(found.values()), LongTable(table, settings)
         if fields is None:
             if not self.over:
                 axes = long.guess_axes([], FEWEST_POINTS)

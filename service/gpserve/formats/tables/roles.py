@@ -4,7 +4,8 @@ A table lists what was chosen, and then what came of it. So the results begin at
 that follows from those before it, unless a column that was plainly chosen comes later.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.formats.tables import dependence, levels
-from gpserve.formats.tables.counters import is_counter, may_be_counter
+from gpserve.formats.tables.cells import Cell
+from gpserve.formats.tables.counters import is_counter, is_named_as_id, may_be_counter
 from gpserve.formats.tables.gradients import find_gradients
 from gpserve.formats.tables.kinds import is_fidelity
 from gpserve.formats.tables.numbers import is_number
@@ -52,6 +54,7 @@ def propose(table: Table, outputs: Collection[int] = ()) -> dict[int, Proposal]:
     first = next(filter(table.is_numeric, table.filled), None)
     slopes = find_gradients(table.names, table.names, table.names, any_spelling=True)
     found = {j: _OUTPUT if j in outputs else TEXT for j in named}
+    fidelity = next((table.columns[j] for j in named if is_fidelity(table, j)), None)
     values, choices = dict[int, Matrix](), dict[int, Matrix]()
     for j in (j for j in named if j not in outputs):
         if not table.is_numeric(j):
@@ -61,6 +64,8 @@ def propose(table: Table, outputs: Collection[int] = ()) -> dict[int, Proposal]:
                 choices[j] = _indicators(table, j)
         elif j in slopes:
             found[j] = Proposal("gradient", "It is the derivative of one column by another.")
+        elif fidelity and _counts_each(table, j, fidelity):
+            found[j] = COUNTER
         elif neither := _neither(table, j, sample := table.sample(j), first=j == first):
             found[j] = neither
         else:
@@ -102,6 +107,13 @@ def _neither(table: Table, j: int, values: Matrix, *, first: bool) -> Proposal |
         return COUNTER
     same = len(np.unique(values[np.isfinite(values)])) == 1
     return CONSTANT if same and len(set(filter(is_number, table.columns[j]))) == 1 else None
+
+
+def _counts_each(table: Table, j: int, fidelity: Sequence[Cell]) -> bool:
+    """Each fidelity may number its runs afresh."""
+    name, cells = table.names[j], table.columns[j]
+    parts = (list(compress(cells, (each == level for each in fidelity))) for level in set(fidelity))
+    return is_named_as_id(name) and all(is_counter(name, each, first=False) for each in parts)
 
 
 def _fidelity(table: Table, j: int) -> Proposal:
