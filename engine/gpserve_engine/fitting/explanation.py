@@ -43,7 +43,8 @@ def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
     if limits := design_limits(model):
         yield Notice("limited_design", in_words(limits))
     if unrun := about_unrun_levels(runs):
-        yield Notice("unrun_levels", f"{unrun} Predictions there are wide, and flagged.")
+        hedge = " Predictions there are wide, and flagged." * bool(model.support.blind_spots)
+        yield Notice("unrun_levels", unrun + hedge)
     if mixtures := about_mixtures(runs):
         yield Notice("mixture", mixtures)
     if groups := runs.conflicts():

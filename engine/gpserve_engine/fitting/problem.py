@@ -93,9 +93,13 @@ class Problem:
 
     @property
     def can_slope(self) -> bool:
-        """Not along a sine that hardly varies: the trend would be enormous at any other angle."""
-        spans = np.ptp(self.inputs.rising, axis=0)
-        return not np.any(self.varying & (spans < LEAST_SPAN))
+        """Whether the runs settle a linear trend in the features, even with one held out.
+
+        It would be enormous along a sine that hardly varies, and unknown at a level's only run.
+        """
+        is_flat = self.varying & (np.ptp(self.inputs.rising, axis=0) < LEAST_SPAN)
+        levels = self.features.at(self.runs.x).T[self.features.levels >= 0] > 0
+        return not is_flat.any() and all(len(set(self.runs.groups[each])) > 1 for each in levels)
 
     @cached_property
     def latents(self) -> Latents:

@@ -20,6 +20,7 @@ from gpserve_engine.design.variance_reduction import (
     near_threshold,
     pivoted_cholesky,
 )
+from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -288,6 +289,16 @@ def test_the_only_run_of_a_level_is_kept_but_does_not_vouch_for_its_shape(offset
     assert coverage(model, y, x) > 0.85
     assert model.extrapolated(x).all()
     assert model.predict(runs.x[:1]).std < 1e-3
+
+
+def test_the_only_run_of_a_level_is_validated_as_a_new_level():
+    def y(level, a, b):
+        return np.exp(GAINS[level.astype(int)] / 2) * (1 + a) ** 3 / (1 + b)
+
+    runs = by_level(np.append(5, np.arange(29) % 5), y)
+    found = cross_validate(fit_model(runs), FitOptions())
+    assert np.abs(found.held_out.errors).max() < runs.spread
+    assert found.held_out.predicted.std.max() < 3 * runs.spread
 
 
 def test_an_input_that_follows_from_the_level_is_not_told_apart_from_it():
