@@ -56,6 +56,7 @@ class Limits(BaseSettings):
     max_field_size: PositiveInt = 100_000
     max_run_values: PositiveInt = 500_000
     max_batch_rows: PositiveInt = 100_000
+    max_batch_values: PositiveInt = 50_000_000
     max_stored_rows: PositiveInt = 1_000_000
     max_stored_values: PositiveInt = 500_000_000
     max_fit_rows: PositiveInt = 10_000

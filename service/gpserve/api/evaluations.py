@@ -12,7 +12,7 @@ from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name
 from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
 from gpserve.formats.tables import listings
 from gpserve.schemas.base import MAX_INTEGER
-from gpserve.schemas.batches import read_batch
+from gpserve.schemas.batches import count_values, read_batch
 from gpserve.schemas.evaluations import Evaluation, EvaluationPage, NewEvaluations, Split
 from gpserve.schemas.rows import Batch
 from gpserve.schemas.surrogates import Definition
@@ -59,7 +59,11 @@ async def add_evaluations(
     body = await request.body()
 
     def read(definition: Definition) -> Batch:
-        return read_batch(read_json(NewEvaluations, body, node.settings), definition)
+        sent = read_json(NewEvaluations, body, node.settings)
+        rows = max(len(each or ()) for each in (sent.y, sent.y_std, sent.gradients))
+        values = count_values(rows, definition, gradients=sent.gradients is not None)
+        node.settings.enforce("max_batch_values", values, "values, null or not,", "Split the runs")
+        return read_batch(sent, definition)
 
     add = partial(evaluations.add, node, name, split, read, key, fidelity)
     added = await (run_in_threadpool(add) if len(body) <= SMALL_BYTES else node.compute(add))

@@ -73,7 +73,7 @@ def read(
         costs=list(declared.costs) or None,
     )
     definition = with_levels_of(whole, _agreed(known, definition) if known else definition)
-    runs, left_out = records.runs_in(whole, definition, files)
+    runs, left_out = records.runs_in(whole, definition, files, UNLIMITED)
     left_out["notes"] += remarks + ([] if definition == known else _hints(table, definition, files))
     return definition, runs, left_out
 

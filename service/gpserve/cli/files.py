@@ -20,6 +20,7 @@ from gpserve.settings import Settings
 _PLENTY = 2**40
 UNLIMITED = Settings.model_construct(
     max_batch_rows=_PLENTY,
+    max_batch_values=_PLENTY,
     max_points=_PLENTY,
     max_request_values=_PLENTY,
     max_body_bytes=ByteSize(2**31),

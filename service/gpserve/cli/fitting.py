@@ -87,7 +87,7 @@ def read_more(
     """Further runs of a surrogate that is being declared, and so may still gain levels."""
     table = records.read_for(files, definition, UNLIMITED)
     definition = with_levels_of(table, definition)
-    runs, left_out = records.runs_in(table, definition, files)
+    runs, left_out = records.runs_in(table, definition, files, UNLIMITED)
     for line in left_out["notes"]:
         printing.note(f"{', '.join(files.contents)}: {line}")
     is_unsaid = cheapest and runs.fidelity is None

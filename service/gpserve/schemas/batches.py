@@ -29,6 +29,11 @@ def read_batch(body: NewEvaluations, definition: Definition) -> Batch:
     )
 
 
+def count_values(rows: int, definition: Definition, *, gradients: bool) -> int:
+    """One null may stand for a whole field or for all derivatives, and takes their memory."""
+    return rows * (definition.width + gradients * len(definition.outputs) * len(definition.inputs))
+
+
 def read_values(rows: list[Any], definition: Definition, field: str) -> Matrix:
     """`y` or `y_std`, flat: (n, `definition.width`), with NaN for null."""
     names = definition.output_names
@@ -102,10 +107,10 @@ def checked(batch: Batch, definition: Definition, fidelity: str | None = None) -
         return batch
     index = definition.dearest
     if fidelity is not None:
-        index = fidelity_index(fidelity, definition, "Row x[0], like all in this query,")
+        index = fidelity_index(fidelity, definition, "Row x[0], like all the others,")
     if batch.fidelity is not None and (others := batch.fidelity != index).any():
         raise InvalidError(
-            f"The query gives the fidelity {fidelity!r}, but row x[{others.argmax()}] has "
+            f"The fidelity {fidelity!r} is given for all runs, but row x[{others.argmax()}] has "
             "another. Give it in one place only."
         )
     return replace(batch, fidelity=np.full(len(batch.x), index, np.intp))

@@ -7,7 +7,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from gpserve.errors import InvalidError
 from gpserve.schemas.base import IF_SET, Answer, Number, Request, examples, require_distinct
+from gpserve.schemas.rows import quoted
 
 # The definition is one import away, with its parts.
 from gpserve.schemas.variables import LONGEST_UNIT as LONGEST_UNIT
@@ -103,6 +105,9 @@ class Definition(Request):
         return len(self.fidelities) - 1 if self.fidelities else 0
 
     def output(self, name: str) -> Output:
+        if name not in self.columns:
+            known = quoted(self.output_names)
+            raise InvalidError(f"There is no output named {name[:200]!r}. The outputs are {known}.")
         return self.outputs[self.output_names.index(name)]
 
 

@@ -7,10 +7,9 @@ from typing import Literal
 
 from anyio import to_thread
 
-from gpserve.errors import ConflictError, InvalidError
+from gpserve.errors import ConflictError
 from gpserve.runtime.node import Node
 from gpserve.schemas.fits import Fit, FitRequest
-from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Surrogate
 from gpserve.tasks import P, R
 from gpserve.usecases import analyses, fits, surrogates
@@ -37,15 +36,10 @@ class FitContext:
 
     def outputs(self, wanted: str | None = None) -> list[str]:
         """The output that is wanted, or else all that were fitted."""
-        reports = self.fit.outputs
-        declared = [each.name for each in self.surrogate.outputs]
+        reports, definition = self.fit.outputs, self.surrogate.definition
         if wanted is None:
-            return [name for name in declared if reports[name].state == "succeeded"]
-        if wanted not in declared:
-            raise InvalidError(
-                f"There is no output named {wanted[:200]!r}. The outputs are {quoted(declared)}."
-            )
-        if reports[wanted].state != "succeeded":
+            return [name for name in definition.output_names if reports[name].state == "succeeded"]
+        if reports[definition.output(wanted).name].state != "succeeded":
             raise ConflictError(
                 f"Fit {self.fit.number} has no model of {wanted!r}. {reports[wanted].error}"
             )

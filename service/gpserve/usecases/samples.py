@@ -4,12 +4,9 @@ from functools import partial
 
 from anyio import to_thread
 
-from gpserve.errors import InvalidError
 from gpserve.runtime.node import Node
 from gpserve.schemas.points import read_points
-from gpserve.schemas.rows import quoted
 from gpserve.schemas.samples import SampleRequest
-from gpserve.schemas.surrogates import Definition, Output
 from gpserve.tasks import File
 from gpserve.tasks.samples import Paths, draw_samples, paths
 from gpserve.usecases import analyses, surrogates
@@ -30,9 +27,7 @@ async def draw(
     if served is None:
         definition = await to_thread.run_sync(surrogates.get_definition, node, name)
         number, fitted = None, None
-        outputs = [
-            _declared(definition, each) for each in request.outputs or definition.output_names
-        ]
+        outputs = list(map(definition.output, request.outputs or definition.output_names))
         width = sum(each.width for each in outputs)
         operations = len(outputs) * path_operations(points, len(definition.inputs))
     else:
@@ -51,10 +46,3 @@ async def draw(
     await node.compute(partial(read_points, request.x, definition))  # refuse now
     analysis = Analysis(draw_samples, request, models=request.outputs, uses_fit=served is not None)
     return await analyses.result(node, name, analysis, fit=number, wait=wait)
-
-
-def _declared(definition: Definition, output: str) -> Output:
-    if output not in definition.output_names:
-        names = quoted(definition.output_names)
-        raise InvalidError(f"There is no output named {output!r}. The outputs are {names}.")
-    return definition.output(output)

@@ -274,6 +274,16 @@ def test_a_batch_of_scalars_has_the_fingerprint_that_earlier_versions_stored(sql
     assert stored == hashlib.sha256(text).hexdigest()
 
 
+def test_a_null_counts_for_all_the_values_that_it_stands_for(api):
+    field = made(api, outputs=[{"name": "u", "size": 100_000}])
+    inputs, outputs = ([{"name": f"{kind}{k}"} for k in range(100)] for kind in "xy")
+    many = made(api, inputs=inputs, outputs=outputs)
+    failed = {"x": [[0] * 100] * 5_000, "y": [None] * 5_000, "gradients": [None] * 5_000}
+
+    for path, body in ((field, {"x": RUN["x"] * 501, "y": [None] * 501}), (many, failed)):
+        assert "MAX_BATCH_VALUES" in problem(post(api, path, body), 413)
+
+
 def fields_npz(y, y_std=None, name="curve"):
     return npz.write({"outputs": [{"name": name, "y": np.array(y), "y_std": y_std}]})
 

@@ -14,9 +14,10 @@ from gpserve.formats.tables.levels import read_levels
 from gpserve.formats.tables.names import FIDELITY, LABEL, loosely, noise_column, with_unit
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
+from gpserve.schemas.batches import count_values
 from gpserve.schemas.rows import Batch, Matrix
 from gpserve.schemas.surrogates import Definition, Input, Output
-from gpserve.settings import Settings
+from gpserve.settings import Limits, Settings
 
 _LONGEST_LABEL = 500
 
@@ -35,7 +36,7 @@ def is_annotation(header: str, headers: Sequence[str]) -> bool:
 
 
 def read_runs(files: Files, definition: Definition, settings: Settings) -> tuple[Batch, LeftOut]:
-    return runs_in(read_for(files, definition, settings), definition, files)
+    return runs_in(read_for(files, definition, settings), definition, files, settings)
 
 
 def read_for(files: Files, definition: Definition, settings: Settings) -> Table:
@@ -47,7 +48,9 @@ def read_for(files: Files, definition: Definition, settings: Settings) -> Table:
     )
 
 
-def runs_in(table: Table, definition: Definition, options: Files) -> tuple[Batch, LeftOut]:
+def runs_in(
+    table: Table, definition: Definition, options: Files, limits: Limits
+) -> tuple[Batch, LeftOut]:
     singles: list[Input | Output] = [*definition.inputs]
     singles += [each for each in definition.outputs if not each.is_field]
     extras = [LABEL, *map(noise_column, definition.output_names)]
@@ -61,6 +64,8 @@ def runs_in(table: Table, definition: Definition, options: Files) -> tuple[Batch
     extra = {name: j for name, j in found.items() if name not in definition.names}
     slopes = _gradient_columns(table, definition, options.gradients, found.values())
     used = {*found.values(), *slopes}
+    values = count_values(len(table), definition, gradients=bool(slopes))
+    limits.enforce("max_batch_values", values, "values, given or not,", "Split the table")
 
     noises = _noise_columns(table, definition, extra, used)
     used.update(*noises.values())

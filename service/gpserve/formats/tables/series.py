@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpserve.formats.tables.cells import as_text
 from gpserve.formats.tables.numbers import CellError, is_number, read_numbers
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import Matrix
@@ -62,12 +63,11 @@ def point_names(name: str, size: int, coordinates: Mapping[str, Sequence[float]]
     """A header for each value of a field: `u[t=0.1]`, or with no coordinates `u[0]`."""
     if not coordinates:
         return [f"{name}[{index}]" for index in range(size)]
-    axes = ([f"{axis}={short(each)}" for each in values] for axis, values in coordinates.items())
+    axes = (
+        [f"{axis}={as_text(float(each))}" for each in values]
+        for axis, values in coordinates.items()
+    )
     return [f"{name}[{', '.join(point)}]" for point in zip(*axes, strict=True)]
-
-
-def short(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
 
 
 def find_series(table: Table, columns: Iterable[int]) -> list[Series]:
