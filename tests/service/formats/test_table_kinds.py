@@ -97,6 +97,8 @@ def test_a_column_fidelity_counts_only_where_fidelities_are_declared():
     assert read_runs(files("fidelity,y\n1,2\n"), own, LIMITS)[0].fidelity is None
     with pytest.raises(InvalidError, match=r"Line 2, .*'medium' is not one of the fidelities"):
         read_runs(files(content.replace("fine", "medium")), levels, LIMITS)
+    with pytest.raises(InvalidError, match="'mesh' holds the names of fidelities"):
+        read_runs(files(content.replace("Fidelity", "mesh")), levels, LIMITS)
 
 
 @pytest.mark.parametrize(

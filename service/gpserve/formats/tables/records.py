@@ -10,7 +10,7 @@ import numpy as np
 from gpserve.errors import InvalidError
 from gpserve.formats.tables import wide
 from gpserve.formats.tables.gradients import find_gradients
-from gpserve.formats.tables.levels import read_levels
+from gpserve.formats.tables.levels import level_matcher, read_levels
 from gpserve.formats.tables.names import FIDELITY, LABEL, loosely, noise_column, with_unit
 from gpserve.formats.tables.reader import Files
 from gpserve.formats.tables.table import Table
@@ -95,6 +95,8 @@ def runs_in(
     if FIDELITY in extra:
         fidelity = read_levels(table, extra[FIDELITY], definition.fidelities or (), "fidelities")
         batch = replace(batch, fidelity=fidelity)
+    elif definition.fidelities:
+        _refuse_misnamed_fidelity(table, definition.fidelities, {*used, *outputs})
     return batch, _left_out(table, {*used, *outputs}, notes)
 
 
@@ -120,6 +122,17 @@ def _points(
         for row in np.flatnonzero(x[:, k] % 1)[:1] if each.type == "integer" else ():
             raise table.error(j, row, "is not a whole number, as this input is declared to be")
     return x, values[:, len(numeric) :]
+
+
+def _refuse_misnamed_fidelity(table: Table, names: Sequence[str], used: Collection[int]) -> None:
+    """If such a column were ignored, the cheap runs would be stored as dear ones."""
+    find = level_matcher(names)
+    for j in (j for j in table.filled if j not in used and not table.is_numeric(j)):
+        if len(found := set(map(find, set(table.text(j))))) > 1 and None not in found:
+            raise InvalidError(
+                f"The column {table.title(j)[:200]!r} holds the names of fidelities. "
+                f"Call it {FIDELITY!r} or, if it means something else, delete it."
+            )
 
 
 def _noise_columns(
