@@ -101,7 +101,7 @@ def _merged(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Each point once, in order. Copies of a few combinations of choices would fill the pool."""
     _, first, of_row = np.unique(x, axis=0, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return x[first[order]], np.bincount(of_row, weights)[order]
+    return x[first[order]], np.bincount(of_row, weights)[order].astype(float)
 
 
 def _candidates(
