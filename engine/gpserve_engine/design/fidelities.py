@@ -14,6 +14,7 @@ from gpserve_engine.design.aims import POOL, Aim
 from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import Design, space_filling
 from gpserve_engine.design.variance_reduction import Models, Pool, best_free, scalars
+from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.checks import FEWEST_ROWS
 from gpserve_engine.gp.sampling import square_root
 from gpserve_engine.models.emulator import Emulator
@@ -87,7 +88,10 @@ def trial_runs(models: Models, levels: Levels, count: int, seed: int) -> Chosen:
     affordable = counts[-1] * levels.costs[levels.offered[0]] // levels.costs
     wanted = np.maximum(np.minimum(affordable, enough) - counts, 0)
     wanted[[level for each, _ in scalars(models) for level in errors_by_level(each, x)]] = 0
-    return _filled(levels, np.diff(np.minimum(np.cumsum([0, *wanted]), count)), "sobol", seed)
+    try:
+        return _filled(levels, np.diff(np.minimum(np.cumsum([0, *wanted]), count)), "sobol", seed)
+    except EngineError:  # choices leave no room for a trial, though there may be some for dear runs
+        return Chosen(x[:0], np.empty(0, np.intp))
 
 
 def _filled(levels: Levels, counts: Floats | Indices, design: Design, seed: int) -> Chosen:

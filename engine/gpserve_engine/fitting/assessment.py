@@ -19,7 +19,6 @@ from gpserve_engine.gp import moments
 from gpserve_engine.gp.transforms import Transform
 
 VAGUE_PRECISION = 0.1  # stands in for the prior of a parameter that has none
-TAME_LOG_STD = 0.7  # past a factor of two, a log-normal's mean is ruled by a tail nobody has seen
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def assess(
     loss = (by_error + by_density + 2 * by_evidence) / 4
     loss += spent**2 / (rows + 1 - spent) / 2  # as in the small-sample term of Akaike's criterion
     log_std = abs(float(fitted.parameters.output_warp)) * inflation * sqrt(fitted.variances.mean())
-    loss += rows * max(log_std - TAME_LOG_STD, 0)
+    loss += rows * max(log_std - moments.TAME_LOG_STD, 0)
     return Assessment(
         rows, error, error / (y.std() or unit), loss, standardised_error, log_occam, inflation
     )

@@ -18,6 +18,7 @@ NODES, WEIGHTS = hermegauss(16)
 WEIGHTS /= WEIGHTS.sum()
 _HERMITE = hermevander(NODES, len(NODES) - 1)[:, 1:]
 _HERMITE /= np.sqrt(WEIGHTS @ _HERMITE**2)  # orthonormal under the rule
+TAME_LOG_STD = 0.7  # past a factor of two, a log-normal's mean is ruled by a tail nobody has seen
 
 
 class Summary(NamedTuple):

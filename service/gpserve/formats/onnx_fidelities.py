@@ -76,7 +76,9 @@ def _link(model: Multifidelity, link: Link, coordinates: Tensor, cheap: Moments)
     std = (variance + model.link_noise(link) ** 2).sqrt()
     # In the link's unit, since a runtime drops a term that is 0 in single precision.
     latent = (u * link.form.base + mean + dear.centre / dear.unit) * dear.unit
-    return transformed_moments(dear.transform, latent, std * dear.unit)
+    tame = std.at_most(link.tame_variance**0.5)
+    mean = transformed_moments(dear.transform, latent, tame * dear.unit)[0]
+    return mean, transformed_moments(dear.transform, latent, std * dear.unit)[1]
 
 
 def _calibrated(
@@ -95,7 +97,7 @@ def _calibrated(
 def _scaled(scale: Scale, mean: Tensor, std: Tensor) -> Moments:
     """`Form.sites`, with `Log.forward` and its slope."""
     if isinstance(log := scale.transform, Log):
-        distance = (mean - log.origin) * log.sign
+        distance = ((mean - log.origin) * log.sign).at_least(0)
         knee = distance.clip(log.near, log.far)
         mean, std = (knee.log() + (distance - knee) / knee) * log.sign, std / knee
     u = mean / scale.unit - scale.centre / scale.unit

@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from gpserve_engine.data.distributions import Inputs, discrete
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.fidelities import Levels, fill_levels, pursue_levels, trial_runs
 from gpserve_engine.design.region import DesignRegion
@@ -74,3 +76,10 @@ def test_a_level_with_no_runs_gets_a_trial_that_costs_no_more_than_the_dear_runs
     assert trial_runs([fitted], around(fitted, [1, 40]), 50, 0).levels.tolist() == [0] * 20
     assert len(trial_runs([fitted], around(fitted, [1, 1.5]), 50, 0).x) == 12
     assert len(trial_runs([model(25, 8)], around(model(25, 8), [1, 40]), 50, 0).x) == 0
+
+
+def test_a_level_that_has_run_every_choice_gets_no_trial():
+    x, inputs = np.arange(6.0)[:, None], Inputs([discrete(range(6))])
+    fitted = fit_model(Runs(x[:4], x[:4, 0] ** 2, cheaper=(Runs(x, np.ones(6)),)))
+    regions = tuple(DesignRegion(inputs, made, x[:0], x[:0], x[:0]) for made in (x, x[:4]))
+    assert not len(trial_runs([fitted], Levels(regions, np.array([0.01, 1])), 2, 0).x)

@@ -18,6 +18,9 @@ from gpserve_engine.fitting.fidelities import tempering
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
+from gpserve_engine.gp.transforms import ShiftedLog, make_transform
+from gpserve_engine.models.emulator import Prediction
+from gpserve_engine.models.fidelities.link import Form, Scale
 from gpserve_engine.models.state import from_state, to_state
 from harness.studies import coarse, coverage, error, ladder, medium, points, smooth, warned
 
@@ -92,6 +95,25 @@ def test_the_error_of_a_poor_cheap_model_is_counted_but_not_at_a_dear_run():
     at_runs = model.predict(model.runs.x)
     assert at_runs.mean == pytest.approx(model.runs.y, abs=1e-3)
     assert at_runs.std.max() < 0.02 * np.median(model.predict(X).std)
+
+
+def test_doubt_on_a_log_scale_does_not_inflate_the_mean():
+    def cheap(a, b, c):
+        return 2.02 + np.sin(5 * a) + np.cos(4 * b + c)
+
+    def dear(a, b, c):
+        return 1 + cheap(a, b, c) ** 3 / 4 + c / 2
+
+    assert error(fit_model(ladder((cheap, 14), (dear, 6))), dear, X) < 0.7
+
+
+def test_a_cheap_prediction_that_overshoots_zero_stays_near_its_runs_on_a_log_scale():
+    y = np.array([0.5, 20, 250])
+    scale = Scale(make_transform(ShiftedLog(0.0), y, is_output=True), 0.0, 1.0)
+    cheap = Prediction.normal(np.array([-80.0, 20]), np.ones(2), 0.0)
+    overshot, usual = Form(scale, scale, 1.0).sites(X[:2], cheap).cheap
+    assert np.log(y[0]) - 2 < overshot < np.log(y[0])
+    assert usual == pytest.approx(np.log(20))
 
 
 def test_a_useless_level_does_no_harm_wherever_it_stands():

@@ -10,7 +10,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.correction import Correction, Sites, Terms
 from gpserve_engine.gp.kernels import FAR
-from gpserve_engine.gp.transforms import Transform
+from gpserve_engine.gp.transforms import Log, Transform
 from gpserve_engine.models.emulator import Prediction
 
 FEW_SAMPLES = 4
@@ -40,8 +40,12 @@ class Form:
     base: float  # 1 if the cheap output is an estimate of the dear one; 0 if it may be anything
 
     def sites(self, coordinates: Floats, cheap: Prediction) -> Sites:
-        error = np.minimum(cheap.std * self.cheap.slope(cheap.mean), FAR)
-        return Sites(coordinates, self.cheap.forward(cheap.mean), error)
+        mean = cheap.mean
+        if isinstance(log := self.cheap.transform, Log):
+            # The cheap model may overshoot 0, where the log's tangent is far too steep to follow.
+            mean = log.origin + log.sign * np.maximum(log.sign * (mean - log.origin), 0)
+        error = np.minimum(cheap.std * self.cheap.slope(mean), FAR)
+        return Sites(coordinates, self.cheap.forward(mean), error)
 
     def observed(self, runs: Runs, sites: Sites) -> tuple[Floats, Floats]:
         """The correction (n,) at the runs, and the variance of its known noise."""
@@ -82,7 +86,15 @@ class Link:
         dear = self.form.dear
         latent = dear.centre + dear.unit * (self.form.base * sites.cheap + mean)
         found = moments.summary(dear.transform, latent, dear.unit * np.sqrt(variance), width)
-        return Prediction(found.mean, np.sqrt(found.variance), found.lower, found.upper)
+        tame = dear.unit * np.sqrt(np.minimum(variance, self.tame_variance))
+        mean = moments.summary(dear.transform, latent, tame, 0.0).mean
+        return Prediction(mean, np.sqrt(found.variance), found.lower, found.upper)
+
+    @cached_property
+    def tame_variance(self) -> float:
+        """The most that counts towards the mean, which under a log would grow with mere doubt."""
+        noise = self.typical(self.correction.terms.noise)
+        return (moments.TAME_LOG_STD / self.form.dear.unit) ** 2 + noise**2
 
     def passed_variance(self, sites: Sites, inflation: float) -> tuple[Floats, Floats]:
         """What the cheap model's error adds (m,): as the correction assumes, and at most.
@@ -125,9 +137,7 @@ def mixed(shares: Floats, parts: list[Prediction], width: float) -> Prediction:
     """A mixture with shares (k, 1) or (k, m), whose interval is as lopsided as its parts' are."""
     if len(parts) == 1:
         return parts[0]
-    means, stds, lowers, uppers = np.array([list(vars(each).values()) for each in parts]).swapaxes(
-        0, 1
-    )
+    means, stds, lowers, uppers = np.stack([list(vars(each).values()) for each in parts], axis=1)
     mean, variance = pooled(shares, means, stds**2)
     middles, halves = (uppers + lowers) / 2, (uppers - lowers) / 2
     middle = (shares * middles).sum(axis=0)
