@@ -51,7 +51,7 @@ class GradientProblem(Problem):
 
     @cached_property
     def inputs(self) -> UnitColumns:
-        return UnitColumns.of(self._columns * ~self.idle[self.owners])
+        return self._scaled(self._columns * ~self.idle[self.owners])
 
     @cached_property
     def observations(self) -> int:
