@@ -153,7 +153,7 @@ def about_unrun_levels(runs: Runs) -> str:
     )
 
 
-_BETWEEN = "Add runs between those values, or declare an input that has none as categorical."
+_BETWEEN = "Add runs between those values, or declare the input categorical or integer."
 
 
 def few_levels(names: list[str]) -> Limit:
