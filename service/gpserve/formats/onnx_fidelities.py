@@ -15,10 +15,10 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.gp.correction import LEAST_VARIANCE, Correction, Terms
 from gpserve_engine.gp.kernels import FAR, matern52, squared_exponential
 from gpserve_engine.gp.posterior import NUGGET
-from gpserve_engine.gp.transforms import Log
+from gpserve_engine.gp.transforms import FAR_REACH, Log
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.coordinates import LEVEL, RADIUS, Coordinates
-from gpserve_engine.models.fidelities.link import Link, Scale
+from gpserve_engine.models.fidelities.link import RETREAT, Link, Scale
 from gpserve_engine.models.fidelities.model import Multifidelity
 
 Moments = tuple[Tensor, Tensor]
@@ -76,9 +76,17 @@ def _link(model: Multifidelity, link: Link, coordinates: Tensor, cheap: Moments)
     std = (variance + model.link_noise(link) ** 2).sqrt()
     # In the link's unit, since a runtime drops a term that is 0 in single precision.
     latent = (u * link.form.base + mean + dear.centre / dear.unit) * dear.unit
-    tame = std.at_most(link.tame_variance**0.5)
-    mean = transformed_moments(dear.transform, latent, tame * dear.unit)[0]
+    mean = transformed_moments(dear.transform, *_tamed(link, latent, std * dear.unit))[0]
     return mean, transformed_moments(dear.transform, latent, std * dear.unit)[1]
+
+
+def _tamed(link: Link, latent: Tensor, std: Tensor) -> Moments:
+    """`Link._tamed`."""
+    if not isinstance(log := link.form.dear.transform, Log):
+        return latent, std
+    doubt = (std - link.tame_std).at_least(0)
+    beyond = (latent * log.sign - np.log(log.far / FAR_REACH)).at_least(0)
+    return latent - beyond.at_most(doubt * RETREAT) * log.sign, std.at_most(link.tame_std)
 
 
 def _calibrated(

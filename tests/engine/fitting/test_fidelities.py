@@ -107,6 +107,16 @@ def test_doubt_on_a_log_scale_does_not_inflate_the_mean():
     assert error(fit_model(ladder((cheap, 14), (dear, 6))), dear, X) < 0.7
 
 
+def test_a_log_is_drawn_back_to_the_likely_range_only_if_it_is_in_doubt():
+    model = usual().unbounded
+    scale = Scale(make_transform(ShiftedLog(0.0), np.array([1.0, 10]), is_output=True), 0.0, 1.0)
+    link = replace(model.links[0], form=Form(scale, scale, 0.0))
+    sites, guess = link.correction.sites.take(np.arange(2)), np.log([30.0, 30.0])
+    sure, wild = link.summary(sites, guess, np.array([1e-6, 9.0]), 0.0).mean
+    assert sure == pytest.approx(30, rel=1e-3)
+    assert 10 < wild < 15
+
+
 def test_a_cheap_prediction_that_overshoots_zero_stays_near_its_runs_on_a_log_scale():
     y = np.array([0.5, 20, 250])
     scale = Scale(make_transform(ShiftedLog(0.0), y, is_output=True), 0.0, 1.0)

@@ -10,10 +10,11 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.correction import Correction, Sites, Terms
 from gpserve_engine.gp.kernels import FAR
-from gpserve_engine.gp.transforms import Log, Transform
+from gpserve_engine.gp.transforms import FAR_REACH, Log, Transform
 from gpserve_engine.models.emulator import Prediction
 
 FEW_SAMPLES = 4
+RETREAT = 2.0  # in stds
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,26 @@ class Link:
         """From the moments (m,) of the correction to the distribution of y."""
         dear = self.form.dear
         latent = dear.centre + dear.unit * (self.form.base * sites.cheap + mean)
-        found = moments.summary(dear.transform, latent, dear.unit * np.sqrt(variance), width)
-        tame = dear.unit * np.sqrt(np.minimum(variance, self.tame_variance))
-        mean = moments.summary(dear.transform, latent, tame, 0.0).mean
+        std = dear.unit * np.sqrt(variance)
+        found = moments.summary(dear.transform, latent, std, width)
+        mean = moments.summary(dear.transform, *self._tamed(latent, std), 0.0).mean
         return Prediction(mean, np.sqrt(found.variance), found.lower, found.upper)
 
     @cached_property
-    def tame_variance(self) -> float:
-        """The most that counts towards the mean, which under a log would grow with mere doubt."""
-        noise = self.typical(self.correction.terms.noise)
-        return (moments.TAME_LOG_STD / self.form.dear.unit) ** 2 + noise**2
+    def tame_std(self) -> float:
+        """On a log scale, the most that raises the mean. Noise does so rightly."""
+        noise = self.form.dear.unit * self.typical(self.correction.terms.noise)
+        return float(np.hypot(moments.TAME_LOG_STD, noise))
+
+    def _tamed(self, latent: Floats, std: Floats) -> tuple[Floats, Floats]:
+        """A wild guess of a log must not rule the mixture: it is drawn back to the likely range."""
+        if not isinstance(log := self.form.dear.transform, Log):
+            return latent, std
+        doubt = np.maximum(std - self.tame_std, 0)
+        beyond = log.sign * latent - np.log(log.far / FAR_REACH)
+        return latent - log.sign * np.clip(beyond, 0, RETREAT * doubt), np.minimum(
+            std, self.tame_std
+        )
 
     def passed_variance(self, sites: Sites, inflation: float) -> tuple[Floats, Floats]:
         """What the cheap model's error adds (m,): as the correction assumes, and at most.
