@@ -67,6 +67,7 @@ def test_upload_fit_and_slider_under_a_token(start, sqlite_database, visit):
 
     page.locator("#more-runs [type=file]").set_input_files(runs)
     page.get_by_role("button", name="Add training runs").click()
+    expect(page.locator("main")).to_contain_text("48 training runs")  # so it has been loaded again
     expect(page.locator("#upload-notes")).to_contain_text("Runs added: 24. Columns not used: mass.")
     page.get_by_role("button", name="Pin").click()
     expect(page.get_by_text("served and pinned")).to_be_attached()
