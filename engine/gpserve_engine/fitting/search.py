@@ -147,7 +147,8 @@ def _search(stage: Stage) -> list[Candidate]:
             attempt(base, replace(base.form, kernel=MATERN52_ANOVA))
         if has_products and best().form.kernel != SQUARED_EXPONENTIAL:
             attempt(base, replace(base.form, kernel=MATERN52_PRODUCT))
-    spare = _observations(stage) - 3 * (inputs + 1), len(stage.rows) - (inputs + 3)
+    sites = min(len(stage.rows), len(problem.runs.sites.first))  # repeats say nothing of a slope
+    spare = _observations(stage) - 3 * (inputs + 1), sites - (inputs + 3)
     if given.trend == "auto" and problem.can_slope and min(spare) >= len(problem.features):
         attempt(best(), replace(best().form, trend="linear"))
     add_latent_axis(best())

@@ -111,3 +111,10 @@ def test_few_noisy_runs_give_statistics_the_noise_that_predictions_have():
     assert np.median(added) == pytest.approx(
         model.noise_std(TEST[:1], model.mean(TEST[:1])), rel=0.25
     )
+
+
+def test_repeats_do_not_pay_for_a_linear_trend():
+    for seed in range(6):
+        x = np.repeat(points(4, seed=seed), 6, axis=0)
+        y = smooth(*x.T) + 0.01 * np.random.default_rng(seed).normal(size=len(x))
+        assert {each.hyperparameters.trend for each in fitted(x, y).processes} == {"constant"}

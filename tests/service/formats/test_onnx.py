@@ -182,7 +182,9 @@ def test_any_number_of_points():
 
 def test_a_model_too_large_is_refused_before_it_is_built():
     model = fitted(kernel="matern52")
-    large = replace(model, runs=Runs(np.zeros((10_000, 3)), np.zeros(10_000)))
+    component, x, y = model.components[0], np.zeros((10_000, 3)), np.zeros(10_000)
+    posterior = replace(component.posterior, points=x, diagonal=y, weights=y)
+    large = replace(model, runs=Runs(x, y), components=(replace(component, posterior=posterior),))
 
     with pytest.raises(TooLargeError, match=r"an ONNX file holds at most 2\. Export an archive"):
         export(*[large] * 6)
