@@ -94,6 +94,7 @@ def test_partial_and_inexact_gradients_help_too(factors, least_gain, said):
         ([1, 1e3, 1], "along b are about 1000 times", 3),
         ([1, 0, 1], "along b are 0", 3),
         (np.where(np.isin(ROWS, [3, 8]), -1, 1), "rows 3 and 8 are", 10),
+        (ROWS % 2, "rows 0, 2, 4, 6, 8, 10 and 12 are", 3),
         (np.where(ROWS == 5, 1e300, 1), "row 5 is", 10),
     ],
 )

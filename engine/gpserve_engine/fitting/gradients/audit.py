@@ -60,6 +60,8 @@ class Findings:
 
 def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
     """`expected` (n, d) are the gradients of a fit to the values alone."""
+    blank = _blank_runs(runs, expected) & judges_runs
+    runs = without(runs, blank[:, None])
     none, zero = np.zeros(len(runs), dtype=bool), idle_inputs(runs)
     runs = without(runs, zero)
     if runs.is_constant:
@@ -81,7 +83,20 @@ def audit(runs: Runs, expected: Floats, *, judges_runs: bool) -> Findings:
         out = suspects
     factors = np.where(is_far_off(trial.factors), trial.factors, 1.0)
     factors[zero & ~trial.problem.idle] = 0
-    return Findings(factors, wrong, _is_biased(trial))
+    return Findings(factors, wrong | blank, _is_biased(trial))
+
+
+def _blank_runs(runs: Runs, expected: Floats) -> Flags:
+    """The runs (n,) whose gradient is all zeros in the place of nulls, if too many to be trimmed.
+
+    On a real plateau, runs share their value, and a fit to the values is nearly level.
+    """
+    _, of_row, counts = np.unique(runs.y, return_inverse=True, return_counts=True)
+    slopes = runs.known_gradients[:, runs.varying & ~runs.categorical]
+    blank = (slopes == 0).all(axis=1) & (counts[of_row] <= runs.sites.counts[runs.sites.of_row])
+    others, sizes = holders(runs) & ~blank, np.linalg.norm(unit_slopes(runs, expected), axis=1)
+    is_many = others.any() and blank.sum() > max(TRIMMED * holders(runs).sum(), 1)
+    return np.asarray(blank & (is_many and np.median(sizes[blank]) > np.median(sizes[others]) / 2))
 
 
 @dataclass(frozen=True)
