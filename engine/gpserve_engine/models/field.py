@@ -92,6 +92,14 @@ class Field:
         noisy, quiet = (self.predict(x, include_noise=each).std for each in (True, False))
         return np.sqrt(np.maximum(noisy - quiet, 0)) * np.sqrt(noisy + quiet)
 
+    def truncation_std(self, x: Floats) -> Floats:
+        """The std (m, size) that would be left if the scores were known, without noise."""
+        return self.summary(self.exact_bands(x), include_noise=False)[1]
+
+    def exact_bands(self, x: Floats) -> list[Moments]:
+        """What `summary` takes, if the scores were known to be their means."""
+        return [(each.mean(x), np.zeros(len(x))) for each in self.bands]
+
     def gradient(self, x: Floats) -> Floats:
         """Of `mean`, as (m, size, d)."""
         return self._gradients(x)[0]

@@ -28,12 +28,14 @@ def affordable(values: float, field: Field, least: int, most: int) -> int:
     return int(np.clip(2 ** np.floor(np.log2(values / field.size / dearness)), least, most))
 
 
-def error_and_noise(field: Field, x: Floats) -> tuple[Floats, Floats]:
-    """The root mean squares (size,) of the std without noise, and of the noise, over some of x."""
-    some = x[:FEW_POINTS]
-    return rms_along(field.predict(some, include_noise=False).std, 0), rms_along(
-        field.noise_std(some), 0
-    )
+def typical_stds(field: Field, x: Floats) -> Floats:
+    """The std without noise, the truncation in it, and the noise: (3, size), over some of x.
+
+    What the modes leave out varies with the inputs, but each function draws it only once.
+    """
+    x = x[:FEW_POINTS]
+    stds = field.predict(x, include_noise=False).std, field.truncation_std(x), field.noise_std(x)
+    return rms_along(np.array(stds), 1)
 
 
 def independent_draws(

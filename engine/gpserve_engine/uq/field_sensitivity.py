@@ -19,9 +19,9 @@ from gpserve_engine.uq.field_estimates import (
     FEW_POINTS,
     SYSTEMATIC,
     affordable,
-    error_and_noise,
     estimate_around,
     independent_draws,
+    typical_stds,
 )
 
 DRAWS = 24
@@ -51,9 +51,8 @@ def analyse_field(
     pairs = affordable(SAMPLE_VALUES / max(d, 4), field, 32, 1024)
     scores = replicated_scores(pairs, 2 * d, random)
     a, b = (inputs.from_scores(each).reshape(REPLICATES, pairs, d) for each in np.hsplit(scores, 2))
-    unit = (
-        float(np.abs(field.central(a[0, :FEW_POINTS])).max()) or 1.0
-    )  # so that no square leaves the floats
+    # Taken out, so that no square leaves the floats.
+    unit = float(np.abs(field.central(a[0, :FEW_POINTS])).max()) or 1.0
 
     parts = np.empty((REPLICATES, 3, d, field.size + 1))
     for replicate, pair in enumerate(zip(a, b, strict=True)):
@@ -78,13 +77,15 @@ def analyse_field(
 
     # The ratios are linearised, since a small sample may show no variance at some point.
     by_replicate = (parts[:, :2] - shares * parts[:, 2:]) / variance
-    error, noise = (_with_mean((each / unit) ** 2) for each in error_and_noise(field, a[0]))
+    error, truncation, noise = _with_mean((typical_stds(field, a[0]) / unit) ** 2)
     # An error e that follows the output moves an index S by up to 2 e sqrt(S (1 - S) / variance).
     systematic = SYSTEMATIC**2 * error / variance
     departure = np.sqrt(squares / DRAWS + 4 * np.abs(shares * (1 - shares)) * systematic)
     found = estimate_around(shares, by_replicate, departure, DRAWS).clipped(0, 1)
     noise_share = noise / (noise + variance.mean(axis=0))
-    found = allowing_for_noise(found, noise_share)
+    # Where the modes leave out as much as they hold, what they hold may be there by chance.
+    unexplained = np.minimum(noise_share + truncation / variance.mean(axis=0), 1)
+    found = allowing_for_noise(found, unexplained)
     first, total = (found.take(np.s_[kind, :, :-1]) for kind in range(2))
     if np.isnan(variance[:, -1]).any():
         return FieldSensitivity(None, None, first, total, 0.0)

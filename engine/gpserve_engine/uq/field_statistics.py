@@ -15,9 +15,9 @@ from gpserve_engine.uq.field_estimates import (
     FEW_POINTS,
     SYSTEMATIC,
     affordable,
-    error_and_noise,
     estimate_around,
     independent_draws,
+    typical_stds,
 )
 from gpserve_engine.uq.statistics import POINTS, PROBABILITIES, quantiles_of
 
@@ -53,7 +53,8 @@ def describe_field(
     noise_scores = scores[:, -1].reshape(REPLICATES, points, 1)
 
     # Taken out, to keep the digits of a field with an offset or in extreme units.
-    some, (error, typical_noise) = field.central(x[0, :FEW_POINTS]), error_and_noise(field, x[0])
+    some = field.central(x[0, :FEW_POINTS])
+    error, truncation, typical_noise = typical_stds(field, x[0])
     level = np.median(some, axis=0)
     unit = float(np.max(np.abs(some - level) + error)) or 1.0
     # Slight noise is as dear to sample as any, and often only the roughness of an alignment.
@@ -86,6 +87,7 @@ def describe_field(
         squares += (_statistics(ordered(function(x[0, few], k) + fixed_noise), at) - central) ** 2
 
     departure = np.hypot(np.sqrt(squares / DRAWS), SYSTEMATIC * error / unit)
+    departure[1] = np.hypot(departure[1], truncation / unit)
     departure[2:] = np.hypot(departure[2:], coarseness)
     if include_noise and not is_noisy:
         departure[1:] = np.hypot(departure[1:], typical_noise / unit)

@@ -62,6 +62,13 @@ def test_indices_have_their_closed_form_and_count_each_point_by_its_variance(fie
         assert holds(overall, parts.sum(1) / np.sum(a + b + both)).all()
 
 
+def test_a_point_too_faint_for_the_modes_gets_no_confident_index():
+    field = fit_field(runs_of(lambda x: np.hstack([1e8 * np.sin(x[:, :1] / 2 + T), x[:, 2:]]), 20))
+    found = analyse_field(field, NORMAL).pointwise_total
+    assert holds(found.take(np.s_[:, -1]), np.array([0, 0, 1])).all()
+    assert found.lower[0, :-1].min() > 0.95
+
+
 def test_intervals_hold_the_error_of_a_rough_surrogate_over_several_designs():
     def wave(x):
         return np.sin(1.5 * x[:, :1] + 2 * T) * (2 + np.sin(2 * x[:, 1:]))

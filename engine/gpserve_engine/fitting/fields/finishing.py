@@ -29,7 +29,7 @@ def finished(field: Field, runs: FieldRuns, screened: ScreenedField) -> Field:
 def _band_weights(field: Field) -> Floats:
     """The field's variance, averaged over its values, for a unit of each band's."""
     x = field.runs.x[:: 1 + len(field.runs) // PROBES]
-    exact = [(each.mean(x), np.zeros(len(x))) for each in field.bands]
+    exact = field.exact_bands(x)
     bare, weights = replace(field, truncation=0 * field.truncation), []
     for k, (mean, std) in enumerate(exact):
         moved = bare.summary([*exact[:k], (mean, std + STEP), *exact[k + 1 :]], include_noise=False)
