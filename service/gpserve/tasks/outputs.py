@@ -50,4 +50,6 @@ def _field_runs(work: Work, output: str, field: Field) -> FieldRuns:
     runs = field_runs_of(work.rows["seen"], work.definition, output)
     is_own = np.isin(runs.row_ids, field.runs.row_ids)
     own = runs if is_own.all() else runs.take(is_own)  # a field is large to copy
-    return replace(own, bounds=field.bounds)  # the declared ones may have changed since the fit
+    cheaper = tuple(each.take(~np.isin(each.row_ids, field.set_aside)) for each in runs.cheaper)
+    # The declared bounds may have changed since the fit.
+    return replace(own, bounds=field.bounds, cheaper=cheaper)

@@ -170,3 +170,17 @@ def test_dear_runs_judge_a_fit_and_all_runs_give_the_ranges(sqlite_api):
     assert max(get(api, f"{path}/learning-curve")["outputs"]["y"]["rows"]) <= 6
     mean = get(api, f"{path}/statistics")["outputs"]["y"]["mean"]["value"]
     assert mean == pytest.approx(16 / 3 + 1, rel=0.03)
+
+
+def test_a_cheap_run_that_the_fit_set_aside_has_no_say_in_a_fields_maximum(sqlite_api):
+    api, name = sqlite_api, f"s-{uuid.uuid4().hex[:12]}"
+    inputs = [{"name": each, "distribution": UNIT} for each in "ab"]
+    variables = {"inputs": inputs, "outputs": [{"name": "u", "size": len(T)}]}
+    answer(api.post("/v1/surrogates", json={"name": name, "fidelities": ["c", "f"], **variables}))
+    path, (x, y) = f"/v1/surrogates/{name}", curves(20, 0)
+    y[7] = 1e30
+    add_curves(api, path, x, 0.9 * y, fidelity="c")
+    add_curves(api, path, *curves(3, 1), fidelity="f")
+    fit(api, path, **QUICK)
+    chance = get(api, f"{path}/statistics", threshold=2)["outputs"]["u"]["probability_above"]
+    assert [chance["lower"], chance["upper"]] == pytest.approx([0.25, 0.25], abs=0.1)
