@@ -6,6 +6,8 @@ modes. Its position is a gentle one, and in coordinates that move with it a few 
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -16,7 +18,7 @@ from gpserve_engine.data.lattice import Lattice
 Moments = tuple[Floats, Floats]  # a mean and a variance
 
 MOST_STRETCH = 3.0
-STENCIL = 4  # samples in a cubic interpolation
+CUBIC, LINEAR = 4, 2  # samples in an interpolation
 NODES, WEIGHTS = hermegauss(3)  # over which an uncertain warp is averaged
 WEIGHTS /= WEIGHTS.sum()
 
@@ -53,8 +55,9 @@ class Warp:
         scale = np.exp(-np.clip(stretch, -MOST_STRETCH, MOST_STRETCH))
         return self.anchor + (np.linspace(0, 1, count) - self.anchor - shift) * scale
 
-    def sample(self, templates: Floats, places: Floats) -> Floats:
-        return resample(templates, (places - self.lower) / (self.upper - self.lower), self.axis)
+    def sample(self, templates: Floats, places: Floats, stencil: int = CUBIC) -> Floats:
+        shares = (places - self.lower) / (self.upper - self.lower)
+        return resample(templates, shares, self.axis, stencil)
 
     def moments(
         self, template: Moments, parameters: Moments, count: int, spread: Floats
@@ -66,7 +69,7 @@ class Warp:
         stds = np.sqrt(of_shift * scale + of_stretch * (places - self.anchor) ** 2)
         seen = [self.sample(mean, places + node * stds) for node in NODES]
         average = sum(weight * each for weight, each in zip(WEIGHTS, seen, strict=True))
-        total = np.maximum(self.sample(variance, places), 0)
+        total = self.sample(variance, places, LINEAR)  # beside a spike, a cubic would fall to 0
         for weight, each in zip(WEIGHTS, seen, strict=True):
             total += weight * np.square(each - average)
         # Past what the runs show, or once a feature can fall between the nodes, anything that the
@@ -127,25 +130,34 @@ def warped(
     return templates
 
 
-def resample(values: Floats, places: Floats, axis: int) -> Floats:
-    """Interpolate lattices (m or 1, ...) by cubics at places (m or 1, k) in [0, 1] along an axis.
+def resample(values: Floats, places: Floats, axis: int, stencil: int = CUBIC) -> Floats:
+    """Interpolate lattices (m or 1, ...) at places (m or 1, k) in [0, 1] along an axis.
 
     Past either end the value at that end holds.
     """
     lines = np.moveaxis(values, axis + 1, 1)
     count = lines.shape[1]
     at = np.clip(places, 0, 1) * (count - 1)
-    first = np.clip(at.astype(np.intp) - 1, 0, count - STENCIL)
+    first = np.clip(at.astype(np.intp) - (stencil // 2 - 1), 0, count - stencil)
     t = along(at - first, 0, lines.ndim - 1)
     first = first + count * np.arange(len(lines))[:, None]
     rows = lines.reshape(-1, *lines.shape[2:])
-    a, b, c, d = (rows.take(first + k, axis=0) for k in range(STENCIL))
-    # Newton's form, which leaves a constant exactly as it is.
-    first_step, second_step = b - a, c - b
-    bend = second_step - first_step
-    twist = d - c - second_step - bend
-    found: Floats = a + t * (first_step + (t - 1) / 2 * (bend + (t - 2) / 3 * twist))
+    found: Floats = polynomial([rows.take(first + k, axis=0) for k in range(stencil)], t)
     return np.moveaxis(found, 1, axis + 1)
+
+
+def polynomial(samples: list[Any], t: Any) -> Any:
+    """Through samples at 0, 1, 2..., by Newton's form, which leaves a constant exactly as it is.
+
+    They may be arrays, or anything else that has arithmetic.
+    """
+    differences = [samples[0]]
+    while samples := [b - a for a, b in pairwise(samples)]:
+        differences.append(samples[0])
+    found = differences.pop()
+    for k in range(len(differences) - 1, 0, -1):
+        found = differences[k] + (t - k) / (k + 1) * found
+    return differences[0] + t * found
 
 
 def along(values: Floats, axis: int, axes: int) -> Floats:

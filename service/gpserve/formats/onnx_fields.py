@@ -14,13 +14,15 @@ from gpserve.formats.onnx_composites import Moments, predict, stored_bytes
 from gpserve.formats.onnx_graph import Tensor, add_up, side_by_side
 from gpserve_engine.gp.transforms import Log
 from gpserve_engine.models.alignment import (
+    CUBIC,
+    LINEAR,
     MOST_STRETCH,
     NODES,
-    STENCIL,
     WEIGHTS,
     Alignment,
     Warp,
     columns_of,
+    polynomial,
 )
 from gpserve_engine.models.band import Band
 from gpserve_engine.models.encoding import SECANT
@@ -114,7 +116,7 @@ def _warped(
     weighted = list(zip(seen, WEIGHTS.tolist(), strict=True))
     average = add_up([each * weight for each, weight in weighted])
     total = add_up([(each - average).square() * weight for each, weight in weighted])
-    total += _resampled(variance, above / span, lines).at_least(0)
+    total += _resampled(variance, above / span, lines, LINEAR)
     least, most = (each - warp.anchor for each in warp.trusted)
     beyond = (least - offsets).at_least(0) * warp.end_rates[0]
     beyond += (offsets - most).at_least(0) * warp.end_rates[1]
@@ -122,14 +124,12 @@ def _warped(
     return average, total, lost / (lost + 1)
 
 
-def _resampled(values: Tensor, places: Tensor, lines: list[int]) -> Tensor:
+def _resampled(values: Tensor, places: Tensor, lines: list[int], stencil: int = CUBIC) -> Tensor:
     """`resample`."""
     before, length, after = lines
     at = places.clip(0, 1) * (length - 1)
-    first = (at.op("Floor") - 1).clip(0, length - STENCIL)
-    t = at - first
+    first = (at.op("Floor") - (stencil // 2 - 1)).clip(0, length - stencil)
     indices = first.op("Cast", to=TensorProto.INT64).op("Expand", [1, before, 1, after])
-    a, b, c, d = (values.op("GatherElements", indices + [k], axis=2) for k in range(STENCIL))  # noqa: RUF005
-    bend = (c - b) - (b - a)
-    twist = d - c - (c - b) - bend
-    return a + t * (b - a + (t - 1) / 2 * (bend + (t - 2) / 3 * twist))
+    samples = [values.op("GatherElements", indices + [k], axis=2) for k in range(stencil)]  # noqa: RUF005
+    found: Tensor = polynomial(samples, at - first)
+    return found

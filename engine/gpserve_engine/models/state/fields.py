@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from gpserve_engine.data.lattice import Lattice
-from gpserve_engine.models.alignment import STENCIL, Alignment, Warp
+from gpserve_engine.models.alignment import CUBIC, Alignment, Warp
 from gpserve_engine.models.band import Band, can_be_followed
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.encoding import Encoding
@@ -94,7 +94,7 @@ def _read_alignment(state: State, width: int) -> Alignment:
     )
     require(len(warped) == len(warps), "warps")
     for axis, counts in enumerate(zip(lattice, shape, target.shape, strict=True)):
-        require(min(counts) >= STENCIL if axis in warped else len(set(counts)) == 1, "alignment")
+        require(min(counts) >= CUBIC if axis in warped else len(set(counts)) == 1, "alignment")
     return Alignment(Lattice(lattice, order), warps, shape, target)
 
 
