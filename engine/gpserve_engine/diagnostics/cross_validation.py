@@ -16,7 +16,8 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import HeldOut, scored_rows
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fidelities.fit import Ladder
-from gpserve_engine.fitting.fields.fit import condition_field, fit_field
+from gpserve_engine.fitting.fields.fit import fit_field
+from gpserve_engine.fitting.fields.refit import field_on_runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import on_runs
@@ -26,7 +27,7 @@ from gpserve_engine.models.field import Field
 # (most rows, folds). Few rows need many folds, since each row moves the hyperparameters. With
 # many rows half of them settle the hyperparameters, and the refits cost less than the fit did.
 _FOLDS = ((20, 20), (150, 10), (400, 5))
-_FIELD_FOLDS = ((20, 10), (60, 5), (150, 3))  # each of its refits is many of a scalar's
+_FIELD_FOLDS = ((30, 10), (60, 5), (150, 3))  # each of its refits is many of a scalar's
 _FEWEST_FOLDS = 2
 _ROWS_TO_HALVE = 20
 
@@ -106,7 +107,7 @@ def fit_like(
 def _on_runs(model: Emulator | Field, runs: Runs | FieldRuns) -> Emulator | Field:
     if isinstance(model, Field):
         assert isinstance(runs, FieldRuns)
-        return condition_field(model, runs)
+        return field_on_runs(model, runs)
     assert isinstance(runs, Runs)
     return on_runs(model, runs)
 

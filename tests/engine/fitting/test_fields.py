@@ -16,6 +16,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fields.fit import check_field, condition_field, fit_field
 from gpserve_engine.fitting.fields.pooling import PooledProblem
+from gpserve_engine.fitting.fields.refit import field_on_runs
 from gpserve_engine.fitting.fields.screening import screen_field
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.problem import Form, Problem
@@ -193,6 +194,29 @@ def test_conditioning_learns_shapes_that_the_earlier_modes_lack():
     field = condition_field(earlier, FieldRuns(x, waves(x)))
     assert len(field.modes) > 2 * len(earlier.modes)
     assert error(field, waves) < error(earlier, waves) / 2
+
+
+def test_conditioning_widens_the_std_for_a_shape_that_only_new_runs_show():
+    def event(x):
+        return PLAIN(x) + 3 * np.maximum(x[:, :1] - 0.55, 0) * np.sin(25 * S)
+
+    x = np.vstack([X * [0.5, 1, 1], points(15, seed=2)])
+    earlier, runs = fitted_field(x[: len(X)], event), FieldRuns(x, event(x))
+    assert coverage(condition_field(earlier, runs), event) > 0.8
+    # Validation must not learn from the runs that it is about to score.
+    blind = field_on_runs(earlier, runs.usable())
+    assert (blind.std_factor, len(blind.modes)) == (earlier.std_factor, len(earlier.modes))
+    assert coverage(blind, event) < 0.7
+
+
+def test_at_its_own_runs_an_aligned_field_owns_up_to_the_error_of_resampling():
+    def front(x):
+        return (1 + x[:, 2:]) * np.tanh((S - 0.2 - 0.6 * x[:, :1]) / (0.02 + 0.02 * x[:, 1:2]))
+
+    field = fitted_field(X, front, QUICK | {"noise": "none"})
+    assert field.encoding.alignment is not None
+    found = field.predict(X)
+    assert np.max(np.abs(front(X) - found.mean) / found.std) < 20
 
 
 @pytest.mark.parametrize(

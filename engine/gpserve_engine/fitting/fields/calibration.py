@@ -10,8 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.arrays import Indices
+from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.fitting.refit import SURPRISING
 from gpserve_engine.models.emulator import interval_width
 from gpserve_engine.models.field import Field
 
@@ -27,9 +28,7 @@ MOST_VALUES = 2_000_000  # that are held out
 
 def calibrate(field: Field, runs: FieldRuns) -> Field:
     """`runs` are those that it has."""
-    rows = _some(runs)
-    held = field.leave_one_out(runs, rows=rows)
-    scores = (np.abs(runs.y[rows] - held.mean) / held.std)[:, np.ptp(runs.y, axis=0) > 0]
+    scores = _distances(field, runs, _some(runs))
     if not scores.any():
         return field
     count, half, most = len(field.runs.independent_x), *np.quantile(scores, [0.5, 0.95])
@@ -41,6 +40,18 @@ def calibrate(field: Field, runs: FieldRuns) -> Field:
     widths = np.array([interval_width(0.5, float(each)) for each in TAIL_WEIGHTS])
     tail_weight = TAIL_WEIGHTS[np.abs(widths - half * margin / factor).argmin()]
     return replace(field, std_factor=float(factor), tail_weight=float(tail_weight))
+
+
+def widened_for(field: Field, runs: FieldRuns, is_new: Flags) -> Field:
+    """With a wider std, if the held-out errors of its new runs (n,) are larger than it allows.
+
+    A guide sees only its own score, and not what its followers or the modes have missed.
+    """
+    scores = _distances(field, runs, np.flatnonzero(is_new)[_some(runs.take(is_new))])
+    if not (field.scores[0].is_calibrated and scores.any()):
+        return field
+    needed = min(float(np.quantile(scores, 0.95)) / interval_width(0.95, 0.0), LARGEST_FACTOR)
+    return replace(field, std_factor=field.std_factor * needed) if needed > SURPRISING else field
 
 
 def flattery(field: Field) -> float:
@@ -55,6 +66,12 @@ def held_out_error(field: Field, runs: FieldRuns) -> float:
     errors = (runs.y[rows] - field.leave_one_out(runs, rows=rows).mean) / unit
     spread = np.linalg.norm((runs.y[rows] - runs.y.mean(axis=0)) / unit)
     return float(np.linalg.norm(errors) / spread) if spread else 0.0
+
+
+def _distances(field: Field, runs: FieldRuns, rows: Indices) -> Floats:
+    """The sizes of these runs' held-out errors, in stds, at the points that vary."""
+    held = field.leave_one_out(runs, rows=rows)
+    return np.asarray(np.abs(runs.y[rows] - held.mean) / held.std)[:, np.ptp(runs.y, axis=0) > 0]
 
 
 def _some(runs: FieldRuns) -> Indices:
