@@ -43,6 +43,7 @@ def learning_curve(
 
     Those are `test`; or, without it, a fifth of `runs`, and another fifth at each repeat.
     The runs of cheaper fidelities stay as they are. Given the `model`, they are not fitted again.
+    Each derivative counts towards `most_rows`.
     """
     schedule = _FIELD_REPEATS if isinstance(runs, FieldRuns) else _REPEATS
     repeats = next((count for most, count in schedule if refit_rows(runs) <= most), 1)
@@ -54,7 +55,8 @@ def learning_curve(
         trials = [(everything, test)] * repeats
     trials = [(random.permutation(pool), others) for pool, others in trials]
     sizes = _sizes(min(len(pool) for pool, _ in trials))
-    sizes = sizes[sizes <= (most_rows or len(runs))]
+    rows_a_run = runs.observations / len(runs) if isinstance(runs, Runs) else 1
+    sizes = sizes[sizes * rows_a_run <= (most_rows or np.inf)]
 
     def error(rows: Indices, others: Runs | FieldRuns) -> float:
         try:
