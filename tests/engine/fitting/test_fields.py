@@ -21,6 +21,7 @@ from gpserve_engine.fitting.fields.screening import screen_field
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.gp.kernels import MATERN52
+from gpserve_engine.models.alignment import Warp
 from gpserve_engine.models.state import from_state, to_state
 from harness.fields import (
     EAST,
@@ -209,14 +210,11 @@ def test_conditioning_widens_the_std_for_a_shape_that_only_new_runs_show():
     assert coverage(blind, event) < 0.7
 
 
-def test_at_its_own_runs_an_aligned_field_owns_up_to_the_error_of_resampling():
-    def front(x):
-        return (1 + x[:, 2:]) * np.tanh((S - 0.2 - 0.6 * x[:, :1]) / (0.02 + 0.02 * x[:, 1:2]))
-
-    field = fitted_field(X, front, QUICK | {"noise": "none"})
-    assert field.encoding.alignment is not None
-    found = field.predict(X)
-    assert np.max(np.abs(front(X) - found.mean) / found.std) < 20
+def test_a_shifted_variance_does_not_fall_to_nothing_beside_a_spike():
+    template = np.zeros((1, len(S))), np.where(S == S[40], 1, 1e-3)[None]
+    shift, warp = (np.array([[S[1] / 2]]), np.zeros((1, 1))), Warp(0, shifts=True, stretches=False)
+    _, variance = warp.moments(template, shift, len(S), np.zeros(1))
+    assert (variance.min(), variance.max()) == pytest.approx((1e-3, 0.5005))
 
 
 @pytest.mark.parametrize(
