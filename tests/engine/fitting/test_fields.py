@@ -211,7 +211,7 @@ def test_conditioning_widens_the_std_for_a_shape_that_only_new_runs_show():
 
 
 def test_a_shifted_variance_does_not_fall_to_nothing_beside_a_spike():
-    template = np.zeros((1, len(S))), np.where(S == S[40], 1, 1e-3)[None]
+    template = np.zeros((1, len(S))), np.where(np.arange(len(S)) == 40, 1, 1e-3)[None]
     shift, warp = (np.array([[S[1] / 2]]), np.zeros((1, 1))), Warp(0, shifts=True, stretches=False)
     _, variance = warp.moments(template, shift, len(S), np.zeros(1))
     assert (variance.min(), variance.max()) == pytest.approx((1e-3, 0.5005))

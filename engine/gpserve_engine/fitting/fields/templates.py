@@ -28,15 +28,16 @@ def templates_of(
 ) -> Floats:
     """From runs on a lattice (n, ...) to (n, *shape). With no `donors`, each run's ends hold."""
     for warp, own in columns_of(warps):
-        length = shape[warp.axis]
+        length, lines = shape[warp.axis], np.moveaxis(values, warp.axis + 1, 1)
         first, last = warp.places(displacements[:, own], 2).T[..., None]
-        sources = (np.linspace(warp.lower, warp.upper, length) - first) / (last - first)
-        lines = np.moveaxis(values, warp.axis + 1, 1)
+        ticks = np.linspace(warp.lower, warp.upper, length)
         found = np.empty((len(lines), length, *lines.shape[2:]))
+        shown = np.empty((len(lines), length), dtype=bool)
         for rows in blocks(len(lines), found[0].size):
-            found[rows] = resample(lines[rows], sources[rows], 0)
+            sources = (ticks - first[rows]) / (last - first)[rows]
+            found[rows] = resample(lines[rows], sources, 0)
+            shown[rows] = np.abs(sources - 0.5) <= 0.5 + 1e-9
         if donors is not None:
-            shown = np.abs(sources - 0.5) <= 0.5 + 1e-9
             _complete(found.reshape(len(found), length, -1), shown, donors)
         values = np.moveaxis(found, 1, warp.axis + 1)
     return values
@@ -52,10 +53,8 @@ def _complete(lines: Floats, shown: Flags, donors: Flags) -> None:
     limits = lines.min() - REACH * np.ptp(lines), lines.max() + REACH * np.ptp(lines)
     first, last = np.flatnonzero(counts == counts.max())[[0, -1]]
     for outwards in (ticks[last:], ticks[first::-1]):
-        likeness, edges = (
-            _gram(lines[:, first : last + 1]),
-            np.linspace(0, len(outwards) - 1, SLICES),
-        )
+        likeness = _gram(lines[:, first : last + 1])
+        edges = np.linspace(0, len(outwards) - 1, SLICES)
         for start, stop in pairwise(np.unique(edges.astype(int))):
             base, part = lines[:, outwards[start], None], outwards[start + 1 : stop + 1]
             changes = (lines[:, part] - base).reshape(len(lines), -1)
