@@ -25,14 +25,11 @@ from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data import beam
 from gpserve_engine.data.distributions import Inputs, lognormal, normal, sobol_scores, uniform
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.design import aims
 from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import Design, space_filling
-from gpserve_engine.design.variance_reduction import (
-    integrated_variance,
-    near_threshold,
-    pivoted_cholesky,
-)
+from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.uq.estimates import Estimate
@@ -89,6 +86,10 @@ def region(inputs: Inputs, x: Floats) -> DesignRegion:
 
 def design(inputs: Inputs, count: int, kind: Design, seed: int) -> Floats:
     return space_filling(region(inputs, np.empty((0, len(inputs)))), count, kind, seed)
+
+
+def reducing(aim: Callable[..., aims.Aim], seed: int) -> Callable[..., Floats]:
+    return lambda model, where, size: pursue([model], where, size, aim(where, size, seed))
 
 
 def grow(
@@ -150,7 +151,7 @@ def tutorial(seeds: int = 20) -> None:
         "statistics": partial(describe, model, BEAM),
         "a probability": partial(probabilities, model, BEAM, 20),
         "sensitivity": partial(analyse, model, BEAM),
-        "5 points by ivar": partial(integrated_variance, [model], region(BEAM, x), 5, 0),
+        "5 points by ivar": partial(reducing(aims.everywhere, 0), model, region(BEAM, x), 5),
     }.items():
         print(f"  {name}: {seconds(work) / fit:.1f} fits")
 
@@ -204,19 +205,16 @@ def others(seeds: int = 20) -> None:
 def learning(seeds: int = 10) -> None:
     test = beam.tutorial_points(123, 5_000)
 
-    def error(strategy: Callable[..., Floats] | None, seed: int) -> float:
-        def choose(model: Emulator, where: DesignRegion, size: int) -> Floats:
-            return strategy([model], where, size, seed)
-
+    def error(strategy: Callable[..., aims.Aim] | None, seed: int) -> float:
         x = design(BEAM, 30, "random", seed)
         start, batches = (x[:10], [5] * 4) if strategy else (x, [])
-        model = grow(tip_deflection, BEAM, start, batches, choose)
+        model = grow(tip_deflection, BEAM, start, batches, reducing(strategy, seed))
         truth = tip_deflection(test)
         return np.linalg.norm(model.mean(test) - truth) / np.linalg.norm(truth)
 
     random = np.array([error(None, seed) for seed in range(seeds)])
     print(f"  random: median relative L2 error {np.median(random):.2e}")
-    for name, strategy in {"ivar": integrated_variance, "cholesky": pivoted_cholesky}.items():
+    for name, strategy in {"ivar": aims.everywhere, "cholesky": aims.at_pivots}.items():
         errors = np.array([error(strategy, seed) for seed in range(seeds)])
         median, ratio = np.median(errors), np.median(errors / random)
         print(
@@ -241,7 +239,10 @@ def four_branch_probability(seeds: int = 10) -> None:
     inputs, found = Inputs([normal(0, 1)] * 2), []
     truth = np.mean(four_branch(sobol_scores(2**22, 2, np.random.default_rng(0))) <= 0)
     for seed in range(seeds):
-        choose = partial(near_threshold, threshold=0.0, seed=seed)
+
+        def choose(model: Emulator, where: DesignRegion, size: int, seed: int = seed) -> Floats:
+            return pursue([model], where, size, aims.along_threshold(model, where, size, 0.0, seed))
+
         model = grow(four_branch, inputs, design(inputs, 20, "sobol", seed), [5] * 16, choose)
         found.append(probabilities(model, inputs, 0.0, seed=seed).below)
     errors = np.abs([each.value / truth - 1 for each in found])

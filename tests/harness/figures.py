@@ -1,4 +1,4 @@
-"""A check on any figure: no text is cut off, and none runs into other text."""
+"""Ask for a figure; and check of any that no text is cut off, or runs into other text."""
 
 from itertools import combinations
 from unittest.mock import patch
@@ -7,6 +7,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from gpserve.figures.style import drawn
+
+
+def figure(api, path, file, **query):
+    response = api.get(f"{path}/figures/{file}", params={"wait": 120, **query})
+    assert response.status_code == 200, response.text
+    return response
 
 
 def assert_legible(draw):

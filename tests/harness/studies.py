@@ -6,6 +6,8 @@ import numpy as np
 
 from gpserve_engine.data.distributions import Inputs, uniform
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.design import aims
+from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.diagnostics.verdict import judge
 from gpserve_engine.fitting.fit import fit_model
@@ -76,3 +78,16 @@ def warned(model):
 
 def holds(estimate, truth):
     return np.all((estimate.lower <= truth) & (truth <= estimate.upper))
+
+
+def integrated_variance(models, region, count, seed):
+    return pursue(models, region, count, aims.everywhere(region, count, seed))
+
+
+def pivoted_cholesky(models, region, count, seed):
+    return pursue(models, region, count, aims.at_pivots(region, count, seed))
+
+
+def near_threshold(model, region, count, threshold, seed):
+    aim = aims.along_threshold(model, region, count, threshold, seed)
+    return pursue([model], region, count, aim)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import blas
 
 from gpserve_engine.arrays import Flags, Floats
-from gpserve_engine.design import aims
 from gpserve_engine.design.aims import Aim
 from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import NO_ROOM
@@ -57,25 +56,6 @@ class Pool:
         column = self.covariance[row] / np.sqrt(self.variance[row] + self.noise[row])
         column = np.clip(column, -bound, bound)
         self.covariance = blas.dger(-1.0, column, column, a=self.covariance.T, overwrite_a=True).T
-
-
-def integrated_variance(models: Models, region: DesignRegion, count: int, seed: int) -> Floats:
-    """The runs (count, d) that most lower the variance, averaged over the inputs' distribution."""
-    return pursue(models, region, count, aims.everywhere(region, count, seed))
-
-
-def pivoted_cholesky(models: Models, region: DesignRegion, count: int, seed: int) -> Floats:
-    """The pivots (count, d) of the covariance: the largest variance times density, in turn."""
-    return pursue(models, region, count, aims.at_pivots(region, count, seed))
-
-
-def near_threshold(
-    model: Emulator, region: DesignRegion, count: int, threshold: float, seed: int
-) -> Floats:
-    """The runs (count, d) that best settle the probability of passing `threshold`."""
-    return pursue(
-        [model], region, count, aims.along_threshold(model, region, count, threshold, seed)
-    )
 
 
 def pursue(models: Models, region: DesignRegion, count: int, aim: Aim) -> Floats:

@@ -130,23 +130,37 @@ class Evaluation:
 
         effects = shifts.array - pushes
         responses = blas.dsymm(1.0, precision, effects, lower=True)  # the derivatives of alpha
+        groups, volume = self.likelihood.repeats, log_volume(self.basis)
+        return self._expansion(gradient, effects, responses, precision, groups, volume)
+
+    def _expansion(
+        self,
+        gradient: Parameters,
+        effects: Floats,
+        responses: Floats,
+        precision: Floats,
+        groups: list[Indices],
+        trend_volume: float,
+    ) -> Expansion:
+        """With the held-out errors of the values, which are K's first rows, by these groups."""
         held_out, variances = closed_form_errors(
             np.column_stack([self.alpha, responses]),
             # A row that alone decides a slope of the trend has no precision at all.
             np.maximum(precision.diagonal(), 1e-30),
-            self.likelihood.repeats,
+            groups,
             lambda group: precision[np.ix_(group, group)],
         )
+        count = len(self.points)
         return Expansion(
             parameters=self.parameters,
             value=self.value,
             gradient=gradient.array,
             information=effects.T @ responses / self.variance,
-            errors=held_out[:, 0],
-            variances=variances * self.variance,
-            error_gradients=held_out[:, 1:],
+            errors=held_out[:count, 0],
+            variances=variances[:count] * self.variance,
+            error_gradients=held_out[:count, 1:],
             log_slope=self.output.log_slope[:, 0],
-            trend_volume=log_volume(self.basis),
+            trend_volume=trend_volume,
         )
 
     def _covariance_derivatives(self, precision: Floats) -> tuple[Floats, Floats]:

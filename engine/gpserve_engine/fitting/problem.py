@@ -83,7 +83,7 @@ class Problem:
         Warps go on top of "none" only.
         """
         x = self.runs.x
-        own = transform_inputs(self._transforms(self._input_names), x) * self._on_a_line
+        own = transform_inputs(self._transforms(self._input_names), x) * self.runs.ordered
         return np.hstack([own, self.features.at(x)])
 
     def _scaled(self, columns: Floats) -> UnitColumns:
@@ -133,7 +133,9 @@ class Problem:
     def _can_warp(self) -> tuple[Flags, bool]:
         given, inputs = self.options, np.zeros(len(self.owners), dtype=bool)
         if given.input_transform == "auto" and not self.options.has_scales:
-            inputs[: len(self._on_a_line)] = self._on_a_line & list(map(_has_middle, self.runs.x.T))
+            inputs[: len(self.runs.ordered)] = self.runs.ordered & list(
+                map(_has_middle, self.runs.x.T)
+            )
         sized = given.variance or given.nugget or self._given_noise or given.trend == "zero"
         return inputs, given.output_transform == "auto" and not sized and _has_middle(self.runs.y)
 
@@ -265,10 +267,6 @@ class Problem:
 
     def _filled(self, value: float, *leading: int) -> Parameters:
         return Parameters.full(len(self.owners), value, *leading, coordinates=len(self.latents))
-
-    @cached_property
-    def _on_a_line(self) -> Flags:
-        return self.features.on_a_line(len(self.runs.types))
 
     @cached_property
     def _warp_limits(self) -> Floats:

@@ -62,7 +62,7 @@ class Features:
 
     def on_a_line(self, inputs: int) -> Flags:
         """Which of the inputs (d,) have no features, and stand for themselves."""
-        return ~np.isin(np.arange(inputs), self.inputs)
+        return np.asarray(np.bincount(self.inputs, minlength=inputs) == 0)
 
 
 @dataclass(frozen=True)

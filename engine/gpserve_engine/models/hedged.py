@@ -46,8 +46,9 @@ class Hedged(Widened):
         if self.local_scale:
             ends = (found.mean + stretch * (end - found.mean) for end in (found.lower, found.upper))
             found = Prediction(found.mean, stretch * found.std, *ends)
+        x = self.runs.wrapping(x)
         for each in self.blind_spots:
-            found = found.widened(each.std(self.runs.wrapping(x)), width)
+            found = found.widened(each.std(x), width)
         ends = (np.clip(end, *self.bounds) for end in (found.lower, found.upper))
         return Prediction(found.mean, found.std, *ends)
 

@@ -21,16 +21,16 @@ from gpserve_engine.design.improvement import expected_improvement, log_standard
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
-from gpserve_engine.design.variance_reduction import (
-    integrated_variance,
-    near_threshold,
-    pivoted_cholesky,
-)
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.uq.reliability import probabilities
+from harness.studies import (
+    integrated_variance,
+    near_threshold,
+    pivoted_cholesky,
+)
 
 SQUARE = Inputs([uniform(0, 1)] * 2)
 STRATEGIES = {

@@ -15,11 +15,6 @@ from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
-from gpserve_engine.design.variance_reduction import (
-    integrated_variance,
-    near_threshold,
-    pivoted_cholesky,
-)
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
@@ -30,7 +25,17 @@ from gpserve_engine.gp.kernels import MATERN52, MATERN52_ANOVA
 from gpserve_engine.models.state import from_state, to_state
 from gpserve_engine.uq.sensitivity import analyse
 from gpserve_engine.uq.statistics import describe
-from harness.studies import coverage, error, holds, points, verdict, warned
+from harness.studies import (
+    coverage,
+    error,
+    holds,
+    integrated_variance,
+    near_threshold,
+    pivoted_cholesky,
+    points,
+    verdict,
+    warned,
+)
 
 GAINS = np.array([0.9, -1.2, 0.3, -0.5, 1.4, 0.0])
 TYPES = (InputType(levels=tuple("uvwxyz")), InputType(is_integer=True), InputType(period=360))

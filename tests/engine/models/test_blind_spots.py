@@ -13,14 +13,25 @@ from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.region import DesignRegion
-from gpserve_engine.design.variance_reduction import integrated_variance, pivoted_cholesky
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.models.relations import design_blind_spots, find_relations, nearest
 from gpserve_engine.uq.sensitivity import analyse
 from gpserve_engine.uq.statistics import describe
-from harness.studies import coverage, cube, error, fitted, holds, points, smooth, verdict, warned
+from harness.studies import (
+    coverage,
+    cube,
+    error,
+    fitted,
+    holds,
+    integrated_variance,
+    pivoted_cholesky,
+    points,
+    smooth,
+    verdict,
+    warned,
+)
 
 
 def one_at_a_time(steps, inputs=3):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import TUTORIAL_OPTIONS, add, beam_rows, create, eventually, fit, predict, problem
+from harness.figures import figure
 
 NAMES = ["TAT,a", "$x^{$ a:b", "<script>alert(1)</script>", "fixed"]
 
@@ -17,12 +18,6 @@ def path(sqlite_server):
     add(api, path, np.c_[x, np.ones(30)], y)
     fit(api, path, **TUTORIAL_OPTIONS)
     return path
-
-
-def figure(api, path, file, **query):
-    response = api.get(f"{path}/figures/{file}", params={"wait": 120, **query})
-    assert response.status_code == 200, response.text
-    return response
 
 
 def test_names_stay_text_in_an_svg(sqlite_api, path):

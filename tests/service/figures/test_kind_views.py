@@ -19,7 +19,7 @@ from gpserve.tasks import Work
 from gpserve.tasks.figures import drawing, fields, model, uq
 from gpserve.tasks.fits import fit_surrogate
 from harness import create, fit, problem
-from harness.figures import assert_legible
+from harness.figures import assert_legible, figure
 from harness.tables import define
 
 QUICK = {"kernel": "matern52", "trend": "constant", "restarts": 0, "noise": "none"}
@@ -151,12 +151,6 @@ def path(sqlite_server):
     api.post(f"{path}/evaluations", json={"x": x, "y": y}).raise_for_status()
     fit(api, path, **QUICK)
     return path
-
-
-def figure(api, path, file, **query):
-    response = api.get(f"{path}/figures/{file}", params={"wait": 120, **query})
-    assert response.status_code == 200, response.text
-    return response
 
 
 def test_a_field_is_drawn_at_a_level_and_at_one_of_its_points(sqlite_api, path):

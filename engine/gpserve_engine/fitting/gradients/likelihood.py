@@ -17,7 +17,7 @@ from gpserve_engine.fitting.parameters import Block, Parameters
 from gpserve_engine.gp.enhanced_gram import Deformations, EnhancedGram
 from gpserve_engine.gp.linalg import mirrored
 from gpserve_engine.gp.partials import Partials
-from gpserve_engine.gp.posterior import closed_form_errors, log_volume
+from gpserve_engine.gp.posterior import log_volume
 
 
 class GradientParameters(Parameters):
@@ -109,25 +109,8 @@ class GradientEvaluation(Evaluation):
         gradient.log_gradient_biases += np.bincount(partials.inputs, None, self.parameters.inputs)
         gradient.input_warps[columns] += np.vecdot((self.factor.unmix @ trend.T)[1:], moved.T)
 
-        effects = shifts.array - pushes
-        responses = precision @ effects
-        held_out, variances = closed_form_errors(
-            np.column_stack([self.alpha, responses]),
-            np.maximum(precision.diagonal(), 1e-30),
-            partials.whole_runs(self.likelihood.repeats),
-            lambda group: precision[np.ix_(group, group)],
-        )
-        return Expansion(
-            parameters=self.parameters,
-            value=self.value,
-            gradient=gradient.array,
-            information=effects.T @ responses / self.variance,
-            errors=held_out[:count, 0],
-            variances=variances[:count] * self.variance,
-            error_gradients=held_out[:count, 1:],
-            log_slope=self.output.log_slope[:, 0],
-            trend_volume=0.0,
-        )
+        effects, groups = shifts.array - pushes, partials.whole_runs(self.likelihood.repeats)
+        return self._expansion(gradient, effects, precision @ effects, precision, groups, 0.0)
 
     def _covariance_derivatives(self, precision: Floats) -> tuple[Floats, Floats]:
         partials, count = self.partials, len(self.points)

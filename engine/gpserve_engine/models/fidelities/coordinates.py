@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import pi
 
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.input_types import InputType
+from gpserve_engine.gp.embedding import Features
 from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.gp.transforms import InputTransforms, Transform
 
@@ -53,15 +53,14 @@ class Coordinates:
         counts = [len(each.levels) or 1 + bool(each.period) for each in self.types]
         return np.repeat(np.arange(len(counts)), counts)
 
+    @cached_property
+    def _features(self) -> Features:
+        return Features.of(self.types)
+
     def at(self, x: Floats) -> Floats:
         """(m, D)."""
         unit = np.clip((self.inputs.forward(x) - self.centre) / self.widths, -FAR, FAR)
-        columns = unit[:, self.owners]
-        for j, each in enumerate(self.types):
-            if each.levels:
-                is_level = np.round(x[:, j, None]) == np.arange(len(each.levels))
-                columns[:, self.owners == j] = LEVEL * is_level
-            elif each.period:
-                angles = x[:, j, None] * (2 * pi / each.period) + [0, pi / 2]
-                columns[:, self.owners == j] = RADIUS * np.sin(angles)
+        columns, features = unit[:, self.owners], self._features
+        sizes = np.where(features.levels < 0, RADIUS / features.radii, LEVEL)
+        columns[:, ~features.on_a_line(len(self.types))[self.owners]] = features.at(x) * sizes
         return np.asarray(columns * self.rates[self.owners])
