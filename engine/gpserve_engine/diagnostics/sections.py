@@ -5,21 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.diagnostics.validation import rms
+from gpserve_engine.diagnostics.validation import leading, rms
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
 
 _RANKING_SCORES = 8  # of a field; the lighter ones would cost time and change little
 
 
-def heaviest(model: Emulator | Field) -> Emulator:
-    """A scalar's model, or that of a field's first mode."""
-    return model.scores[0] if isinstance(model, Field) else model
-
-
 def explored(model: Emulator | Field) -> Floats:
     """The points (n, d) of the runs at every fidelity, with each angle in one turn."""
-    runs = heaviest(model).runs
+    runs = leading(model).runs
     return runs.wrapping(np.vstack([each.x for each in (*runs.cheaper, runs)]))
 
 

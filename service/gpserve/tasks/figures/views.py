@@ -23,12 +23,11 @@ from gpserve.tasks.inputs import inputs_of
 from gpserve_engine.data.runs import Runs, is_flat
 from gpserve_engine.diagnostics.sections import (
     explored,
-    heaviest,
     most_varied_point,
     ranked_inputs,
     sweep,
 )
-from gpserve_engine.diagnostics.validation import TWO_SIGMA
+from gpserve_engine.diagnostics.validation import TWO_SIGMA, leading
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.field import Field
@@ -80,7 +79,7 @@ class View:
     @property
     def surface(self) -> Emulator:
         """The model whose hyperparameters are shown."""
-        return heaviest(self.model).surface
+        return leading(self.model).surface
 
     @property
     def part(self) -> str | None:
@@ -115,7 +114,7 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return is_flat(heaviest(self.model).runs.y)
+        return is_flat(leading(self.model).runs.y)
 
     @cached_property
     def centre(self) -> Matrix:
@@ -214,7 +213,7 @@ class View:
 
     def runs(self, column: int, heights: Callable[[Matrix, Matrix], Matrix]) -> Scatter:
         """The runs of each fidelity along one input, at the `heights` that their x and y give."""
-        dear = heaviest(self.model).runs
+        dear = leading(self.model).runs
 
         def scatter(runs: Runs) -> Scatter:
             x = dear.wrapping(runs.x)
