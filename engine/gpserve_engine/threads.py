@@ -1,0 +1,64 @@
+"""Share blocks of array work among threads. NumPy releases the interpreter lock in its loops."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  # loads SciPy's BLAS, so that it is found beside NumPy's
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_cores_in_use = threading.Lock()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """As many as BLAS may use, so `threadpool_limits` and OPENBLAS_NUM_THREADS govern both."""
+    return min((each.num_threads for each in _blas().lib_controllers), default=1)
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> list[R]:
+    """`[work(item) for item in items]`, on `thread_count` threads that have one of BLAS's each.
+
+    One call at a time has the cores. Any other, as from within `work`, stays on its own thread.
+    Starting the threads takes about 0.2 ms. None outlives the call, so a fork is safe afterwards.
+    """
+    pending = deque(enumerate(items))
+    threads = min(threads or thread_count(), len(pending))
+    if threads < 2 or not _cores_in_use.acquire(blocking=False):
+        return [work(item) for _, item in pending]
+    results: dict[int, R] = {}
+    taking = threading.Lock()
+
+    def take() -> tuple[int, T] | None:
+        with taking:
+            return pending.popleft() if pending else None
+
+    def drain() -> None:
+        try:
+            for index, item in iter(take, None):
+                results[index] = work(item)
+        finally:
+            with taking:
+                pending.clear()  # after an error, the others stop too
+
+    try:
+        with _blas().limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
+            # The context holds NumPy's `errstate`.
+            helpers = [pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
+            drain()
+            for helper in helpers:
+                helper.result()
+    finally:
+        _cores_in_use.release()
+    return [results[index] for index in range(len(results))]
