@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from gpserve.api.media import BINARY
 from gpserve.api.routing import SURROGATE, CurrentNode, IdempotencyKey, Name, new_router
-from gpserve.api.tables import BINARY, FORM, download_headers, uploaded_files
+from gpserve.api.tables import FORM, download_headers, uploaded_files
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.surrogates import NAME_PATTERN, Surrogate

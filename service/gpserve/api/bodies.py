@@ -1,4 +1,4 @@
-"""JSON in and out."""
+"""Bodies in, as JSON or as arrays, and JSON out."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from gpserve.api.problems import explain
 from gpserve.errors import InvalidError, TooLargeError
+from gpserve.formats import npz_body
 from gpserve.schemas.base import to_json
 from gpserve.settings import Settings
 
@@ -21,6 +22,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 SMALL_BYTES = 32 * 1024
 _PARSED_AT_ONCE_BYTES = 512 * 1024  # in about 3 ms
 
+_ROW_FIELDS = ("x", "y", "y_std", "gradients")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
@@ -59,8 +61,18 @@ def _count(body: bytes) -> tuple[int, int]:
 
 def read_json(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
     """For a route that takes other formats too, and so reads its own body."""
+    return _validated(schema, parse_json(body, settings))
+
+
+def read_npz(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
+    """The rows of the result are `Arrays`. Call it in a thread, as a small body may inflate."""
+    row_fields = [field for field in _ROW_FIELDS if field in schema.model_fields]
+    return _validated(schema, npz_body.read(body, settings, row_fields))
+
+
+def _validated(schema: type[Schema], data: object) -> Schema:
     try:
-        return schema.model_validate(parse_json(body, settings))
+        return schema.model_validate(data)
     except ValidationError as error:
         raise InvalidError(explain(error.errors(include_input=False))) from error
 

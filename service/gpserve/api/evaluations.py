@@ -7,9 +7,10 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from gpserve.api.bodies import SMALL_BYTES, read_json
+from gpserve.api.media import WantsCsv
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, Id, IdempotencyKey, Name, Offset, new_router
-from gpserve.api.tables import OR_CSV, SentTable, WantsCsv, csv_response, table_bodies
+from gpserve.api.tables import OR_CSV, SentTable, csv_response, table_bodies
 from gpserve.formats.tables import listings
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.batches import count_values, read_batch

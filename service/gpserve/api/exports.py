@@ -2,8 +2,9 @@
 
 from fastapi import Response
 
+from gpserve.api.media import BINARY
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
-from gpserve.api.tables import BINARY, download_headers
+from gpserve.api.tables import download_headers
 
 router = new_router(SURROGATE, tag="Export")
 

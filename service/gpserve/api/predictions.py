@@ -7,14 +7,14 @@ from fastapi import Request, Response
 from starlette.types import Scope, Send
 
 from gpserve.api.access import Headers, reads_only
-from gpserve.api.bodies import SMALL_BYTES, read_json
+from gpserve.api.bodies import SMALL_BYTES, read_json, read_npz
+from gpserve.api.media import SentNpz, WantedForm, npz_content, npz_response
 from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, new_router
 from gpserve.api.tables import (
     OR_CSV,
     OptionsInQuery,
     SentTable,
-    WantsCsv,
     csv_response,
     table_bodies,
 )
@@ -37,12 +37,20 @@ _QUERY = re.compile(rb"(?:fit=([1-9][0-9]{0,8}))?")
 _ANY_JSON = (b"*/*", b"application/json")
 _BLOCK_VALUES = 50_000
 
+_NPZ_IN = npz_content(
+    "`x` is (points, inputs), or each input has a member `x/NAME`, with text for levels. "
+    "Any other field of the JSON body is a member too."
+)
+_NPZ_OUT = npz_content("It holds `fit`, `extrapolated`, `outputs/NAME/mean`, and so on.")
+
 
 @router.post(
     PATH,
     response_model=PredictedRows,
-    responses={200: OR_CSV},
-    openapi_extra=request_body(PredictionRequest, table_bodies("xi1,xi2,xi3\n0.5,-1,0.2\n")),
+    responses={200: {"content": OR_CSV["content"] | _NPZ_OUT}},
+    openapi_extra=request_body(
+        PredictionRequest, table_bodies("xi1,xi2,xi3\n0.5,-1,0.2\n") | _NPZ_IN
+    ),
 )
 @reads_only
 async def predict(
@@ -51,35 +59,39 @@ async def predict(
     request: Request,
     files: SentTable,
     in_query: OptionsInQuery,
-    as_csv: WantsCsv,
+    is_npz: SentNpz,
+    form: WantedForm,
     fit: FitNumber = None,
 ) -> Response:
     """The mean, standard deviation and interval of each output at each point.
 
     `mean` is the expectation, also under a transform. `std` covers a new evaluation, so it
     includes fitted noise unless `include_noise` is false. The points may be a table, whose
-    columns are matched by name, and the answer may be CSV.
+    columns are matched by name, and the answer may be CSV. Many points are quickest as .npz.
     """
     body = await request.body()
     if files is None and in_query:
-        raise InvalidError(f"With a JSON body, give {min(in_query)} in the body, not in the query.")
-    if files is None and not as_csv:
+        sent = "a .npz" if is_npz else "a JSON"
+        raise InvalidError(f"With {sent} body, give {min(in_query)} in the body, not in the query.")
+    if files is None and not is_npz and form == "json":
         return Response(await _answer(node, name, fit, body), media_type="application/json")
     served = await node.catalog.served(name, fit)
 
     def answer() -> Response:
         options: PredictionOptions
         if files is None:
-            (x, options), left_out = _read(node, served, body), None
+            (x, options), left_out = _read(node, served, body, is_npz=is_npz), None
         else:
             x, left_out = records.read_points(files, served.definition.inputs, node.settings)
             options = PredictionOptions(**in_query)
             predictions.check_size(node.settings, served, len(x), options)
-        if not as_csv:
+        if form == "json":
             content = _predict_in_blocks(served, x, options, left_out)
             return Response(content, media_type="application/json")
         predicted = predictions.predict(served, x, options)
         predictions.require_finite(predicted)
+        if form == "npz":
+            return npz_response({**predicted, **(left_out or {})})
         columns = listings.prediction_columns(
             served.definition, x, predicted["outputs"], predicted["extrapolated"]
         )
@@ -127,8 +139,10 @@ async def _answer(node: Node, name: str, fit: int | None, body: bytes) -> bytes:
     return content
 
 
-def _read(node: Node, served: Served, body: bytes) -> tuple[Matrix, PredictionRequest]:
-    request = read_json(PredictionRequest, body, node.settings)
+def _read(
+    node: Node, served: Served, body: bytes, *, is_npz: bool = False
+) -> tuple[Matrix, PredictionRequest]:
+    request = (read_npz if is_npz else read_json)(PredictionRequest, body, node.settings)
     predictions.check_size(node.settings, served, len(request.x), request)
     return read_points(request.x, served.definition), request
 

@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
+from gpserve.api.media import WantsCsv
 from gpserve.api.routing import (
     SURROGATE,
     CurrentNode,
@@ -19,7 +20,7 @@ from gpserve.api.routing import (
     Wait,
     new_router,
 )
-from gpserve.api.tables import OR_CSV, WantsCsv, csv_response
+from gpserve.api.tables import OR_CSV, csv_response
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.listings import suggestion_columns
 from gpserve.runtime.node import Node

@@ -10,7 +10,9 @@ from fastapi import Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
+from gpserve.api import media
 from gpserve.api.access import reads_only
+from gpserve.api.media import BINARY
 from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import split_names
@@ -25,7 +27,6 @@ from gpserve.schemas.tables import TablePreview
 router = new_router("/v1/tables", tag="Evaluations")
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-BINARY = {"type": "string", "format": "binary"}
 FORM = {"schema": {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}}
 
 # The `responses` entry of a route that can answer with CSV.
@@ -47,7 +48,7 @@ def table_bodies(example: str) -> dict[str, Any]:
 
 async def uploaded_files(request: Request) -> dict[str, bytes]:
     """The files of a form by name, or else the body as one file."""
-    if _media_type(request) != "multipart/form-data":
+    if media.media_type(request) != "multipart/form-data":
         return {"the body": await request.body()}
     await request.body()  # kept, so that it can be read again
     try:
@@ -69,10 +70,6 @@ async def uploaded_files(request: Request) -> dict[str, bytes]:
     if not files:
         raise InvalidError("The form holds no file. Attach one, as in -F file=@NAME.")
     return files
-
-
-def _media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 async def _sent_table(
@@ -100,10 +97,12 @@ async def _sent_table(
         Query(description="true takes dy/dx and dy_dx as well as d(y)/d(x), and false none."),
     ] = None,
 ) -> Files | None:
-    """The table in the request, or None if the body is JSON. curl names neither by default."""
-    body, media_type = await request.body(), _media_type(request)
+    """The table in the request, or None for JSON or .npz. curl names no type by default."""
+    body, media_type = await request.body(), media.media_type(request)
     if not body:
         raise InvalidError("The body is empty. Send JSON, or a table.")
+    if await media.sent_npz(request):
+        return None
     if media_type.endswith("json") or (media_type != "text/csv" and _LOOKS_LIKE_JSON.match(body)):
         return None
     if media_type == "application/x-www-form-urlencoded" and not re.search(rb"[\r\n]", body):
@@ -120,19 +119,6 @@ async def _sent_table(
         None if field is None else split_fields(field),
     )
     return Files(await uploaded_files(request), given or None, mark, sheet, fields, axes, gradients)
-
-
-async def _wants_csv(
-    request: Request,
-    format: Annotated[
-        Literal["json", "csv"] | None,
-        Query(description="`csv` gives a table, as does the header `Accept: text/csv`."),
-    ] = None,
-) -> bool:
-    if format is not None:
-        return format == "csv"
-    first = request.headers.get("accept", "").partition(",")[0]
-    return first.partition(";")[0].strip().lower() == "text/csv"
 
 
 async def _options_in_query(
@@ -155,7 +141,6 @@ async def _options_in_query(
 
 OptionsInQuery = Annotated[dict[str, Any], Depends(_options_in_query)]
 SentTable = Annotated[Files | None, Depends(_sent_table)]
-WantsCsv = Annotated[bool, Depends(_wants_csv)]
 
 
 def csv_response(

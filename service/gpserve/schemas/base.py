@@ -3,10 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # The largest whole number that every database column holds.
 MAX_INTEGER = 2**31 - 1
@@ -56,6 +69,16 @@ def examples(*bodies: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
+@dataclass(frozen=True)
+class Arrays:
+    """The rows of a binary body, not yet checked: one array, or one for each name."""
+
+    data: "NDArray[Any] | dict[str, NDArray[Any]]"
+
+    def __len__(self) -> int:
+        return len(next(iter(self.data.values())) if isinstance(self.data, dict) else self.data)
+
+
 def _row(cell: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
     in_order = {"type": "array", "items": cell}
     return {"anyOf": [in_order, {"type": "object", "additionalProperties": cell}, *others]}
@@ -69,7 +92,11 @@ _NULL, _NUMBER_OR_NULL = {"type": "null"}, {"type": ["number", "null"]}
 _VALUE = {"anyOf": [_NUMBER_OR_NULL, {"type": "array", "items": _NUMBER_OR_NULL}]}
 
 # Cells are checked in `points` and `batches`, which know what each column may hold.
-_Rows = Annotated[list[Any], Field(min_length=1)]
+_Rows = Annotated[
+    list[Any] | Arrays,
+    GetPydanticSchema(lambda _, schema_of: schema_of(Annotated[list[Any], Field(min_length=1)])),
+    WrapValidator(lambda rows, as_list: rows if isinstance(rows, Arrays) else as_list(rows)),
+]
 Rows = Annotated[_Rows, _rows_schema(_row({"type": ["number", "string"]}))]
 RowsWithGaps = Annotated[_Rows, _rows_schema(_row(_VALUE))]
 RowsOfGradients = Annotated[_Rows, _rows_schema(_row(_row(_NUMBER_OR_NULL, _NULL), _NULL))]

@@ -4,8 +4,11 @@ import reprlib
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
+from gpserve.schemas.arrays import by_name, side_by_side
+from gpserve.schemas.base import Arrays
 from gpserve.schemas.rows import Matrix, as_matrix, cells_of, quoted
 from gpserve.schemas.surrogates import Definition, Input
 
@@ -14,8 +17,10 @@ Cell = float | int | str
 _LARGEST_EXACT_INTEGER = 2**53
 
 
-def read_points(rows: list[Any], definition: Definition, field: str = "x") -> Matrix:
+def read_points(rows: list[Any] | Arrays, definition: Definition, field: str = "x") -> Matrix:
     """An array (n, inputs), from rows that are arrays in declared order or objects."""
+    if isinstance(rows, Arrays):
+        return _read_arrays(rows, definition, field)
     names, inputs = definition.input_names, definition.inputs
     if not definition.discrete_columns:
         return as_matrix(rows, names, field)
@@ -36,6 +41,31 @@ def read_points(rows: list[Any], definition: Definition, field: str = "x") -> Ma
     x = as_matrix([indexed(row, f"{field}[{k}]") for k, row in enumerate(rows)], names, field)
     check_points(x, definition, field)
     return x
+
+
+def _read_arrays(rows: Arrays, definition: Definition, field: str) -> Matrix:
+    widths = dict.fromkeys(definition.input_names, 1)
+    columns = by_name(rows, widths, field)
+    for declared in definition.inputs:
+        if declared.levels:
+            columns[declared.name] = _indexes(columns[declared.name], declared, field)
+    x = side_by_side(columns, widths, field)
+    check_points(x, definition, field)
+    return x
+
+
+def _indexes(texts: NDArray[Any], declared: Input, field: str) -> NDArray[np.intp]:
+    if texts.dtype.kind != "U":  # among the levels "1" and "2", the number 1 could be either
+        raise InvalidError(
+            f"{declared.name!r} is categorical, and takes its levels' texts. Give each input as a "
+            f"member of its own, such as {field}/{declared.name}."
+        )
+    levels = np.array(declared.levels)
+    order = levels.argsort()
+    indexes = order.take(levels.searchsorted(texts, sorter=order), mode="clip")
+    for place in np.argwhere(levels[indexes] != texts)[:1]:
+        raise unknown_level(declared, texts[*place].item(), f"Row {field}[{place[0]}]")
+    return indexes
 
 
 def unknown_level(declared: Input, cell: object, where: str) -> InvalidError:

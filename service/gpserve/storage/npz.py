@@ -24,10 +24,11 @@ _TEXT, _ARRAY = "model.json", "$array"
 _DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8"}  # by kind
 # NumPy's own reader evaluates the header, and allocates whatever size that declares.
 _HEADER = re.compile(
-    rb"\x93NUMPY\x01\x00..\{'descr': '(<f8|<i8)', 'fortran_order': False, "
-    rb"'shape': \(([\d, ]{0,200})\), \} *\n",
+    rb"\x93NUMPY\x01\x00..\{'descr': (.{1,2000}?), 'fortran_order': (True|False), "
+    rb"'shape': \(([\d, ]{0,200})\),? ?\} *\n",
     re.DOTALL,
 )
+_PLAIN_DTYPE = re.compile(rb"'([<>|](?:f[248]|[iu][1248]|b1|U[1-9]\d{0,6}))'")
 _MOST_EMPTY_ROWS = 2**14  # a shape of (n, 0) takes no bytes, but a loop over it takes n steps
 _BAD_ZIP = (zipfile.BadZipFile, EOFError, RuntimeError)
 _BAD_CONTENT = (ValueError, LookupError, TypeError, ArithmeticError)
@@ -84,7 +85,10 @@ class Reader:
         if not isinstance(value, dict):
             return value
         if _ARRAY in value:
-            return _read_array(self._take(f"{value[_ARRAY]}.npy"))
+            array = read_array(self._take(f"{value[_ARRAY]}.npy"))
+            if array.dtype.str not in _DTYPES.values() or not array.flags.c_contiguous:
+                raise ValueError("not an array of float64 or int64")
+            return array
         return {key: self.with_arrays(each) for key, each in value.items()}
 
     def _take(self, name: str) -> bytes:
@@ -92,10 +96,20 @@ class Reader:
         return self._file.read(self._unread.pop(name))
 
 
-def _read_array(content: bytes) -> NDArray[Any]:
+def read_array(content: bytes) -> NDArray[Any]:
+    """A read-only view of a .npy file of numbers or text. Any other raises a ValueError."""
     if not (header := _HEADER.match(content)):
-        raise ValueError("not an array of float64 or int64")
-    shape = [int(size) for size in header[2].split(b",") if size.strip()]
-    if math.prod(filter(None, shape)) > max(len(content), _MOST_EMPTY_ROWS):
-        raise ValueError("the shape is larger than the data")
-    return np.frombuffer(content, header[1].decode(), offset=header.end()).reshape(shape)
+        raise ValueError("it is not an array as numpy.save writes one")
+    if not (plain := _PLAIN_DTYPE.fullmatch(header[1])):
+        raise ValueError(
+            f"its dtype is {header[1][:60].decode(errors='replace')}. Give floats, integers or "
+            "text, as .astype(float) or .astype(str) do; objects are pickles, which are never read"
+        )
+    dtype = np.dtype(plain[1].decode())
+    shape = tuple(int(size) for size in header[3].split(b",") if size.strip())
+    if math.prod(shape) * dtype.itemsize != len(content) - header.end() or (
+        math.prod(filter(None, shape)) > max(len(content), _MOST_EMPTY_ROWS)
+    ):
+        raise ValueError(f"its shape {shape} does not match its data")
+    flat = np.frombuffer(content, dtype, offset=header.end())
+    return flat.reshape(shape, order="F" if header[2] == b"True" else "C")

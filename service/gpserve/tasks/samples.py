@@ -4,11 +4,12 @@ import numpy as np
 
 from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate
+from gpserve.formats import npz_body
 from gpserve.schemas.points import read_points
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.samples import SampleRequest
 from gpserve.schemas.surrogates import Definition, Input
-from gpserve.tasks import Array, Payload, Work, task
+from gpserve.tasks import Array, File, Payload, Work, task
 from gpserve_engine.gp.kernels import FAR, KERNELS
 from gpserve_engine.gp.sampling import prior_paths
 
@@ -25,6 +26,11 @@ def draw_samples(work: Work, request: SampleRequest) -> Paths:
     if work.fit is None:
         return Paths(fit=None, outputs=paths(work.definition, None, request))
     return Paths(fit=work.fit.number, outputs=paths(work.definition, work.fitted, request))
+
+
+@task("samples_npz")
+def draw_samples_as_npz(work: Work, request: SampleRequest) -> File:
+    return File(npz_body.write(dict(draw_samples.run(work, request))), npz_body.MEDIA_TYPE)
 
 
 def paths(

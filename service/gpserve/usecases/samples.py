@@ -1,14 +1,15 @@
 """Sample paths from a fit's posterior or prior, or from a prior that the caller describes."""
 
 from functools import partial
+from typing import Any
 
 from anyio import to_thread
 
 from gpserve.runtime.node import Node
-from gpserve.schemas.points import read_points
+from gpserve.schemas.points import read_points, write_points
 from gpserve.schemas.samples import SampleRequest
-from gpserve.tasks import File
-from gpserve.tasks.samples import Paths, draw_samples, paths
+from gpserve.tasks import File, Task
+from gpserve.tasks.samples import Paths, draw_samples, draw_samples_as_npz, paths
 from gpserve.usecases import analyses, surrogates
 from gpserve.usecases.analyses import Analysis
 from gpserve_engine.gp.sampling import path_operations
@@ -19,9 +20,9 @@ _QUICK_VALUES = 200_000
 
 
 async def draw(
-    node: Node, name: str, request: SampleRequest, fit: int | None, wait: float
+    node: Node, name: str, request: SampleRequest, fit: int | None, wait: float, *, as_npz: bool
 ) -> Paths | File:
-    """The paths, or their JSON as a worker has written it, which is too large to read again."""
+    """The paths, or their file as a worker has written it, which is too large to read again."""
     points = len(request.x)
     served = None if request.kernel else await node.catalog.served(name, fit)
     if served is None:
@@ -43,6 +44,9 @@ async def draw(
     if operations <= _QUICK_OPERATIONS and values <= _QUICK_VALUES:
         drawn = await node.compute(partial(paths, definition, fitted, request), brief=True)
         return Paths(fit=number, outputs=drawn)
-    await node.compute(partial(read_points, request.x, definition))  # refuse now
-    analysis = Analysis(draw_samples, request, models=request.outputs, uses_fit=served is not None)
+    # A bad point is refused now, and the job is stored with lists, however the points came.
+    rows = await node.compute(lambda: write_points(read_points(request.x, definition), definition))
+    task: Task[SampleRequest, Any] = draw_samples_as_npz if as_npz else draw_samples
+    stored = request.model_copy(update={"x": rows})
+    analysis = Analysis(task, stored, models=request.outputs, uses_fit=served is not None)
     return await analyses.result(node, name, analysis, fit=number, wait=wait)
