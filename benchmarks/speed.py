@@ -10,6 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import gpserve_engine  # noqa: F401  # before NumPy, to set up OpenBLAS as a worker has it
+
+# isort: split
 import numpy as np
 import peers
 from functions import sample

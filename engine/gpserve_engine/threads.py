@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
+_FEWEST_BLOCKS, _MOST_SHARES = 12, 64
+
 _cores_in_use = threading.Lock()
 
 
@@ -34,7 +36,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None =
     Starting the threads takes about 0.2 ms. None outlives the call, so a fork is safe afterwards.
     """
     pending = deque(enumerate(items))
-    threads = min(threads or thread_count(), len(pending))
+    threads = min(threads or thread_count(), len(pending)) if len(pending) > 1 else 1
     if threads < 2 or not _cores_in_use.acquire(blocking=False):
         return [work(item) for _, item in pending]
     results: dict[int, R] = {}
@@ -62,3 +64,18 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None =
     finally:
         _cores_in_use.release()
     return [results[index] for index in range(len(results))]
+
+
+def shares(blocks: Iterable[T]) -> list[list[T]]:
+    """Runs of cache-sized blocks, each worth a thread's while.
+
+    They do not depend on the number of threads, so neither does a sum over them.
+    """
+    listed = list(blocks)
+    size = max(_FEWEST_BLOCKS, -(-len(listed) // _MOST_SHARES))
+    return [listed[start : start + size] for start in range(0, len(listed), size)]
+
+
+def for_blocks(work: Callable[[T], None], blocks: Iterable[T]) -> None:
+    """Do `work` on cache-sized blocks, none of which writes where another does."""
+    in_threads(lambda share: list(map(work, share)), shares(blocks))

@@ -4,8 +4,11 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
+from gpserve_engine.gp.gram import gram
+from gpserve_engine.gp.kernels import MATERN52, MATERN52_ANOVA
 from gpserve_engine.threads import in_threads, thread_count
 
 
@@ -32,3 +35,27 @@ def test_an_error_on_another_thread_reaches_the_caller_and_frees_the_cores():
     for _ in range(2):
         with threadpool_limits(2), pytest.raises(ZeroDivisionError):
             in_threads(work, range(2))
+
+
+@pytest.mark.parametrize("kernel", [MATERN52, MATERN52_ANOVA], ids=lambda kernel: kernel.name)
+def test_correlations_and_their_derivatives_are_the_same_on_any_number_of_threads(kernel):
+    random = np.random.default_rng(0)
+    points, moves = random.uniform(size=(800, 2)), random.normal(size=(800, 1, 2))
+    precision, alpha = np.triu(random.normal(size=(800, 800))), random.normal(size=800)
+
+    def on(threads):
+        with threadpool_limits(threads):
+            found = gram(kernel, points)
+            matrices = np.triu(found.matrix), kernel.cross(points, points)
+            return *matrices, *found.derivatives(moves, precision, alpha)
+
+    (upper, whole, traces, products), on_three = on(1), on(3)
+
+    assert_array_equal(upper, np.triu(kernel.correlation(points, points)))
+    assert_array_equal(on_three[:2], (upper, whole))
+    assert_allclose(on_three[2], traces, rtol=1e-10)  # BLAS's own sums may differ in round-off
+    assert_allclose(on_three[3], products, atol=1e-10)
+    up, down = (points + step * moves[:, 0] * [1, 0] for step in (1e-6, -1e-6))
+    change = (kernel.correlation(up, up) - kernel.correlation(down, down)) / 2e-6
+    assert_allclose(products[:, 0, 0], change @ alpha, atol=1e-6)
+    assert_allclose(traces[0, 0], 2 * np.sum(precision * change), rtol=1e-6)

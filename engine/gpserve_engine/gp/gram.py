@@ -9,6 +9,7 @@ that is the lower triangle, which is all that LAPACK reads.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import blas
@@ -16,6 +17,9 @@ from scipy.spatial.distance import cdist
 
 from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.gp.kernels import Kernel, Radial
+from gpserve_engine.threads import for_blocks, in_threads, shares
+
+Strip = tuple[slice, slice]  # some rows, and the columns from their diagonal on
 
 
 class Gram:
@@ -24,8 +28,7 @@ class Gram:
     def __init__(self, kernel: Kernel, points: Floats) -> None:
         self.kernel, self.points = kernel, points
         self.matrix = np.empty((len(points), len(points)))  # the caller may overwrite it
-        for rows, onward in self._strips():
-            self.matrix[rows, onward] = self._fill(rows, onward)
+        for_blocks(self._fill, self._strips())
 
     def derivatives(self, moves: Floats, triangle: Floats, alpha: Floats) -> tuple[Floats, Floats]:
         """tr(P dK) as (k, d) and dK alpha as (n, k, d), for k moves (n, k, d) along each input.
@@ -34,16 +37,22 @@ class Gram:
         """
         along = moves.transpose(2, 0, 1)  # (d, n, k)
         pushed = np.concatenate([np.ones_like(along[..., :1]), along], axis=2) * alpha[:, None]
-        pulls, sums = np.zeros_like(along[..., 0]), np.zeros_like(pushed)
-        for rows, onward in self._strips():
-            slopes = self.kernel.slopes(self.points[rows], self.points[onward])
-            # Swapping the two points changes the slope's sign, which gives the other triangle.
-            mirrored = slopes[:, :, rows.stop - rows.start :].transpose(0, 2, 1)
-            sums[:, rows] += slopes @ pushed[:, onward]
-            sums[:, rows.stop :] -= mirrored @ pushed[:, rows]
-            slopes *= triangle[rows, onward]
-            pulls[:, rows] += slopes.sum(axis=2)
-            pulls[:, onward] -= slopes.sum(axis=1)
+
+        def over(strips: list[Strip]) -> tuple[Floats, Floats]:
+            pulls, sums = np.zeros_like(along[..., 0]), np.zeros_like(pushed)
+            for rows, onward in strips:
+                slopes = self.kernel.slopes(self.points[rows], self.points[onward])
+                # Swapping the two points changes the slope's sign, which gives the other triangle.
+                mirrored = slopes[:, :, rows.stop - rows.start :].transpose(0, 2, 1)
+                sums[:, rows] += slopes @ pushed[:, onward]
+                sums[:, rows.stop :] -= mirrored @ pushed[:, rows]
+                slopes *= triangle[rows, onward]
+                pulls[:, rows] += slopes.sum(axis=2)
+                pulls[:, onward] -= slopes.sum(axis=1)
+            return pulls, sums
+
+        parts = zip(*in_threads(over, shares(self._strips())), strict=True)
+        pulls, sums = (reduce(np.add, each) for each in parts)
         products = along * sums[..., :1] - sums[..., 1:]
         return 2 * np.einsum("jik,ji->kj", along, pulls), products.transpose(1, 2, 0)
 
@@ -58,13 +67,17 @@ class Gram:
             slopes[:, rows, onward] = strip[axes]
         return map(np.triu, slopes)
 
-    def _fill(self, rows: slice, onward: slice) -> Floats:
-        return self.kernel.correlation(self.points[rows], self.points[onward])
+    def _fill(self, strip: Strip) -> None:
+        self.matrix[strip] = self.kernel.correlation(self.points[strip[0]], self.points[strip[1]])
 
-    def _strips(self) -> Iterator[tuple[slice, slice]]:
-        count, inputs = self.points.shape
-        for rows in blocks(count, count * self.kernel.profiles_per_pair(inputs)):
-            yield rows, slice(rows.start, count)
+    def _strips(self) -> Iterator[Strip]:
+        """Of equal area, so that the short rows at the end cost no more calls than they must."""
+        (count, inputs), start = self.points.shape, 0
+        while start < count:
+            width = (count - start) * self.kernel.profiles_per_pair(inputs)
+            stop = start + next(blocks(count - start, width)).stop
+            yield slice(start, stop), slice(start, count)
+            start = stop
 
 
 class RadialGram(Gram):
@@ -78,9 +91,8 @@ class RadialGram(Gram):
     def derivatives(self, moves: Floats, triangle: Floats, alpha: Floats) -> tuple[Floats, Floats]:
         count, u = len(alpha), self.points[:, None, :]
         # Multiplying out the two differences leaves sums over l of 1, u, q and u q.
-        terms = np.column_stack(
-            [np.ones(count), np.hstack([u, moves, u * moves]).reshape(count, -1)]
-        )
+        varying = np.hstack([u, moves, u * moves]).reshape(count, -1)
+        terms = np.asfortranarray(np.column_stack([np.ones(count), varying]))
 
         def combine(sums: Floats) -> Floats:
             parts = sums[:, 1:].reshape(count, -1, u.shape[2])
@@ -91,9 +103,11 @@ class RadialGram(Gram):
             )
             return moves * (of_u - u * sums[:, :1, None]) + u * of_q - of_uq
 
+        def weigh(strip: Strip) -> None:
+            self.decay[strip] *= triangle[strip]
+
         products = combine(blas.dsymm(1.0, self.decay.T, alpha[:, None] * terms, lower=True))
-        for rows, onward in self._strips():
-            self.decay[rows, onward] *= triangle[rows, onward]
+        for_blocks(weigh, self._strips())
         weighted = blas.dtrmm(1.0, self.decay.T, terms, lower=True, trans_a=True)
         return 2 * combine(weighted).sum(axis=0), products
 
@@ -101,9 +115,9 @@ class RadialGram(Gram):
         decay = np.triu(self.decay)
         return (decay * (u - u[:, None]) for u in self.points[:, axes].T)
 
-    def _fill(self, rows: slice, onward: slice) -> Floats:
-        squared = cdist(self.points[rows], self.points[onward], "sqeuclidean")
-        return self.profile(squared, self.decay[rows, onward])
+    def _fill(self, strip: Strip) -> None:
+        squared = cdist(self.points[strip[0]], self.points[strip[1]], "sqeuclidean")
+        self.matrix[strip] = self.profile(squared, self.decay[strip])
 
 
 def gram(kernel: Kernel, points: Floats) -> Gram:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from gpserve_engine.arrays import BLOCK_ELEMENTS, Floats, blocks
+from gpserve_engine.threads import for_blocks
 
 FAR = 1e12  # length scales from the data; queries are held within this so that nothing overflows
 
@@ -111,8 +112,11 @@ class Kernel(ABC):
         if len(a) * width <= BLOCK_ELEMENTS:
             return self.correlation(a, b)
         matrix = np.empty((len(a), len(b)))
-        for rows in blocks(len(a), width):
+
+        def fill(rows: slice) -> None:
             matrix[rows] = self.correlation(a[rows], b)
+
+        for_blocks(fill, blocks(len(a), width))
         return matrix
 
 
