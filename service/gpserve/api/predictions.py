@@ -77,14 +77,20 @@ async def predict(
         return Response(await _answer(node, name, fit, body), media_type="application/json")
     served = await node.catalog.served(name, fit)
 
-    def answer() -> Response:
-        options: PredictionOptions
+    def read() -> tuple[Matrix, PredictionOptions, records.LeftOut | None]:
         if files is None:
-            (x, options), left_out = _read(node, served, body, is_npz=is_npz), None
-        else:
-            x, left_out = records.read_points(files, served.definition.inputs, node.settings)
-            options = PredictionOptions(**in_query)
-            predictions.check_size(node.settings, served, len(x), options)
+            return *_read(node, served, body, is_npz=is_npz), None
+        x, left_out = records.read_points(files, served.definition.inputs, node.settings)
+        options = PredictionOptions(**in_query)
+        predictions.check_size(node.settings, served, len(x), options)
+        return x, options, left_out
+
+    def is_brief() -> bool:
+        x, options, _ = read()  # not kept: what waits for a thread holds only its body
+        return predictions.is_brief(served, len(x), options)
+
+    def answer() -> Response:
+        x, options, left_out = read()
         if form == "json":
             content = _predict_in_blocks(served, x, options, left_out)
             return Response(content, media_type="application/json")
@@ -98,7 +104,8 @@ async def predict(
         file_name = f"{name}-predictions.csv"
         return csv_response(columns, file_name, fit=served.number, left_out=left_out)
 
-    return await node.compute(answer)
+    is_small = files is None and len(body) <= SMALL_BYTES
+    return await node.compute(answer, brief=is_small and await node.compute(is_brief, brief=True))
 
 
 async def answer_directly(

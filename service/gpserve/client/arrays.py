@@ -1,5 +1,6 @@
 """Answers as arrays."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -81,6 +82,12 @@ class Predictions:
         }
         extrapolated = np.concatenate([answer["extrapolated"] for answer in answers])
         return cls(answers[0]["fit"], extrapolated, outputs)
+
+
+def read_members(content: bytes) -> dict[str, NDArray[Any]]:
+    """The arrays of an answer that is a .npz file, by their paths."""
+    with np.load(io.BytesIO(content), allow_pickle=False) as file:
+        return dict(file)
 
 
 def _as_points(rows: list[list[Any]]) -> NDArray[Any]:

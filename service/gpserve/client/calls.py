@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
@@ -10,20 +10,23 @@ from urllib.parse import quote
 import numpy as np
 import orjson
 
-from gpserve.client.arrays import Predictions
+from gpserve.client.arrays import Predictions, read_members
 from gpserve.client.connection import given
 from gpserve.client.resources import File, listed, path_of
 from gpserve.client.rows import Rows, from_points, to_points
 from gpserve.client.suggestions import Suggesting
 from gpserve.errors import InvalidError, TooLargeError
+from gpserve.formats.npz_body import point_members
 from gpserve.schemas.figures import Format
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import Sensitivity, Statistics
-from gpserve.schemas.surrogates import Surrogate
+from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.schemas.validation import Metric, Source, Validation
 
-_POINTS_A_REQUEST = 20_000
+_POINTS_A_REQUEST = 100_000
+_JSON_VALUES = 2_000  # up to about this many in a request and its answer, text is quicker than .npz
+_FIRST_GUESS = 100  # values for each point
 
 T = TypeVar("T")
 
@@ -56,34 +59,68 @@ class Calls(Suggesting):
         return self._at(name, x, partial(self._predict, name, given(options), fit))
 
     def _predict(
-        self, name: str, options: dict[str, Any], fit: int | None, points: Any
+        self,
+        name: str,
+        options: dict[str, Any],
+        fit: int | None,
+        x: Matrix,
+        definition: Definition | None,
     ) -> Predictions:
         can_split = "covariance" not in options["include"]
-        size = min(len(points), _POINTS_A_REQUEST) if can_split else len(points)
+        size = min(len(x), _POINTS_A_REQUEST) if can_split else len(x)
         answers, done = [], 0
-        while done < len(points):
-            body = {"x": points[done : done + size], **options}
+        while done < len(x):
             try:
-                response = self.request(
-                    "POST", f"{path_of(name)}/predict", params={"fit": fit}, json=body
-                )
+                answer = self._predict_part(name, options, fit, x[done : done + size], definition)
             except TooLargeError:  # the limits depend on the service and on the model
                 if size == 1 or not can_split:
                     raise
                 size //= 2
                 continue
-            answers.append(_with_arrays(orjson.loads(response.content)))
-            fit, done = answers[0]["fit"], done + size
-        return Predictions.joined(answers)
+            answers.append(answer)
+            fit, done = answer["fit"], done + size
+        predictions = Predictions.joined(answers)
+        values = sum(
+            each.size for output in predictions.arrays().values() for each in output.values()
+        )
+        self._values_per_point[name] = (x.size + values) / len(x)
+        return predictions
 
-    def _at(self, name: str, x: Rows, ask: Callable[[Any], T]) -> T:
-        """A plain array has nothing to match by name, and needs the definition only for levels."""
-        is_plain = isinstance(x, np.ndarray) and x.ndim == 2 and x.size and x.dtype == np.float64
-        if is_plain and np.isfinite(np.asarray(x)).all():
+    @cached_property
+    def _values_per_point(self) -> dict[str, float]:
+        """In each surrogate's last prediction. Even one point of a field is worth a .npz file."""
+        return {}
+
+    def _predict_part(
+        self,
+        name: str,
+        options: dict[str, Any],
+        fit: int | None,
+        x: Matrix,
+        definition: Definition | None,
+    ) -> Any:
+        ask = partial(self.request, "POST", f"{path_of(name)}/predict", params={"fit": fit})
+        if len(x) * self._values_per_point.get(name, _FIRST_GUESS) <= _JSON_VALUES:
+            rows = from_points(x, definition) if definition else x
+            return orjson.loads(ask(json={"x": rows, **options}).content)
+        members = read_members(ask(arrays=_body(x, definition, options), wants_arrays=True).content)
+        answer: dict[str, Any] = {
+            "fit": int(members.pop("fit")),
+            "extrapolated": members.pop("extrapolated"),
+            "outputs": {},
+        }
+        for path, values in members.items():
+            output, _, quantity = path.removeprefix("outputs/").rpartition("/")
+            answer["outputs"].setdefault(output, {})[quantity] = values
+        return answer
+
+    def _at(self, name: str, x: Rows, ask: Callable[[Matrix, Definition | None], T]) -> T:
+        """Plain numbers have nothing to match by name, and need the definition only for levels."""
+        if (plain := _plain_points(x)) is not None:
             with suppress(InvalidError):
-                return ask(x)
+                return ask(plain, None)
         definition = self.definition(name)
-        return ask(from_points(to_points(x, definition), definition))
+        return ask(to_points(x, definition), definition)
 
     def samples(
         self,
@@ -101,7 +138,7 @@ class Calls(Suggesting):
 
         `kernel` and `length_scales` describe a prior.
         """
-        body = {
+        options = {
             "count": count,
             "source": source,
             "seed": seed,
@@ -109,9 +146,13 @@ class Calls(Suggesting):
             **prior,
         }
         ask = partial(self.result, "POST", f"{path_of(name)}/samples", params={"fit": fit})
-        response = self._at(name, x, lambda points: ask(json=given(body | {"x": points})))
-        answer = orjson.loads(response.content)
-        return {output: np.array(paths, float) for output, paths in answer["outputs"].items()}
+        response = self._at(
+            name, x, lambda *points: ask(arrays=_body(*points, options), wants_arrays=True)
+        )
+        members = read_members(response.content)
+        return {
+            path.removeprefix("outputs/"): each for path, each in members.items() if path != "fit"
+        }
 
     def validation(
         self, name: str, *, output: str | None = None, fit: int | None = None
@@ -227,8 +268,17 @@ class Calls(Suggesting):
         return Surrogate.model_validate_json(response.content)
 
 
-def _with_arrays(answer: dict[str, Any]) -> dict[str, Any]:
-    """Lists of floats take four times the memory of arrays."""
-    for quantities in answer["outputs"].values():
-        quantities.update({name: np.array(values, float) for name, values in quantities.items()})
-    return answer
+def _plain_points(x: Rows) -> Matrix | None:
+    """An array or lists of numbers, if they are rows and all finite."""
+    if not isinstance(x, np.ndarray | list | tuple):
+        return None
+    try:
+        array = np.asarray(x)
+    except ValueError:  # rows of several lengths
+        return None
+    is_plain = array.ndim == 2 and array.size and array.dtype.kind in "fiu"
+    return array.astype(float, copy=False) if is_plain and np.isfinite(array).all() else None
+
+
+def _body(x: Matrix, definition: Definition | None, options: dict[str, Any]) -> dict[str, Any]:
+    return {"x": point_members(x, definition) if definition else x, **options}

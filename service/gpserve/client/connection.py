@@ -13,6 +13,7 @@ import orjson
 from pydantic import BaseModel
 
 from gpserve.errors import InvalidError, ServiceError, UnavailableError, error_for
+from gpserve.formats import npz_body
 
 WAIT_SECONDS = 30  # how long the service is asked to hold a request whose work goes on
 
@@ -74,15 +75,22 @@ class Connection:
         json: object = None,
         content: bytes | None = None,
         files: Any = None,
+        arrays: Mapping[str, Any] | None = None,
+        wants_arrays: bool = False,
     ) -> httpx.Response:
         """Make any call of the API. Parameters that are None are left out.
 
-        A POST carries a new idempotency key, so that repeating it can do no harm.
+        A POST carries a new idempotency key, so that repeating it can do no harm. `arrays`
+        are sent as a .npz file, and `wants_arrays` asks for one.
         """
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
         if json is not None:
             content = orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
             headers["Content-Type"] = "application/json"
+        if arrays is not None:
+            content, headers["Content-Type"] = npz_body.write(arrays), npz_body.MEDIA_TYPE
+        if wants_arrays:
+            headers["Accept"] = npz_body.MEDIA_TYPE
         request = self._http.build_request(
             method,
             path,
@@ -99,11 +107,11 @@ class Connection:
         path: str,
         *,
         params: Mapping[str, Any] | None = None,
-        json: object = None,
+        **body: Any,
     ) -> httpx.Response:
         """Make a call whose work may outlast a request, and wait for its result."""
         waiting = {**(params or {}), "wait": WAIT_SECONDS}
-        response = self.request(method, path, params=waiting, json=json)
+        response = self.request(method, path, params=waiting, **body)
         while response.status_code == httpx.codes.ACCEPTED:
             # Only the path is taken, so that the token goes nowhere else.
             location = httpx.URL(response.headers["Location"]).copy_set_param("wait", WAIT_SECONDS)

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from gpserve.errors import InvalidError
 from gpserve.formats import zipped
 from gpserve.schemas.base import Arrays
+from gpserve.schemas.rows import Matrix
+from gpserve.schemas.surrogates import Definition
 from gpserve.storage.npz import read_array
 
 if TYPE_CHECKING:
@@ -44,6 +46,16 @@ def _members(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from _members(value, f"{prefix}{key}/")
         elif value is not None:
             yield prefix + key, value
+
+
+def point_members(x: Matrix, definition: Definition) -> Matrix | dict[str, NDArray[Any]]:
+    """Points (n, inputs) as a body holds them: by name if any has levels, with their texts."""
+    if not any(each.levels for each in definition.inputs):
+        return x
+    return {
+        each.name: np.array(each.levels)[column.astype(np.intp)] if each.levels else column
+        for each, column in zip(definition.inputs, x.T, strict=True)
+    }
 
 
 def read(content: bytes, limits: "Limits", row_fields: Collection[str]) -> dict[str, Any]:
