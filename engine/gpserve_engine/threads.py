@@ -29,6 +29,11 @@ def thread_count() -> int:
     return min((each.num_threads for each in _blas().lib_controllers), default=1)
 
 
+def limit_threads(count: int) -> None:
+    """Set `thread_count` for the whole process."""
+    _blas().limit(limits=count)
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> list[R]:
     """`[work(item) for item in items]`, on `thread_count` threads that have one of BLAS's each.
 

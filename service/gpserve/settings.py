@@ -1,6 +1,5 @@
 """Every setting. Each is read from the environment variable GPSERVE_<NAME>."""
 
-import os
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +17,7 @@ from pydantic import (
 from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from gpserve import machine
 from gpserve.errors import StartupError, TooLargeError
 
 VERSION = version("gpserve")
@@ -113,7 +113,8 @@ class Settings(Limits):
     fit_slots: PositiveInt = 2
     analysis_slots: PositiveInt = 2
     study_slots: PositiveInt = 1
-    fit_threads: PositiveInt = os.cpu_count() or 1
+    fit_threads: PositiveInt = Field(default_factory=machine.cores)
+    job_memory_bytes: _Bytes = Field(default_factory=lambda: ByteSize(machine.memory_bytes() // 2))
     job_niceness: int = Field(10, ge=0, le=19)
     fit_time_limit: PositiveFloat = 3600
     analysis_time_limit: PositiveFloat = 900

@@ -1,4 +1,4 @@
-"""Run one task in a process of its own, which can be killed and can crash without harm."""
+"""Run tasks in a process of their own, which can be killed and can crash without harm."""
 
 import dataclasses
 import logging
@@ -6,13 +6,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from gpserve import logs, tasks
 from gpserve.errors import InvalidError, ServiceError
@@ -20,6 +20,7 @@ from gpserve.jobs.processes import Forker, Main, Process, Spawner, ending
 from gpserve.settings import Settings
 from gpserve.tasks import File, Work
 from gpserve_engine.errors import EngineError
+from gpserve_engine.threads import limit_threads, thread_count
 
 log = logging.getLogger(__name__)
 
@@ -41,63 +42,71 @@ class Crash:
     cause: str  # the rest of a sentence about the process
 
 
-Outcome = File | ServiceError | Crash
-
-
 @dataclass(frozen=True)
 class Call:
-    """A task and all that it is given, in the form in which a job stores them."""
+    """A task and its parameters, in the form in which a job stores them."""
 
     task: str
     parameters: object
-    work: Work
+    outputs: Sequence[str] | None  # those that it is about; with None, all
 
 
 @dataclass(frozen=True)
 class Child:
+    """It is sent a `Call` with its models, reports on it, gives its result, and awaits the next."""
+
     process: Process
 
-    def receive(self, timeout: float) -> Report | Outcome | None:
-        """The next message, or None if there is none in time."""
-        pipe = self.process.pipe
+    def send(self, message: object) -> None:
+        with suppress(ConnectionError):  # it has died already, and `receive` will say how
+            self.process.pipe.send(message)
+
+    def receive(self) -> Report | File | ServiceError | Crash:
         try:
-            return pipe.recv() if pipe.poll(timeout) else None
+            message: Report | File | ServiceError = self.process.pipe.recv()
         except (EOFError, OSError):
             return Crash(ending(self.process.end()))
+        return message
+
+    def end(self) -> None:
+        self.process.end()
+        self.process.pipe.close()
 
 
-@contextmanager
-def running(call: Call, settings: Settings, threads: int) -> Iterator[Child]:
-    """Start a task. When the block ends, so has its process."""
-    process = starter.start()
-    try:
-        with suppress(ConnectionError):  # it has died already, and `receive` will say how
-            process.pipe.send((call, settings, threads))
-        yield Child(process)
-    finally:
-        process.end()
-        process.pipe.close()
+def start(work: Work, settings: Settings, threads: int) -> Child:
+    """A process that holds what the calls of a job share."""
+    child = Child(starter.start())
+    child.send((work, settings, threads))
+    return child
 
 
 def prepare() -> Main:
     """What a child runs, once all that it needs is imported."""
     tasks.load_all()
+    thread_count()  # finds the libraries, once for all forks
     return _main
 
 
 def _main(pipe: Connection) -> None:
-    call, settings, threads = pipe.recv()
-    threading.Thread(target=_exit_with_parent, args=[pipe], daemon=True).start()
+    shared, settings, threads = pipe.recv()
+    calls = SimpleQueue[tuple[Call, bytes | None]]()
+    threading.Thread(target=_listen, args=[pipe, calls], daemon=True).start()
     logs.configure(settings)
     _give_way(settings.job_niceness)
-    threadpool_limits(threads)
-    pipe.send(_perform(call, dataclasses.replace(call.work, progress=_Reporter(pipe))))
+    limit_threads(threads)
+    while True:
+        call, model = calls.get()
+        own = {"outputs": call.outputs, "model": model, "progress": _Reporter(pipe)}
+        pipe.send(_perform(call, dataclasses.replace(shared, **own)))
 
 
-def _exit_with_parent(pipe: Connection) -> None:
-    with suppress(OSError):
-        pipe.poll(None)  # nothing more is sent, so this waits for the other end to close
-    os._exit(1)
+def _listen(pipe: Connection, calls: SimpleQueue[tuple[Call, bytes | None]]) -> None:
+    """End the process as soon as its parent has gone, whatever it is doing."""
+    try:
+        while True:
+            calls.put(pipe.recv())
+    finally:
+        os._exit(1)
 
 
 def _give_way(niceness: int) -> None:

@@ -1,87 +1,187 @@
-"""The two kinds of job: what each reads from the database, and what it writes back."""
+"""The kinds of job: what each reads from the database, and what it writes back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
 from gpserve.errors import InvalidError
 from gpserve.jobs.child import Call
-from gpserve.settings import Settings
+from gpserve.jobs.queue import Queue
+from gpserve.schemas.fits import FitRequest
+from gpserve.settings import MIB, Settings
 from gpserve.storage import analyses, definitions, evaluations, fits, jobs, model_format, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.jobs import Claim
+from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks import File, Work
-from gpserve.tasks.fits import FitResult, fit_surrogate
+from gpserve.tasks.fits import FitResult, fit_surrogate, joined
 
-# Below about this many rows, a second thread costs linear algebra more than it saves.
-_ROWS_PER_THREAD = 1_500
+# With fewer rows for each, one more thread costs linear algebra more than it saves.
+_ROWS_PER_THREAD = 750
+_MOST_DENSE_ROWS = 10_000  # no fit holds a matrix of more
+_FIELDS_PER_TURN = 2  # the runs of one field can take hundreds of megabytes
+
+Results = Mapping[int, File]  # by the index of the call
+Change = Callable[[sa.Connection], object]
+Step = dict[
+    str, Any
+]  # a task, with its "parameters" and the "models", "fields" and "rows" it reads
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to run one job."""
+    """How to run one job: as calls that are independent of each other, and share their `work`."""
 
-    call: Call
+    work: Work
+    calls: Sequence[Call]
+    models: Callable[[Sequence[str] | None], bytes | None]  # of a call's outputs
     time_limit_setting: str
-    save: Callable[[sa.Connection, Claim, File], None]
-    threads: int = 1
+    conclude: Callable[[Results], Change]  # what is slow it does at once, outside the transaction
+    # If set, it stores results as they come, and the job may end its turn before its last call.
+    keep: Callable[[sa.Connection, Results], None] | None = None
+    fraction: Callable[[float], float] = lambda calls: calls  # of the job, when so many are done
+    threads: int = 1  # of each process
+    nbytes: int = 0  # about the most that each takes
 
 
-def plan(connection: sa.Connection, claim: Claim, settings: Settings) -> Plan:
+def plan(connection: sa.Connection, claim: Claim, settings: Settings, queue: Queue) -> Plan:
     if claim.job.table_name == "fits":
-        return _plan_fit(connection, claim.job.id, settings)
-    return _plan_analysis(connection, claim.job.id)
+        return _plan_fit(connection, claim, settings)
+    return _plan_analysis(connection, claim, settings, queue)
 
 
-def _plan_fit(connection: sa.Connection, fit_id: int, settings: Settings) -> Plan:
-    row = fits.row(connection, fit_id)
+def _sized(plan: Plan, rows: int, settings: Settings) -> Plan:
+    """Processes use cores better than threads do, which get the cores that are left."""
+    given = sum(each.x.nbytes + each.y.nbytes for each in plan.work.rows.values())
+    nbytes = 256 * MIB + 20 * min(rows, _MOST_DENSE_ROWS) ** 2 + 4 * given
+    processes = max(min(len(plan.calls), settings.job_memory_bytes // nbytes), 1)
+    threads = min(rows // _ROWS_PER_THREAD, settings.fit_threads // processes)
+    return replace(plan, threads=max(threads, 1), nbytes=nbytes)
+
+
+def _models(
+    connection: sa.Connection, fit_id: int | None
+) -> Callable[[Sequence[str] | None], bytes | None]:
+    if fit_id is None:
+        return lambda outputs: None
+    return model_format.selector(fits.load_model(connection, fit_id))
+
+
+def _plan_fit(connection: sa.Connection, claim: Claim, settings: Settings) -> Plan:
+    row = fits.row(connection, claim.job.id)
     surrogate = surrogates.get_by_id(connection, row.surrogate_id)
     seen = evaluations.load(connection, Selection(surrogate, "train", row.revision))
-    model = None
-    if source := row.options.get("from_fit"):
-        model = fits.load_model(connection, fits.get(connection, surrogate, source).id)
-    work = Work(surrogate.definition, {"seen": seen}, model=model)
-    threads = min(max(1, len(seen) // _ROWS_PER_THREAD), settings.fit_threads)
-    return Plan(Call(fit_surrogate.name, row.options, work), "fit_time_limit", _save_fit, threads)
+    request, names = FitRequest.model_validate(row.options), surrogate.definition.output_names
+    source = fits.get(connection, surrogate, request.from_fit).id if request.from_fit else None
+
+    def call(name: str) -> Call:
+        options = request if source else request.for_output(name)
+        return Call(fit_surrogate.name, options.model_dump(exclude_unset=True), [name])
+
+    def conclude(results: Results) -> Change:
+        return partial(_save_fit, claim, joined([results[k] for k in range(len(names))]))
+
+    plan = Plan(
+        work=Work(surrogate.definition, {"seen": seen}),
+        calls=list(map(call, names)),
+        models=_models(connection, source),
+        time_limit_setting="fit_time_limit",
+        conclude=conclude,
+        fraction=lambda calls: calls / len(names),
+    )
+    return _sized(plan, len(seen), settings)
 
 
-def _save_fit(connection: sa.Connection, claim: Claim, result: File) -> None:
-    assert isinstance(result, FitResult)
+def _save_fit(claim: Claim, result: FitResult, connection: sa.Connection) -> None:
     outputs = {name: each.model_dump() for name, each in result.outputs.items()}
-    report = {"outputs": outputs, "seconds": result.seconds}
     if result.error is not None:
-        jobs.fail(connection, claim, InvalidError(result.error), **report)
-    elif jobs.succeed(connection, claim, **report):
+        jobs.fail(connection, claim, InvalidError(result.error), outputs=outputs)
+    elif jobs.succeed(connection, claim, outputs=outputs):
         fits.save_model(connection, claim.job.id, result.content)
         fits.hold_back_if_poorer(connection, claim.job.id)
 
 
-def _plan_analysis(connection: sa.Connection, analysis_id: int) -> Plan:
-    row = analyses.row(connection, analysis_id)
+def _plan_analysis(
+    connection: sa.Connection, claim: Claim, settings: Settings, queue: Queue
+) -> Plan:
+    row = analyses.row(connection, claim.job.id)
     surrogate = surrogates.get_by_id(connection, row.surrogate_id)
-    fit_id, fields = row.request["fit_id"], row.request.get("fields")
-    work = Work(
-        definition=definitions.read(connection, surrogate.id, row.request["definition"]),
-        rows={
-            name: evaluations.load(connection, Selection(surrogate, split, revision), fields)
-            for name, (split, revision) in row.request["rows"].items()
-        },
-        fit=None if fit_id is None else fits.describe(connection, fit_id),
-        model=None if fit_id is None else _models(connection, fit_id, row.request["models"]),
+    if row.task == analyses.SERIES:
+        return _plan_series(connection, claim, settings, queue, row, surrogate)
+
+    def conclude(results: Results) -> Change:
+        return partial(jobs.succeed, claim=claim, **_columns(results[0]))
+
+    steps = [row.request | {"task": row.task}]
+    return _plan_steps(connection, settings, row, surrogate, steps, conclude)
+
+
+def _plan_series(
+    connection: sa.Connection,
+    claim: Claim,
+    settings: Settings,
+    queue: Queue,
+    row: sa.Row[Any],
+    surrogate: StoredSurrogate,
+) -> Plan:
+    """Many analyses of one fit, which read it once. Each result is kept as if it had run alone."""
+    known = analyses.states(connection, surrogate, [step["key"] for step in row.request["steps"]])
+    steps = [step for step in row.request["steps"] if step["key"] not in known]
+    fields, turn = set[str](), list[Step]()
+    for step in steps:
+        fields.update(set(step["fields"] or ()).intersection(surrogate.definition.field_names))
+        if turn and len(fields) > _FIELDS_PER_TURN:
+            break
+        turn.append(step)
+
+    def keep(connection: sa.Connection, results: Results) -> None:
+        if jobs.holds_with_owner(connection, claim):
+            for index, result in results.items():
+                key, task = steps[index]["key"], steps[index]["task"]
+                analyses.keep(connection, surrogate, key, task=task, **_columns(result))
+
+    def conclude(results: Results, connection: sa.Connection) -> None:
+        if not (left := [step for index, step in enumerate(steps) if index not in results]):
+            jobs.succeed(connection, claim, **_columns(File(b"{}", "application/json")))
+        elif jobs.release(connection, claim, request=row.request | {"steps": left}):
+            queue.enqueue(connection, row.queue, claim.job)
+
+    plan = _plan_steps(connection, settings, row, surrogate, turn, lambda r: partial(conclude, r))
+    return replace(
+        plan, keep=keep, fraction=lambda calls: 1 - (len(steps) - calls) / row.request["count"]
     )
-    limit = "fit_time_limit" if row.queue == "studies" else "analysis_time_limit"
-    return Plan(Call(row.task, row.request["parameters"], work), limit, _save_analysis)
 
 
-def _models(connection: sa.Connection, fit_id: int, outputs: list[str] | None) -> bytes | None:
-    """The models of these outputs, or with None of all."""
-    if outputs == []:
-        return None
-    content = fits.load_model(connection, fit_id)
-    return content if outputs is None else model_format.select(content, outputs)
+def _plan_steps(
+    connection: sa.Connection,
+    settings: Settings,
+    row: sa.Row[Any],
+    surrogate: StoredSurrogate,
+    steps: Sequence[Step],
+    conclude: Callable[[Results], Change],
+) -> Plan:
+    fit_id = row.request["fit_id"]
+    fit = None if fit_id is None else fits.describe(connection, fit_id)
+    row_sets = {name: fixed for step in steps for name, fixed in step["rows"].items()}
+    named = [step.get("fields") for step in steps]
+    fields = None if None in named else {name for each in named for name in each or ()}
+    rows = {
+        name: evaluations.load(connection, Selection(surrogate, split, revision), fields)
+        for name, (split, revision) in row_sets.items()
+    }
+    reads_models = fit is not None and any(step["models"] != [] for step in steps)
+    plan = Plan(
+        work=Work(definitions.read(connection, surrogate.id, row.request["definition"]), rows, fit),
+        calls=[Call(step["task"], step["parameters"], step["models"]) for step in steps],
+        models=_models(connection, fit_id if reads_models else None),
+        time_limit_setting="fit_time_limit" if row.queue == "studies" else "analysis_time_limit",
+        conclude=conclude,
+    )
+    return _sized(plan, fit.rows if fit and reads_models else 0, settings)
 
 
-def _save_analysis(connection: sa.Connection, claim: Claim, result: File) -> None:
-    content, media_type = result.content, result.media_type
-    jobs.succeed(connection, claim, content=content, media_type=media_type, size=len(content))
+def _columns(result: File) -> dict[str, Any]:
+    return {"content": result.content, "media_type": result.media_type, "size": len(result.content)}

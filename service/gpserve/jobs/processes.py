@@ -40,6 +40,8 @@ class Spawner:
     `prepare` names a function, as "module:function", that does the imports and returns a `Main`.
     """
 
+    worthwhile_seconds = 2.0  # a job that is over sooner gains nothing from a second process
+
     def __init__(self, prepare: str) -> None:
         self._prepare = prepare
         self._lock = threading.Lock()
@@ -73,6 +75,7 @@ def _spawned(prepare: str, pipe: Connection) -> None:
 class Forker(Spawner):
     """Starts each process in milliseconds, from a server that is replaced if it dies."""
 
+    worthwhile_seconds = 0.0
     _server: "_Server | None" = None
 
     def warm_up(self) -> None:

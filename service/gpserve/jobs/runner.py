@@ -1,25 +1,27 @@
-"""Take one job to its end: claim it, watch its process, and store what comes of it."""
+"""Take one job to its end: claim it, watch its processes, and store what comes of it."""
 
 import logging
 import math
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from gpserve.errors import ServiceError, UnavailableError
 from gpserve.jobs import child, kinds
-from gpserve.jobs.child import Crash, Outcome, Report
-from gpserve.jobs.kinds import Plan
+from gpserve.jobs.child import Crash, Report
+from gpserve.jobs.crew import Capacity, Crew
+from gpserve.jobs.kinds import Change, Plan
+from gpserve.jobs.queue import Queue
 from gpserve.settings import Settings
-from gpserve.storage import jobs
+from gpserve.storage import analyses, jobs
 from gpserve.storage.database import Database
 from gpserve.storage.jobs import Claim, Job
-from gpserve.tasks import File
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -30,6 +32,7 @@ MAX_CRASHES = 3
 MAX_ATTEMPTS = 8
 
 _CHECK_SECONDS = 0.25
+_TURN_SECONDS = 2  # after which a series of analyses gives way to those that wait for its slot
 _SAVE_PATIENCE_SECONDS = 120
 
 
@@ -40,7 +43,9 @@ class Stopping(BaseException):
 @dataclass(frozen=True)
 class Runner:
     database: Database
+    queue: Queue
     settings: Settings
+    capacity: Capacity
     stopping: threading.Event
 
     def run(self, job: Job) -> None:
@@ -79,66 +84,58 @@ class Runner:
         plan = self._patiently(lambda: self._plan(claim))
         if plan is None:
             return None
+        # Each attempt has half the processes of the last, which may have lacked memory.
+        most = max(self.settings.fit_threads // 2 ** (claim.attempt - 1), 1)
+        crew = Crew(plan, self.settings, self.capacity, most)
+        watch = _Watch(self.database, claim, plan, crew)
         try:
-            outcome = self._supervise(claim, plan)
+            with closing(crew):
+                failure = self._supervise(watch)
         except OSError as error:
             self.stopping.wait(_CHECK_SECONDS)
             return Crash(f"could not be started ({error})")
-        if isinstance(outcome, Crash):
-            return outcome
-        if isinstance(outcome, ServiceError):
-            self._fail(claim, outcome)
-        elif outcome is not None:
-            self._save(claim, plan, outcome)
+        if isinstance(failure, Crash):
+            return failure
+        if failure is not None:
+            self._fail(claim, failure)
+        elif watch.is_held:
+            self._save(claim, partial(watch.finish, plan.conclude(crew.results)))
         return None
 
     def _plan(self, claim: Claim) -> Plan | None:
         with self.database.read() as connection:
             held = jobs.holds(connection, claim)
-            return kinds.plan(connection, claim, self.settings) if held else None
+            return kinds.plan(connection, claim, self.settings, self.queue) if held else None
 
-    def _supervise(self, claim: Claim, plan: Plan) -> Outcome | None:
-        """Run the task until it ends or must be ended. None if the claim has become void."""
-        limit: float = getattr(self.settings, plan.time_limit_setting)
-        with child.running(plan.call, self.settings, plan.threads) as running:
-            about = {"surrogate": plan.call.work.definition.name, "pid": running.process.pid}
-            log.info("Job started", extra=_about(claim) | about)
-            started = checked = time.monotonic()
-            unsaved = None
-            while True:
-                message = running.receive(_CHECK_SECONDS)
-                if self.stopping.is_set() and not isinstance(message, File):
-                    raise Stopping
-                if time.monotonic() - started > limit:
-                    return UnavailableError(
-                        f"It ran past the time limit of {limit:g} seconds. Ask for less, or "
-                        f"raise GPSERVE_{plan.time_limit_setting.upper()} on the workers."
-                    )
-                if isinstance(message, Report):
-                    unsaved = message
-                elif message is not None:
-                    return message
-                if time.monotonic() - checked >= _CHECK_SECONDS:
-                    if not self._check_in(claim, unsaved):
-                        return None
-                    checked, unsaved = time.monotonic(), None
+    def _supervise(self, watch: "_Watch") -> ServiceError | Crash | None:
+        """Run the calls until they end or must be ended."""
+        crew, setting = watch.crew, watch.plan.time_limit_setting
+        limit: float = getattr(self.settings, setting)
+        crew.grow()
+        about = {"surrogate": watch.plan.work.definition.name, "pid": next(iter(crew.pids), None)}
+        log.info("Job started", extra=_about(watch.claim) | about)
+        while watch.is_held:
+            failure = crew.listen(_CHECK_SECONDS)
+            if crew.has_finished:
+                break
+            if self.stopping.is_set():
+                raise Stopping
+            if crew.seconds > limit:
+                return UnavailableError(
+                    f"It ran past the time limit of {limit:g} seconds. Ask for less, or "
+                    f"raise GPSERVE_{setting.upper()} on the workers."
+                )
+            if failure is not None:
+                return failure
+            crew.grow()
+            watch.check_in()
+        return None
 
-    def _check_in(self, claim: Claim, report: Report | None) -> bool:
-        """Store any progress, and say whether to go on. The work outlasts a database outage."""
-        with suppress(UnavailableError):
-            with self.database.read() as connection:
-                if not jobs.holds(connection, claim):
-                    return False
-            if report is not None:
-                with self.database.write() as connection:
-                    jobs.report(connection, claim, report.fraction, report.stage)
-        return True
-
-    def _save(self, claim: Claim, plan: Plan, result: File) -> None:
+    def _save(self, claim: Claim, change: Change) -> None:
         """Hold a result through any outage, but not for a database that refuses only this."""
         while True:
             with suppress(UnavailableError):
-                self._write(lambda c: plan.save(c, claim, result), _SAVE_PATIENCE_SECONDS)
+                self._write(change, _SAVE_PATIENCE_SECONDS)
                 log.info("Job ended", extra=_about(claim))
                 return
             with suppress(UnavailableError):
@@ -168,6 +165,46 @@ class Runner:
                     raise
                 if self.stopping.wait(0.5):
                     raise Stopping from None
+
+
+@dataclass
+class _Watch:
+    """Keeps a job's row and its processes in step. The work outlasts a database outage."""
+
+    database: Database
+    claim: Claim
+    plan: Plan
+    crew: Crew
+    is_held: bool = True
+    _began: float = field(default_factory=time.monotonic)
+    _checked: float = field(default_factory=time.monotonic)
+    _reported: Report = field(default_factory=lambda: Report(0.0, None))
+    _kept: int = 0  # of the crew's results, which are in the order in which they came
+
+    def check_in(self) -> None:
+        if time.monotonic() - self._checked < _CHECK_SECONDS:
+            return
+        with suppress(UnavailableError):
+            with self.database.read() as connection:
+                self.is_held = jobs.holds(connection, self.claim)
+                had_turn = self.plan.keep and self._checked - self._began > _TURN_SECONDS
+                if had_turn and analyses.is_awaited(connection, self.claim.job.id):
+                    self.crew.wind_down()
+            report, count = self.crew.report, len(self.crew.results)
+            if self.is_held and (report, count) != (self._reported, self._kept):
+                with self.database.write() as connection:
+                    self._keep(connection)
+                    jobs.report(connection, self.claim, report.fraction, report.stage)
+                self._reported, self._kept = report, count
+        self._checked = time.monotonic()
+
+    def finish(self, conclusion: Change, connection: sa.Connection) -> None:
+        self._keep(connection)
+        conclusion(connection)
+
+    def _keep(self, connection: sa.Connection) -> None:
+        if self.plan.keep and (new := list(self.crew.results.items())[self._kept :]):
+            self.plan.keep(connection, dict(new))
 
 
 def _about(claim: Claim) -> dict[str, object]:

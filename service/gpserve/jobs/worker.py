@@ -9,6 +9,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from dbos import error as dbos_errors
 
 from gpserve.jobs import child
+from gpserve.jobs.crew import Capacity
 from gpserve.jobs.queue import APPLICATION, APPLICATION_VERSION, WORKFLOW, Queue, slots
 from gpserve.jobs.recovery import Sweeper, new_identity
 from gpserve.jobs.runner import Runner
@@ -35,7 +36,8 @@ def working(
 ) -> Iterator[None]:
     """Run jobs for the length of the block. Those unfinished at its end go back to the queue."""
     stopping = threading.Event()
-    runner = Runner(database, settings, stopping)
+    capacity = Capacity(settings.fit_threads, settings.job_memory_bytes)
+    runner = Runner(database, queue, settings, capacity, stopping)
     busy: set[threading.Thread] = set()
 
     def run_job(table_name: str, job_id: int) -> None:

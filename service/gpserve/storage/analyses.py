@@ -1,14 +1,17 @@
 """Queries on analyses."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
 from gpserve.errors import NotFoundError
-from gpserve.storage.database import now
+from gpserve.storage.database import now, upsert
 from gpserve.storage.jobs import Job
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import analyses as table
+
+SERIES = "series"  # in place of a task: the request lists "steps", and each has its own
 
 # An ended analysis stays at least this long, so that those who wait for it find it.
 _GRACE_SECONDS = 60
@@ -22,14 +25,46 @@ def job(analysis_id: int) -> Job:
     return Job(table.name, analysis_id)
 
 
-def find(connection: sa.Connection, surrogate: StoredSurrogate, key: str) -> int | None:
-    statement = sa.select(table.c.id).where(_has_key(surrogate, key))
-    found: int | None = connection.scalar(statement.where(_WORTH_RETRYING.is_not(True)))
-    return found
+def states(
+    connection: sa.Connection, surrogate: StoredSurrogate, keys: Collection[str]
+) -> dict[str, sa.Row[Any]]:
+    """The `id` and `state` of those that there is no need to start."""
+    statement = sa.select(table.c.key, table.c.id, table.c.state).where(
+        table.c.surrogate_id == surrogate.id, table.c.key.in_(keys), _WORTH_RETRYING.is_not(True)
+    )
+    return {row.key: row for row in connection.execute(statement)}
+
+
+def contents(connection: sa.Connection, ids: Collection[int]) -> dict[int, bytes]:
+    statement = sa.select(table.c.id, table.c.content).where(table.c.id.in_(ids))
+    return dict(connection.execute(statement).all())
+
+
+def keep(connection: sa.Connection, surrogate: StoredSurrogate, key: str, **values: Any) -> None:
+    """Store a result of a series, which ends any job for the same. Needs the surrogate's lock."""
+    values |= {"state": "succeeded", "progress": 1, "ended_at": now()}
+    values |= dict.fromkeys(("claim", "stage", "error", "error_status"))
+    new = {
+        "surrogate_id": surrogate.id,
+        "key": key,
+        "queue": "",
+        "request": {},
+        "created_at": now(),
+    }
+    statement, unique = upsert(connection, table).values(new | values), ["surrogate_id", "key"]
+    connection.execute(statement.on_conflict_do_update(index_elements=unique, set_=values))
+
+
+def is_awaited(connection: sa.Connection, analysis_id: int) -> bool:
+    """Whether another has been waiting in this one's queue for longer than a free slot takes."""
+    own = table.alias()
+    queue = sa.select(own.c.queue).filter_by(id=analysis_id).scalar_subquery()
+    others = sa.select(table.c.id).filter_by(state="queued", queue=queue)
+    return connection.scalar(others.where(table.c.created_at < now() - 0.5).limit(1)) is not None
 
 
 def insert(connection: sa.Connection, surrogate: StoredSurrogate, key: str, **values: Any) -> int:
-    """Store a queued analysis, in place of any failed one. Needs the surrogate's lock."""
+    """Store a queued analysis, in place of any that has ended. Needs the surrogate's lock."""
     connection.execute(sa.delete(table).where(_has_key(surrogate, key)))
     statement = sa.insert(table).values(
         surrogate_id=surrogate.id, key=key, state="queued", created_at=now(), **values

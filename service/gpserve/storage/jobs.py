@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from gpserve.errors import ServiceError
 from gpserve.storage.database import now
-from gpserve.storage.tables import ACTIVE, analyses, fits, metadata
+from gpserve.storage.tables import ACTIVE, analyses, fits, metadata, surrogates
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ def holds(connection: sa.Connection, claim: Claim) -> bool:
     return connection.scalar(sa.select(claim.job.table.c.id).where(_is_held(claim))) is not None
 
 
+def holds_with_owner(connection: sa.Connection, claim: Claim) -> bool:
+    """`holds`, with the lock on the job's surrogate, so that neither can be deleted meanwhile."""
+    owner = sa.select(claim.job.table.c.surrogate_id).filter_by(id=claim.job.id).scalar_subquery()
+    connection.execute(sa.select(surrogates.c.id).filter_by(id=owner).with_for_update())
+    return holds(connection, claim)
+
+
 def is_active(connection: sa.Connection, job: Job) -> bool:
     return connection.scalar(sa.select(job.table.c.id).where(_is_active(job))) is not None
 
@@ -60,10 +67,10 @@ def report(connection: sa.Connection, claim: Claim, progress: float, stage: str 
     _update(connection, claim.job, _is_held(claim), progress=progress, stage=stage)
 
 
-def release(connection: sa.Connection, claim: Claim) -> None:
-    """Hand a job back, with no attempt counted against it."""
-    values = {"state": "queued", "claim": None, "progress": 0, "stage": None, "started_at": None}
-    _update(connection, claim.job, _is_held(claim), attempts=claim.attempt - 1, **values)
+def release(connection: sa.Connection, claim: Claim, **values: Any) -> bool:
+    """Hand a job back, with no attempt counted against it. False if the claim was void."""
+    values |= {"state": "queued", "claim": None, "progress": 0, "stage": None, "started_at": None}
+    return _update(connection, claim.job, _is_held(claim), attempts=claim.attempt - 1, **values)
 
 
 def succeed(connection: sa.Connection, claim: Claim, **values: Any) -> bool:

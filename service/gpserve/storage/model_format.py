@@ -7,8 +7,9 @@ All outputs share one x. A state is stored without its "x" and "input_names", an
 which rows it has, in which order. The rest of it, its "kind" included, is the engine's business.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,18 +85,45 @@ def decode(content: bytes, admit: Callable[[int], None] = lambda nbytes: None) -
     return FittedSurrogate(inputs, models)
 
 
-def select(content: bytes, outputs: Collection[str]) -> bytes:
-    """The stored model of these outputs alone, without reading the arrays of the others.
+def selector(content: bytes) -> Callable[[Sequence[str] | None], bytes | None]:
+    """A function from some outputs, or None for all, to the stored model of those alone.
 
-    If it lacks one, or is damaged, it comes back whole, so that its user can say what is wrong.
+    The arrays of the others are not read. If the model lacks one, or is damaged, it comes back
+    whole, so that its user can say what is wrong.
     """
-    with suppress(InvalidError), npz.reporting_damage():
+
+    @cache
+    def opened() -> tuple[npz.Reader, State, dict[str, State]]:
         file = npz.Reader(content)
         data = _parse(file)
-        chosen = [each for each in data["outputs"] if each["name"] in outputs]
-        if len(outputs) == len(chosen) < len(data["outputs"]):
-            return npz.write(file.with_arrays(data | {"outputs": chosen}))
-    return content
+        return file, _without(data, "outputs"), {each["name"]: each for each in data["outputs"]}
+
+    @cache  # a reader gives each array only once
+    def read(output: str | None) -> Any:
+        file, shared, stored = opened()
+        return file.with_arrays(shared if output is None else stored[output])
+
+    def select(outputs: Sequence[str] | None) -> bytes | None:
+        with suppress(InvalidError), npz.reporting_damage():
+            if outputs and set(outputs) < opened()[2].keys():
+                chosen = [read(name) for name in opened()[2] if name in outputs]
+                return npz.write(read(None) | {"outputs": chosen})
+        return content if outputs is None or outputs else None
+
+    return select
+
+
+def join(contents: Sequence[bytes]) -> bytes:
+    """What `encode` gives for all the outputs of these stored models together."""
+    if len(contents) == 1:
+        return contents[0]
+    states = {}
+    for file in map(npz.Reader, contents):
+        data = file.with_arrays(_parse(file))
+        for output in data["outputs"]:
+            rows = np.searchsorted(data["ids"], output["state"]["ids"])
+            states[output["name"]] = output["state"] | {"x": data["x"][rows]}
+    return npz.write(data | sharing_x(states))
 
 
 def rename(content: bytes, new_names: Mapping[str, str]) -> bytes:

@@ -9,7 +9,7 @@ Queued jobs hold a task's name and parameters, so a change to either needs a mig
 """
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import import_module
@@ -57,6 +57,7 @@ class Work:
     rows: Mapping[RowSet, Dataset] = field(default_factory=dict)  # those that were asked for
     fit: Fit | None = None
     model: bytes | None = None  # of the outputs that were asked for, in `model_format`
+    outputs: Sequence[str] | None = None  # their names; with None, all
     progress: Progress = _ignore_progress
 
     @cached_property

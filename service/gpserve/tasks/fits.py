@@ -2,8 +2,7 @@
 
 import dataclasses
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -39,8 +38,22 @@ class FitResult(File):
     """The models, as the content, and the report on them."""
 
     outputs: dict[str, OutputFit]
-    seconds: float
-    error: str | None  # set if no output could be fitted
+
+    @property
+    def error(self) -> str | None:
+        """Set if no output could be fitted."""
+        name, first = next(iter(self.outputs.items()))
+        return None if self.content else f"Output {name!r}: {first.error}"
+
+
+def joined(parts: Sequence[File]) -> FitResult:
+    """The result of fitting all the outputs that these results have between them."""
+    reports: dict[str, OutputFit] = {}
+    for part in parts:
+        assert isinstance(part, FitResult)
+        reports |= part.outputs
+    models = [part.content for part in parts if part.content]
+    return FitResult(model_format.join(models) if models else b"", parts[0].media_type, reports)
 
 
 def runs_of(rows: Dataset, definition: Definition, output: str) -> Runs:
@@ -131,13 +144,13 @@ def _from_engine(value: Any) -> Any:
 
 @task("fit")
 def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
-    started = time.perf_counter()
-    names = work.definition.output_names
+    declared = work.definition.output_names
+    names = work.outputs or declared
     models: dict[str, Model] = {}
     reports: dict[str, OutputFit] = {}
 
     def progress(index: int, fraction: float) -> None:
-        stage = f"{names[index]} ({index + 1} of {len(names)})"
+        stage = f"{names[index]} ({declared.index(names[index]) + 1} of {len(declared)})"
         work.progress((index + fraction) / len(names), stage)
 
     for index, name in enumerate(names):
@@ -155,13 +168,7 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
             reason = f"An unexpected {type(error).__name__}. The worker's log has the details."
             reports[name] = failure(error=reason)
     fitted = FittedSurrogate(work.definition.input_names, models)
-    return FitResult(
-        content=model_format.encode(fitted) if models else b"",
-        media_type="application/zip",
-        outputs=reports,
-        seconds=time.perf_counter() - started,
-        error=None if models else f"Output {names[0]!r}: {reports[names[0]].error}",
-    )
+    return FitResult(model_format.encode(fitted) if models else b"", "application/zip", reports)
 
 
 def _fit_output(

@@ -1,5 +1,6 @@
 """A fit, with what its analyses first need to know, and the means to wait for their results."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from gpserve.schemas.fits import Fit, FitRequest
 from gpserve.schemas.surrogates import Surrogate
 from gpserve.tasks import P, R
 from gpserve.usecases import analyses, fits, surrogates
-from gpserve.usecases.analyses import Analysis, Pending
+from gpserve.usecases.analyses import Analysis
 
 _QUICK_ROWS = 1_000
 _QUICK_SECONDS = 10  # for each output; fields and gradients are slow to fit with few rows too
@@ -31,7 +32,8 @@ class FitContext:
     @property
     def queue_for_refits(self) -> Literal["analyses", "studies"]:
         """Those that take minutes should neither hold up figures nor share their time limit."""
-        seconds = (self.fit.seconds or 0) / len(self.fit.outputs)
+        rounds = math.ceil(len(self.fit.outputs) / self.node.settings.fit_threads)
+        seconds = (self.fit.seconds or 0) / rounds
         return "studies" if self.fit.rows > _QUICK_ROWS or seconds > _QUICK_SECONDS else "analyses"
 
     def outputs(self, wanted: str | None = None) -> list[str]:
@@ -46,24 +48,9 @@ class FitContext:
         return [wanted]
 
     async def results(self, steps: Sequence[Analysis[P, R]]) -> list[R]:
-        """The result of each analysis in turn. Raises `Pending` with the progress of them all.
-
-        Only two are queued at a time, so that hundreds of outputs neither fill the queue nor keep
-        other people's figures waiting.
-        """
-        name, started, found = self.surrogate.name, list[int](), list[R]()
-        for done, step in enumerate(steps):
-            for upcoming in steps[len(started) : done + 2]:
-                arguments = (self.node, name, upcoming, self.fit.number)
-                started.append(await to_thread.run_sync(analyses.start, *arguments))
-            wait = max(self.deadline - time.monotonic(), 0)
-            try:
-                result = await analyses.wait_for(self.node, name, started[done], wait)
-            except Pending as pending:
-                pending.progress = (done + pending.progress) / len(steps)
-                raise
-            found.append(await to_thread.run_sync(step.task.read, result.content))
-        return found
+        """The result of each analysis. Raises `Pending` with the progress of them all."""
+        name, number = self.surrogate.name, self.fit.number
+        return await analyses.results(self.node, name, steps, number, self.deadline)
 
 
 async def load(node: Node, name: str, number: int | None, wait: float) -> FitContext:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpserve.errors import ConflictError
+from gpserve.schemas.fits import FitRequest
 from gpserve.schemas.validation import (
     HeldOutTest,
     LeaveOneOut,
@@ -64,10 +65,11 @@ async def held_out(
 def _leave_one_out(
     context: FitContext, output: str
 ) -> Analysis[LeaveOneOutParameters, Report[LeaveOneOut]]:
+    options = FitRequest(**context.request.for_output(output).model_dump(exclude_unset=True))
     return Analysis(
         leave_one_out,
         LeaveOneOutParameters(
-            output=output, options=context.request, last_tuned_row=context.last_tuned_row
+            output=output, options=options, last_tuned_row=context.last_tuned_row
         ),
         rows=("seen",),
         models=[output],

@@ -6,6 +6,7 @@ import pytest
 
 from gpserve.errors import UnavailableError
 from gpserve.jobs import runner
+from gpserve.jobs.crew import Capacity
 from gpserve.jobs.runner import Runner
 from gpserve.runtime.node import open_node
 from gpserve.schemas.fits import FitRequest
@@ -42,7 +43,8 @@ def refuse(monkeypatch, module, name, times):
 
 
 def run(node):
-    Runner(node.database, node.settings, threading.Event()).run(Job("fits", 1))
+    worker = Runner(node.database, node.queue, node.settings, Capacity(1, 0), threading.Event())
+    worker.run(Job("fits", 1))
     return fits.get(node, "beam", 1)
 
 

@@ -66,7 +66,7 @@ def test_one_id_cannot_stand_for_two_rows():
 
 
 def test_a_selection_holds_only_its_outputs(fitted, content):
-    part = model_format.select(content, ["y/0"])
+    part = model_format.selector(content)(["y/0"])
 
     assert_equal(model_format.decode(part).predict(X), {"y/0": fitted.predict(X)["y/0"]})
     with np.load(io.BytesIO(part)) as file:
@@ -74,8 +74,14 @@ def test_a_selection_holds_only_its_outputs(fitted, content):
 
 
 def test_a_selection_that_cannot_be_made_leaves_the_complaint_to_the_reader(content):
-    assert model_format.select(content, ["absent"]) == content
-    assert model_format.select(b"rubbish", ["z"]) == b"rubbish"
+    assert model_format.selector(content)(["absent"]) == content
+    assert model_format.selector(b"rubbish")(["z"]) == b"rubbish"
+
+
+def test_outputs_that_were_stored_apart_join_to_the_same_bytes(fitted, content):
+    apart = [model_format.encode(fitted.only([name])) for name in fitted.output_names]
+
+    assert model_format.join(apart) == content
 
 
 def test_the_size_of_the_rows_can_be_refused(fitted, content):

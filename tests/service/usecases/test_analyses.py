@@ -86,8 +86,9 @@ def test_a_task_is_given_only_the_models_that_it_needs(node, api, models, given)
     job = stored.job(analyses.start(node, path.rpartition("/")[2], analysis))
 
     with node.database.read() as connection:
-        work = kinds.plan(connection, Claim(job, "", 1), node.settings).call.work
-    assert (work.model and work.fitted.output_names) == given
+        plan = kinds.plan(connection, Claim(job, "", 1), node.settings, node.queue)
+    model = plan.models(plan.calls[0].outputs)
+    assert (model and model_format.decode(model).output_names) == given
 
 
 def test_a_task_that_fails_is_reported_without_its_traceback(node, name):
