@@ -57,7 +57,7 @@ class Limits(BaseSettings):
     max_run_values: PositiveInt = 500_000
     max_batch_rows: PositiveInt = 100_000
     max_batch_values: PositiveInt = 50_000_000
-    max_stored_rows: PositiveInt = 1_000_000
+    max_stored_rows: PositiveInt = 2_000_000
     max_stored_values: PositiveInt = 500_000_000
     max_fit_rows: PositiveInt = 10_000
     max_fit_values: PositiveInt = 20_000_000
@@ -67,7 +67,7 @@ class Limits(BaseSettings):
     max_covariance_points: PositiveInt = 2_000
     max_request_values: PositiveInt = 10_000_000
     max_answer_values: PositiveInt = 20_000_000
-    max_archive_bytes: _Bytes = ByteSize(256 * MIB)
+    max_archive_bytes: _Bytes = ByteSize(512 * MIB)
     max_onnx_bytes: _Bytes = ByteSize(1024 * MIB)
     max_queued_jobs: PositiveInt = 256
     max_requests: PositiveInt = 1_024

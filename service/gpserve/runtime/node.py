@@ -61,6 +61,12 @@ class Node:
         """
         if brief:
             return await to_thread.run_sync(work, limiter=self._brief_threads)
+        with self.large_request():
+            return await self.in_heavy_thread(work)
+
+    @contextmanager
+    def large_request(self) -> Iterator[None]:
+        """Count one as in progress, or refuse it. This belongs to the event loop."""
         if self._computing >= self.settings.max_large_requests:
             raise UnavailableError(
                 f"{self._computing} large requests are in progress, which is the limit. "
@@ -68,9 +74,13 @@ class Node:
             )
         self._computing += 1
         try:
-            return await to_thread.run_sync(work, limiter=self._threads)
+            yield
         finally:
             self._computing -= 1
+
+    async def in_heavy_thread(self, work: Callable[[], T]) -> T:
+        """For use within a `large_request`."""
+        return await to_thread.run_sync(work, limiter=self._threads)
 
 
 @contextmanager
