@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from gpserve.client.rows import (
     from_points,
@@ -16,6 +17,7 @@ from gpserve.client.rows import (
     to_values,
 )
 from gpserve.errors import InvalidError
+from gpserve.formats.npz_runs import run_members, text_values
 from gpserve.formats.tables.gradients import find_gradients, gradient_column
 from gpserve.formats.tables.names import FIDELITY, Matcher
 from gpserve.schemas import batches
@@ -23,7 +25,9 @@ from gpserve.schemas.base import to_json
 from gpserve.schemas.rows import Batch, Dataset, Matrix, quoted
 from gpserve.schemas.surrogates import Definition
 
-_VALUES_A_REQUEST = 1_000_000  # about 20 MB
+_BYTES_A_REQUEST, _ROWS_A_REQUEST = 32_000_000, 100_000
+_MOST_JSON_VALUES = 1_000  # so few do not wait in the service's queue of large requests
+_LONGEST_LABEL = 50
 
 
 def to_batch(
@@ -60,48 +64,67 @@ def to_batch(
 
 
 def take(batch: Batch, rows: Sequence[int]) -> Batch:
+    index = np.array(rows, np.intp)
     arrays = {
-        part: each[rows] for part, each in vars(batch).items() if isinstance(each, np.ndarray)
+        part: each[index] for part, each in vars(batch).items() if isinstance(each, np.ndarray)
     }
     return Batch(**arrays, labels=batch.labels and [batch.labels[row] for row in rows])
 
 
 def bodies(batch: Batch, definition: Definition) -> Iterator[dict[str, Any]]:
-    """One body, unless the batch holds more of a field's values than a request should."""
+    """The `json` or the `arrays` of each request: one, unless the default limits need more."""
     count = len(batch.x)
-    values = definition.width * (1 if batch.y_std is None else 2)
-    step = max(1, _VALUES_A_REQUEST // values) if definition.field_names else count
-    for rows in (slice(start, start + step) for start in range(0, count, step)):
-        part = take(batch, range(count)[rows])
-        body = {
-            "x": from_points(part.x, definition),
-            "y": from_values(part.y, definition),
-            "y_std": None if part.y_std is None else from_values(part.y_std, definition),
-            "labels": part.labels,
-        }
-        if part.fidelity is not None and definition.fidelities:
-            body["fidelity"] = [definition.fidelities[index] for index in part.fidelity]
-        yield body if part.gradients is None else body | {"gradients": part.gradients}
+    values = sum(each.size for each in vars(batch).values() if isinstance(each, np.ndarray))
+    labels = [label for label in batch.labels or () if label is not None]
+    is_binary = values > _MOST_JSON_VALUES and all(map(_suits_an_array, labels))
+    row_bytes = (8 if is_binary else 25) * values // count + 8 * text_values(definition, labels)
+    step = min(1 + _BYTES_A_REQUEST // row_bytes, _ROWS_A_REQUEST)
+    for start in range(0, count, step):
+        part = take(batch, range(start, min(start + step, count)))
+        if is_binary:
+            yield {"arrays": run_members(part, definition)}
+        else:
+            yield {"json": _as_json(part, definition)}
 
 
-def to_dataset(items: Sequence[Mapping[str, Any]], definition: Definition) -> Dataset:
-    """From the JSON of stored evaluations. Levels and fidelities are given by their text."""
+def _suits_an_array(label: object) -> bool:
+    """An array pads its texts to the longest, and drops any NUL at their ends."""
+    return isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL and label[-1] != "\0"
 
-    def each(part: str) -> list[Any]:
-        return [item.get(part) for item in items]
 
-    has_levels = any(declared.levels for declared in definition.inputs)
-    x = np.array(each("x"), object if has_levels else float).reshape(-1, len(definition.inputs))
-    y, y_std = (
-        batches.read_values(each(part), definition, part).reshape(-1, definition.width)
-        for part in ("y", "y_std")
-    )
-    fidelity = gradients = None
-    if definition.fidelities:
-        fidelity = np.array(each("fidelity"), object)
-    if any(each("gradients")):
-        gradients = batches.read_gradients(each("gradients"), definition)
-    return Dataset(np.array(each("id"), np.int64), x, y, y_std, each("label"), fidelity, gradients)
+def _as_json(batch: Batch, definition: Definition) -> dict[str, Any]:
+    body = {
+        "x": from_points(batch.x, definition),
+        "y": from_values(batch.y, definition),
+        "y_std": None if batch.y_std is None else from_values(batch.y_std, definition),
+        "labels": batch.labels,
+    }
+    if batch.fidelity is not None and definition.fidelities:
+        body["fidelity"] = [definition.fidelities[index] for index in batch.fidelity]
+    return body if batch.gradients is None else body | {"gradients": batch.gradients}
+
+
+def to_dataset(pages: Sequence[Mapping[str, NDArray[Any]]], definition: Definition) -> Dataset:
+    """From the members of each page. Levels and fidelities are given by their text."""
+
+    def joined(member: str, blank: float | str = np.nan) -> Any:
+        """A page lacks what none of its runs has."""
+        if (some := next((page[member] for page in pages if member in page), None)) is None:
+            return None
+        gaps = (np.broadcast_to(blank, (len(page["ids"]), *some.shape[1:])) for page in pages)
+        parts = [page.get(member, gap) for page, gap in zip(pages, gaps, strict=True)]
+        return np.concatenate(parts, dtype=object if some.dtype.kind == "U" else None)
+
+    ids, x, y, y_std = map(joined, ("ids", "x", "y", "y_std"))
+    if x is None:
+        x = np.column_stack([joined(f"x/{name}") for name in definition.input_names])
+        for j in definition.discrete_columns:
+            if not definition.inputs[j].levels:
+                x[:, j] = list(map(int, x[:, j]))
+    texts = joined("labels", "")
+    labels = [None] * len(ids) if texts is None else [text or None for text in texts]
+    y_std = np.full(y.shape, np.nan) if y_std is None else y_std
+    return Dataset(ids, x, y, y_std, labels, joined("fidelity"), joined("gradients"))
 
 
 def _fidelities(given: Any, definition: Definition, count: int) -> Any:

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import orjson
+from numpy.typing import NDArray
 
+from gpserve.client.arrays import read_members
 from gpserve.client.batches import bodies, to_batch, to_dataset
 from gpserve.client.resources import File, Resources, listed, path_of
 from gpserve.client.rows import Rows
 from gpserve.errors import ServiceError
+from gpserve.formats.npz_runs import text_values
 from gpserve.formats.tables.names import join_names
 from gpserve.formats.tables.ranges import quote
-from gpserve.schemas.batches import check_batch
+from gpserve.schemas.batches import check_batch, count_values
 from gpserve.schemas.evaluations import Evaluation, Split
 from gpserve.schemas.rows import Batch, Dataset
-from gpserve.schemas.surrogates import (
-    Definition,
-)
+from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
 
-_VALUES_A_PAGE = 1_000_000
+_ROWS_A_PAGE, _VALUES_A_PAGE = 50_000, 2_000_000
 
 
 class Evaluations(Resources):
@@ -41,19 +41,20 @@ class Evaluations(Resources):
         """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
 
         `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
+        Past 100,000 runs or 32 MB they go in parts, and an error says how many were stored.
         """
         definition = self.definition(name)
         batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
         return self.add_batch(definition, batch, split)
 
     def add_batch(self, definition: Definition, batch: Batch, split: Split = "train") -> AddedRows:
-        """Large fields go in several requests, so all runs are checked before the first."""
+        """Many runs go in several requests, so all are checked before the first."""
         check_batch(batch, definition)
         path = f"{path_of(definition.name)}/evaluations"
         answers: list[AddedRows] = []
         for body in bodies(batch, definition):
             try:
-                response = self.request("POST", path, params={"split": split}, json=body)
+                response = self.request("POST", path, params={"split": split}, **body)
             except ServiceError as error:
                 if stored := sum(each.added for each in answers):
                     raise type(error)(f"{error} The first {stored:,} runs are stored.") from error
@@ -97,22 +98,15 @@ class Evaluations(Resources):
     ) -> Dataset:
         """All rows of a split, or those that `fit` saw, as arrays that `add` takes again."""
         definition = self.definition(name)
-        width = len(definition.inputs) + definition.width
-        params = {
-            "split": split,
-            "fit": fit,
-            "withdrawn": withdrawn,
-            "limit": min(10_000, _VALUES_A_PAGE // width) or 1,
-        }
-        items: list[dict[str, Any]] = []
-        while True:
-            response = self.request(
-                "GET", f"{path_of(name)}/evaluations", params=params | {"offset": len(items)}
-            )
-            page = orjson.loads(response.content)
-            items += page["items"]
-            if len(items) >= page["total"] or not page["items"]:
-                return to_dataset(items, definition)
+        width = len(definition.inputs) + count_values(1, definition, gradients=True)
+        limit = min(_ROWS_A_PAGE, 1 + _VALUES_A_PAGE // (width + text_values(definition)))
+        params = {"split": split, "fit": fit, "withdrawn": withdrawn, "limit": limit}
+        path, pages = f"{path_of(name)}/evaluations", list[dict[str, NDArray[Any]]]()
+        while not pages or len(pages) * limit < pages[-1]["total"]:
+            offset = {"offset": len(pages) * limit}
+            response = self.request("GET", path, params=params | offset, wants_arrays=True)
+            pages.append(read_members(response.content))
+        return to_dataset(pages, definition)
 
     def withdraw(self, name: str, row_id: int) -> None:
         """Keep a wrong row out of later fits."""

@@ -4,8 +4,9 @@ Reading trusts nothing, since anybody may have made the file.
 """
 
 import io
+import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,15 +16,8 @@ from pydantic import Field, NonNegativeFloat, TypeAdapter, ValidationError
 
 from gpserve.errors import InvalidError, NotFoundError, TooLargeError
 from gpserve.fitted import FittedSurrogate
-from gpserve.formats import zipped
-from gpserve.formats.archived_runs import (
-    ArchivedRun,
-    Revision,
-    Time,
-    check_runs,
-    read_fields,
-    write_fields,
-)
+from gpserve.formats import archived_runs, archived_runs_2, zipped
+from gpserve.formats.archived_runs import Revision, Time
 from gpserve.schemas.base import MAX_INTEGER, Number, Request
 from gpserve.schemas.fits import FitRequest, OutputFit
 from gpserve.schemas.rows import FieldValues
@@ -31,17 +25,19 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
 from gpserve.settings import Limits
 from gpserve.storage import model_format, model_format_1, npz
+from gpserve.storage.records import Records
 
 FORMAT = "gpserve-archive"
-VERSION = 2
+VERSION = 3
 
-_MANIFEST, _EVALUATIONS, _FITS = "manifest.json", "evaluations.json", "fits.json"
-_FIELDS = "fields.npz"
+_MANIFEST, _FITS, _FIELDS = "manifest.json", "fits.json", "fields.npz"
+_RUNS_OF_FORMAT_2 = "evaluations.json"
 _MODEL, _MODEL_OF_FORMAT_1 = "models/{}.npz", "models/{}.json"
+_HOLDS_NUMBERS = re.compile(r"\.npz$|/(x|y|y_std|gradients)\.npy$")
 _LONGEST_REPORT = 2**18  # bytes, for one output
 # Parsed, "[0]," takes thirty times its size. These are the fewest bytes, on average, allowed to
 # a value, to a list and to a model's array in an archive at the limit of size.
-_BYTES_PER_VALUE, _BYTES_PER_LIST, _BYTES_PER_ARRAY = 8, 64, 200
+_BYTES_PER_VALUE, _BYTES_PER_LIST, _BYTES_PER_ARRAY = 16, 128, 400
 
 T = TypeVar("T")
 
@@ -74,7 +70,7 @@ class ArchivedFit(Request):
 @dataclass(frozen=True)
 class Archive:
     manifest: Manifest
-    runs: list[ArchivedRun]
+    runs: Records
     fits: list[ArchivedFit]
     models: Mapping[int, bytes]  # of each fit that succeeded, by number, in `model_format`
     fields: Mapping[str, FieldValues] = field(default_factory=dict)  # a row for each run
@@ -107,25 +103,28 @@ class Archive:
         return fitted
 
 
-_RUNS = TypeAdapter(Annotated[list[ArchivedRun], Field(fail_fast=True)])
+_RUN_LIST = TypeAdapter(Annotated[list[archived_runs_2.JsonRun], Field(fail_fast=True)])
 _FIT_LIST = TypeAdapter(Annotated[list[ArchivedFit], Field(fail_fast=True)])
 
 
 def write_archive(archive: Archive) -> bytes:
-    members = {
-        _MANIFEST: archive.manifest.model_dump_json(indent=2).encode(),
-        _EVALUATIONS: _RUNS.dump_json(archive.runs),
-        _FITS: _FIT_LIST.dump_json(archive.fits, indent=2),
-        **{_MODEL.format(number): content for number, content in archive.models.items()},
-    }
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as file:
-        for name, content in members.items():
+        for name, content in _members(archive):
+            # Deflating measured numbers would take seconds, and save a twentieth.
+            method = zipfile.ZIP_STORED if _HOLDS_NUMBERS.search(name) else zipfile.ZIP_DEFLATED
             # With no time stamps, the same surrogate gives the same bytes.
-            file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=4)
-        if archive.fields:  # deflating these would take seconds, and save a twentieth
-            file.writestr(zipfile.ZipInfo(_FIELDS), write_fields(archive.fields))
+            file.writestr(zipfile.ZipInfo(name), content, method, compresslevel=4)
     return out.getvalue()
+
+
+def _members(archive: Archive) -> Iterator[tuple[str, bytes]]:
+    yield _MANIFEST, archive.manifest.model_dump_json(indent=2).encode()
+    yield from archived_runs.write_runs(archive.runs)
+    if archive.fields:
+        yield _FIELDS, archived_runs.write_fields(archive.fields)
+    yield _FITS, _FIT_LIST.dump_json(archive.fits, indent=2)
+    yield from ((_MODEL.format(number), content) for number, content in archive.models.items())
 
 
 def read_archive(content: bytes, settings: Limits) -> Archive:
@@ -136,9 +135,8 @@ def read_archive(content: bytes, settings: Limits) -> Archive:
     _refuse_bulk(members, settings)
     _check_version(members)
     manifest = _member(members, _MANIFEST, TypeAdapter(Manifest))
-    runs, fits = _member(members, _EVALUATIONS, _RUNS), _member(members, _FITS, _FIT_LIST)
-    settings.enforce("max_stored_rows", len(runs), "rows", "Use a smaller archive")
-    fields = _fields_of(runs, members, manifest)
+    runs, fields = _runs_and_fields(members, manifest, settings)
+    fits = _member(members, _FITS, _FIT_LIST)
     _check_fits(fits, manifest)
     succeeded = [fit.number for fit in fits if fit.state == "succeeded"]
     models = {number: _model(members, number, manifest.version) for number in succeeded}
@@ -173,7 +171,9 @@ def _refuse_bulk(members: Mapping[str, bytes], settings: Limits) -> None:
 
 
 def _json_in(name: str, content: bytes) -> bytes:
-    """What would be parsed of a member: of a model its JSON, and of any other all."""
+    """What would be parsed of a member: of an array nothing, of a model its JSON, else all."""
+    if name.endswith(".npy"):
+        return b""
     if name.endswith(".npz"):  # the content cannot tell, since a zip may follow any text
         with suppress(InvalidError), npz.reporting_damage():
             return npz.Reader(content).text
@@ -208,22 +208,23 @@ def _member(members: Mapping[str, bytes], name: str, schema: TypeAdapter[T]) -> 
         raise _damaged(f"in {name}, at {place or 'the top'}: {first['msg'][:200]}") from error
 
 
-def _fields_of(
-    runs: list[ArchivedRun], members: Mapping[str, bytes], manifest: Manifest
-) -> dict[str, FieldValues]:
-    """The values of the runs' fields, once both are found sound."""
-    _require(
-        [run.id for run in runs] == list(range(1, len(runs) + 1)), "its rows are not all there"
-    )
-    changes = [change for run in runs for change in (run.added_in, run.withdrawn_in or 0)]
-    _require(max(changes, default=0) <= manifest.revision, "its rows are newer than its manifest")
-    _require(_FIELDS in members or not manifest.definition.field_names, f"{_FIELDS} is missing")
+def _runs_and_fields(
+    members: Mapping[str, bytes], manifest: Manifest, settings: Limits
+) -> tuple[Records, dict[str, FieldValues]]:
+    definition = manifest.definition
+    listed = _member(members, _RUNS_OF_FORMAT_2, _RUN_LIST) if manifest.version < 3 else None
+    _require(_FIELDS in members or not definition.field_names, f"{_FIELDS} is missing")
     try:
-        fields = read_fields(members[_FIELDS]) if _FIELDS in members else {}
-        check_runs(runs, fields, manifest.definition)
+        if listed is None:
+            columns = archived_runs.read_runs(members)
+        else:
+            columns = archived_runs_2.convert(listed, definition, settings)
+        settings.enforce("max_stored_rows", len(columns["x"]), "rows", "Use a smaller archive")
+        fields = archived_runs.read_fields(members[_FIELDS]) if _FIELDS in members else {}
+        return archived_runs.checked(columns, fields, definition, manifest.revision), fields
     except InvalidError as error:
-        raise _damaged(str(error).removesuffix(".")) from error
-    return fields
+        fault = str(error).removesuffix(".")
+        raise _damaged(fault[0].lower() + fault[1:]) from error
 
 
 def _check_fits(fits: list[ArchivedFit], manifest: Manifest) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
+from gpserve.schemas import arrays
+from gpserve.schemas.base import Arrays
 from gpserve.schemas.evaluations import NewEvaluations
 from gpserve.schemas.points import check_points, read_points
 from gpserve.schemas.rows import Batch, Matrix, as_matrix, cells_of, quoted, read_number
@@ -16,14 +18,16 @@ from gpserve.schemas.wording import counted
 
 
 def read_batch(body: NewEvaluations, definition: Definition) -> Batch:
-    x, fidelity = read_points(body.x, definition), body.fidelity
+    x, fidelity, labels = read_points(body.x, definition), body.fidelity, body.labels
+    if labels and isinstance(body.x, Arrays):  # an array of text has no null
+        labels = [label or None for label in labels]
     if isinstance(fidelity, str):
         fidelity = [fidelity] * len(x)
     return Batch(
         x=x,
         y=read_values(body.y, definition, "y"),
         y_std=None if body.y_std is None else read_values(body.y_std, definition, "y_std"),
-        labels=body.labels,
+        labels=labels,
         fidelity=None if fidelity is None else read_fidelities(fidelity, definition),
         gradients=None if body.gradients is None else read_gradients(body.gradients, definition),
     )
@@ -34,8 +38,10 @@ def count_values(rows: int, definition: Definition, *, gradients: bool) -> int:
     return rows * (definition.width + gradients * len(definition.outputs) * len(definition.inputs))
 
 
-def read_values(rows: list[Any], definition: Definition, field: str) -> Matrix:
+def read_values(rows: list[Any] | Arrays, definition: Definition, field: str) -> Matrix:
     """`y` or `y_std`, flat: (n, `definition.width`), with NaN for null."""
+    if isinstance(rows, Arrays):
+        return arrays.read_values(rows, definition, field)
     names = definition.output_names
     if not definition.field_names:
         return as_matrix(rows, names, field, gaps=True)
@@ -65,18 +71,25 @@ def _read_value(cell: Any, output: Output, where: str, *, one_for_all: bool) -> 
     )
 
 
-def read_gradients(rows: list[Any], definition: Definition) -> Matrix:
+def read_gradients(rows: list[Any] | Arrays, definition: Definition) -> Matrix:
     """(n, outputs, inputs). What is null, or left out of an object, is not known."""
-    inputs, outputs = definition.input_names, definition.output_names
+    if isinstance(rows, Arrays):
+        gradients = arrays.read_gradients(rows, definition)
+    else:
+        gradients = _listed_gradients(rows, definition.output_names, definition.input_names)
+    for j, declared in enumerate(definition.inputs):
+        if declared.levels:  # a solver that must write a number there writes 0
+            gradients[gradients[:, :, j] == 0, j] = np.nan
+    return gradients
+
+
+def _listed_gradients(rows: list[Any], outputs: tuple[str, ...], inputs: tuple[str, ...]) -> Matrix:
     gradients = np.full((len(rows), len(outputs), len(inputs)), np.nan)
     for index, row in enumerate(rows):
         where = f"gradients[{index}]"
         for k, slopes in enumerate(_given(row, outputs, where)):
             for j, slope in enumerate(_given(slopes, inputs, within := f"{where}[{k}]")):
                 gradients[index, k, j] = read_number(slope, inputs[j], within, gaps=True)
-    for j, declared in enumerate(definition.inputs):
-        if declared.levels:  # a solver that must write a number there writes 0
-            gradients[gradients[:, :, j] == 0, j] = np.nan
     return gradients
 
 

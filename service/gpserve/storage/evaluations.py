@@ -1,23 +1,24 @@
 """Queries on evaluations. Those that write need the surrogate's lock."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from gpserve.errors import NotFoundError
 from gpserve.schemas.evaluations import Evaluation, Split
 from gpserve.schemas.points import write_points
 from gpserve.schemas.rows import Batch, Dataset, FieldValues, Matrix, unknown
 from gpserve.schemas.surrogates import Definition, spans
-from gpserve.storage import field_values, surrogates
+from gpserve.storage import blocks, field_values, surrogates
+from gpserve.storage.blocks import Ids
+from gpserve.storage.blocks import last_id as last_id
 from gpserve.storage.database import now
+from gpserve.storage.records import COLUMNS, Records, completed, has_any, is_blank
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.storage.tables import evaluations as table
-
-_BLOCK_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -30,53 +31,46 @@ class Selection:
     withdrawn: bool = False  # select instead the rows that were withdrawn, and not restored
     fidelity: int | None = None  # select only those of the fidelity with this index
 
-    def condition(self) -> sa.ColumnElement[bool]:
-        kept: sa.ColumnElement[bool] = table.c.withdrawn_in.is_(None)
-        selected = (table.c.surrogate_id == self.surrogate.id) & (table.c.split == self.split)
+    def flags(self, connection: sa.Connection) -> NDArray[np.bool_]:
+        """For every id from 1 on, whether its row is selected. No value of a run is read."""
+        columns = ("is_test", "fidelity", "withdrawn_in", "restored_as")
+        rows = blocks.read_all(connection, self.surrogate, columns)
+        selected, is_out = rows["is_test"] == (self.split == "test"), rows["withdrawn_in"] > 0
         if self.fidelity is not None:
-            selected &= table.c.fidelity == self.fidelity
+            selected &= rows["fidelity"] == self.fidelity
         if self.revision is not None:
-            selected &= table.c.added_in <= self.revision
-            kept |= table.c.withdrawn_in > self.revision
+            selected[blocks.last_id_at(connection, self.surrogate, self.revision) :] = False
+            is_out &= rows["withdrawn_in"] <= self.revision
         elif self.withdrawn:
-            selected &= table.c.restored_as.is_(None)
-        return selected & (~kept if self.withdrawn else kept)
+            selected &= rows["restored_as"] == 0
+        return np.asarray(selected & (is_out == self.withdrawn))
 
-
-def last_id(connection: sa.Connection, surrogate: StoredSurrogate) -> int:
-    """The highest id given out, which is also the number of rows ever stored."""
-    statement = sa.select(sa.func.max(table.c.id)).where(table.c.surrogate_id == surrogate.id)
-    return connection.scalar(statement) or 0
+    def ids(self, connection: sa.Connection) -> Ids:
+        ids = np.flatnonzero(self.flags(connection))
+        ids += 1
+        return ids
 
 
 def insert(
     connection: sa.Connection, surrogate: StoredSurrogate, split: Split, batch: Batch, first_id: int
 ) -> None:
-    """Store a batch as a new revision, with ids from `first_id` on."""
-    definition, y_std, gradients = surrogate.definition, batch.y_std, batch.gradients
-    y = _one_number_each(batch.y, definition, field_values.means)
-    if y_std is not None:
-        y_std = _one_number_each(y_std, definition, field_values.common_noise)
-
-    def record(index: int) -> dict[str, Any]:  # NaN is written as null
-        slopes = None if gradients is None else gradients[index]
-        return {
-            "id": first_id + index,
-            "x": batch.x[index].tolist(),
-            "y": y[index].tolist(),
-            "y_std": None if y_std is None else y_std[index].tolist(),
-            "label": None if batch.labels is None else batch.labels[index],
-            "fidelity": None if batch.fidelity is None else int(batch.fidelity[index]),
-            "gradients": None if slopes is None or np.isnan(slopes).all() else slopes.tolist(),
-        }
-
-    revision = _revise(connection, surrogate)
-    statement = sa.insert(table).values(
-        surrogate_id=surrogate.id, split=split, added_in=revision, created_at=now()
-    )
-    for start in range(0, len(y), _BLOCK_ROWS):
-        block = range(start, min(start + _BLOCK_ROWS, len(y)))
-        connection.execute(statement, list(map(record, block)))
+    """Store a batch as a new revision. `first_id` is the next one."""
+    definition, rows = surrogate.definition, len(batch.x)
+    given: Records = {
+        "is_test": np.full(rows, split == "test"),
+        "x": batch.x,
+        "y": _one_number_each(batch.y, definition, field_values.means),
+    }
+    if batch.y_std is not None:
+        y_std = _one_number_each(batch.y_std, definition, field_values.common_noise)
+        given |= {"y_std": y_std, "has_y_std": np.full(rows, True)}
+    if batch.gradients is not None:
+        given |= {"gradients": batch.gradients, "has_gradients": has_any(batch.gradients)}
+    if batch.fidelity is not None:
+        given["fidelity"] = batch.fidelity
+    if batch.labels is not None:
+        given["label"] = np.array(batch.labels, object)
+    _append(connection, surrogate, given)
     for name in definition.field_names:
         columns = definition.columns[name]
         noise = None if batch.y_std is None else batch.y_std[:, columns]
@@ -97,19 +91,26 @@ def _one_number_each(
 
 def withdraw(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> None:
     """Leave a row out of all revisions from a new one on."""
-    _update(connection, surrogate, row_id, withdrawn_in=_revise(connection, surrogate))
+    blocks.amend(connection, surrogate, row_id, "withdrawn_in", _revise(connection, surrogate))
 
 
 def restore(
     connection: sa.Connection, surrogate: StoredSurrogate, row_id: int, copy_id: int
 ) -> None:
-    """Store a copy of a withdrawn row as a new revision."""
-    revision = _revise(connection, surrogate)
-    anew = {"id": copy_id, "added_in": revision, "withdrawn_in": None, "created_at": now()}
-    copy = {**_row(connection, surrogate, row_id)._mapping, **anew, "restored_as": None}
-    connection.execute(sa.insert(table).values(copy))
+    """Store a copy of a withdrawn row as a new revision. `copy_id` is the next id."""
+    kept = COLUMNS.keys() - {"withdrawn_in", "restored_as"}
+    _append(connection, surrogate, blocks.read(connection, surrogate, kept, np.array([row_id])))
     field_values.copy(connection, surrogate, row_id, copy_id)
-    _update(connection, surrogate, row_id, restored_as=copy_id)
+    blocks.amend(connection, surrogate, row_id, "restored_as", copy_id)
+
+
+def _append(connection: sa.Connection, surrogate: StoredSurrogate, given: Records) -> None:
+    rows = len(given["x"])
+    stamps = {
+        "added_in": np.full(rows, _revise(connection, surrogate)),
+        "created_at": np.full(rows, connection.scalar(sa.select(now()))),
+    }
+    blocks.append(connection, surrogate, completed(given | stamps, surrogate.definition))
 
 
 def _revise(connection: sa.Connection, surrogate: StoredSurrogate) -> int:
@@ -117,128 +118,106 @@ def _revise(connection: sa.Connection, surrogate: StoredSurrogate) -> int:
     return surrogate.revision + 1
 
 
-def _update(
-    connection: sa.Connection, surrogate: StoredSurrogate, row_id: int, **values: int
-) -> None:
-    statement = sa.update(table).filter_by(surrogate_id=surrogate.id, id=row_id)
-    connection.execute(statement.values(values))
-
-
-def count(connection: sa.Connection, rows: Selection, *, before: int | None = None) -> int:
-    """The number of rows, or of those whose id is less than `before`."""
-    statement = sa.select(sa.func.count()).where(rows.condition())
-    if before is not None:
-        statement = statement.where(table.c.id < before)
-    return connection.execute(statement).scalar_one()
+def count(connection: sa.Connection, rows: Selection) -> int:
+    return int(np.count_nonzero(rows.flags(connection)))
 
 
 def count_with_gradients(connection: sa.Connection, rows: Selection) -> int:
-    statement = sa.select(sa.func.count(table.c.gradients)).where(rows.condition())
-    return connection.execute(statement).scalar_one()
-
-
-def count_difference(connection: sa.Connection, rows: Selection, others: Selection) -> int:
-    """How many of `rows` are not among `others`."""
-    statement = sa.select(sa.func.count()).where(rows.condition(), others.condition().is_not(True))
-    return connection.execute(statement).scalar_one()
+    [have] = blocks.read_all(connection, rows.surrogate, ["has_gradients"]).values()
+    return int(np.count_nonzero(have & rows.flags(connection)))
 
 
 def last_change(connection: sa.Connection, surrogate: StoredSurrogate, split: Split) -> int:
     """The revision in which this split last changed."""
-    statement = sa.select(sa.func.max(sa.func.coalesce(table.c.withdrawn_in, table.c.added_in)))
-    in_split = statement.where(table.c.surrogate_id == surrogate.id, table.c.split == split)
-    return connection.scalar(in_split) or 0
+    rows = blocks.read_all(connection, surrogate, ("is_test", "withdrawn_in"))
+    if not (own := rows["is_test"] == (split == "test")).any():
+        return 0
+    newest = len(own) - own[::-1].argmax(keepdims=True)
+    [added_in] = blocks.read(connection, surrogate, ["added_in"], newest)["added_in"]
+    return int(rows["withdrawn_in"].max(where=own, initial=added_in))
 
 
 def get(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> Evaluation:
-    row = _row(connection, surrogate, row_id)
-    return _described(connection, surrogate, [row], surrogate.definition.field_names)[0]
-
-
-def _row(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> sa.Row[Any]:
-    statement = sa.select(table).filter_by(surrogate_id=surrogate.id, id=row_id)
-    if (row := connection.execute(statement).first()) is None:
+    if not 0 < row_id <= last_id(connection, surrogate):
         raise NotFoundError(f"Surrogate {surrogate.name!r} has no run with the id {row_id}.")
-    return row
+    return describe(connection, surrogate, np.array([row_id]), surrogate.definition.field_names)[0]
 
 
-def page(
-    connection: sa.Connection, rows: Selection, offset: int, limit: int, fields: Collection[str]
+def describe(
+    connection: sa.Connection, surrogate: StoredSurrogate, ids: Ids, fields: Collection[str]
 ) -> list[Evaluation]:
     """Any field that is not among `fields` is given as its mean."""
-    statement = sa.select(table).where(rows.condition()).order_by(table.c.id)
-    found = connection.execute(statement.offset(offset).limit(limit)).all()
-    return _described(connection, rows.surrogate, found, fields)
-
-
-def _described(
-    connection: sa.Connection,
-    surrogate: StoredSurrogate,
-    found: Sequence[sa.Row[Any]],
-    fields: Collection[str],
-) -> list[Evaluation]:
-    definition, items = surrogate.definition, [dict(row._mapping) for row in found]
-    for item, x in zip(items, write_points(_points(found, definition), definition), strict=True):
-        fidelity = definition.fidelities and definition.fidelities[item["fidelity"]]
-        item.update(x=x, fidelity=fidelity, withdrawn=item["withdrawn_in"] is not None)
+    definition = surrogate.definition
+    found = blocks.read(connection, surrogate, COLUMNS.keys() - {"gradients"}, ids)
+    items: list[dict[str, Any]] = [
+        {
+            "id": int(ids[row]),
+            "split": "test" if found["is_test"][row] else "train",
+            "x": x,
+            "y": _with_nulls(found["y"][row]),
+            "y_std": _with_nulls(found["y_std"][row]) if found["has_y_std"][row] else None,
+            "label": found["label"][row],
+            "fidelity": definition.fidelities and definition.fidelities[found["fidelity"][row]],
+            "withdrawn": bool(found["withdrawn_in"][row]),
+            "restored_as": int(found["restored_as"][row]) or None,
+            "created_at": float(found["created_at"][row]),
+        }
+        for row, x in enumerate(write_points(found["x"], definition))
+    ]
+    rows = np.flatnonzero(found["has_gradients"])
+    gradients = blocks.read(connection, surrogate, ["gradients"], ids[rows])["gradients"]
+    for row, slopes in zip(rows.tolist(), gradients, strict=True):
+        items[row]["gradients"] = list(map(_with_nulls, slopes))
     for name in fields:
-        k, ids = definition.output_names.index(name), [row.id for row in found]
-        for row, y, y_std in field_values.read(connection, surrogate, name, ids):
+        k = definition.output_names.index(name)
+        for row, y, y_std in field_values.read(connection, surrogate, name, ids.tolist()):
             items[row]["y"][k] = None if y is None else y.tolist()
             if y_std is not None:
-                items[row]["y_std"][k] = [None if s != s else s for s in y_std.tolist()]
+                items[row]["y_std"][k] = _with_nulls(y_std)
     return [Evaluation(**item) for item in items]
 
 
-def _points(found: Sequence[sa.Row[Any]], definition: Definition) -> Matrix:
-    return np.array([row.x for row in found], float).reshape(-1, len(definition.inputs))
+def _with_nulls(values: Matrix) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]
 
 
 def load(
-    connection: sa.Connection,
-    rows: Selection,
-    fields: Collection[str] | None = None,
-    offset: int = 0,
-    limit: int | None = None,
+    connection: sa.Connection, rows: Selection, fields: Collection[str] | None = None
 ) -> Dataset:
     """The selected rows as arrays. With `fields`, any other field is read only as its mean."""
-    definition = rows.surrogate.definition
-    statement = sa.select(*table.c["id", "x", "y", "y_std", "label", "fidelity", "gradients"])
-    statement = statement.where(rows.condition()).order_by(table.c.id).offset(offset).limit(limit)
-    found = connection.execute(statement).all()
-    ids, shape = [row.id for row in found], (len(found), len(definition.outputs))
+    return read(connection, rows.surrogate, rows.ids(connection), fields)
+
+
+def read(
+    connection: sa.Connection,
+    surrogate: StoredSurrogate,
+    ids: Ids,
+    fields: Collection[str] | None = None,
+) -> Dataset:
+    """As `load`, the rows with these ids, which must rise."""
+    definition, needed = surrogate.definition, ("x", "y", "y_std", "gradients", "label", "fidelity")
+    found = blocks.read(connection, surrogate, needed, ids)
     wanted = [name for name in definition.field_names if fields is None or name in fields]
     widths = {each.name: each.width if each.name in wanted else 1 for each in definition.outputs}
     columns, repeats = spans(widths), list(widths.values())
 
-    y = np.repeat(_stacked([row.y for row in found], shape), repeats, axis=1)
+    y = np.repeat(found["y"], repeats, axis=1)
     y_std = unknown(y.shape)
-    if any(row.y_std for row in found):
-        y_std = np.repeat(_stacked([row.y_std for row in found], shape), repeats, axis=1)
+    if not is_blank("y_std", found["y_std"]):
+        y_std = np.repeat(found["y_std"], repeats, axis=1)
     for name in wanted:
-        for row, values, noise in field_values.read(connection, rows.surrogate, name, ids):
+        for row, values, noise in field_values.read(connection, surrogate, name, ids.tolist()):
             y[row, columns[name]] = values
             if noise is not None:
+                y_std = y_std if y_std.flags.writeable else y_std.copy()
                 y_std[row, columns[name]] = noise
-    gradients = None
-    if any(row.gradients for row in found):
-        gradients = _stacked([row.gradients for row in found], (*shape, len(definition.inputs)))
     return Dataset(
-        ids=np.array(ids, np.int64),
-        x=_points(found, definition),
+        ids=ids,
+        x=found["x"],
         y=y,
         y_std=y_std,
-        labels=[row.label for row in found],
-        fidelity=np.array([row.fidelity for row in found], np.intp)
-        if definition.fidelities
-        else None,
-        gradients=gradients,
+        labels=found["label"].tolist(),
+        fidelity=found["fidelity"].astype(np.intp) if definition.fidelities else None,
+        gradients=None if is_blank("gradients", found["gradients"]) else found["gradients"],
         columns=None if columns == definition.columns else columns,
     )
-
-
-def _stacked(rows: list[Any], shape: tuple[int, ...]) -> Matrix:
-    values = np.empty(shape)
-    for index, row in enumerate(rows):
-        values[index] = row  # None becomes NaN
-    return values

@@ -1,13 +1,15 @@
 """Queries on fits and their models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from gpserve.errors import ConflictError, NotFoundError
+from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.schemas.fits import Fit, FitRequest
+from gpserve.storage import model_format
 from gpserve.storage.database import now
 from gpserve.storage.jobs import Job
 from gpserve.storage.surrogates import LIVE_FIT, StoredSurrogate
@@ -161,14 +163,19 @@ def save_model(connection: sa.Connection, fit_id: int, content: bytes) -> None:
     connection.execute(sa.insert(models).values(fit_id=fit_id, content=content))
 
 
-def replace_model(connection: sa.Connection, fit_id: int, content: bytes) -> None:
-    connection.execute(sa.update(models).filter_by(fit_id=fit_id).values(content=content))
-
-
 def load_model(connection: sa.Connection, fit_id: int) -> bytes:
-    """The fit's models, in `model_format`."""
-    statement = sa.select(models.c.content).where(models.c.fit_id == fit_id)
-    content: bytes | None = connection.scalar(statement)
-    if content is None:
+    """The fit's models, in `model_format`, under the names that their variables have now."""
+    statement = sa.select(models.c.content, table.c.new_names).select_from(models.join(table))
+    if (found := connection.execute(statement.where(table.c.id == fit_id)).first()) is None:
         raise NotFoundError("The fit, or its surrogate, has just been deleted.")
+    content: bytes = found.content
+    if found.new_names:
+        with suppress(InvalidError):  # a damaged model is reported by whatever decodes it
+            return model_format.rename(content, found.new_names)
     return content
+
+
+def model_bytes(connection: sa.Connection, fit_ids: Sequence[int]) -> int:
+    """The size of these fits' stored models, found without reading them."""
+    statement = sa.select(sa.func.sum(sa.func.length(models.c.content)))
+    return int(connection.scalar(statement.where(models.c.fit_id.in_(fit_ids))) or 0)

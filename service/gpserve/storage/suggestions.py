@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from gpserve.errors import NotFoundError
 from gpserve.schemas.suggestions import SuggestionState
-from gpserve.storage import evaluations, tables
+from gpserve.storage import evaluations
 from gpserve.storage.database import now
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import suggestion_requests as requests
@@ -99,16 +99,6 @@ def count(connection: sa.Connection, surrogate: StoredSurrogate, state: Suggesti
 
 def last_id(connection: sa.Connection, surrogate: StoredSurrogate) -> int:
     return _next_id(connection, surrogate, points) - 1
-
-
-def runs_after(
-    connection: sa.Connection, surrogate: StoredSurrogate, evaluation_id: int
-) -> Sequence[Row]:
-    """The `id`, `x` and `fidelity` of every later evaluation, in either split."""
-    table = tables.evaluations
-    statement = sa.select(table.c.id, table.c.x, table.c.fidelity).order_by(table.c.id)
-    later = (table.c.surrogate_id == surrogate.id) & (table.c.id > evaluation_id)
-    return connection.execute(statement.where(later)).all()
 
 
 def update_pending(

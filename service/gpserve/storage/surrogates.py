@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from gpserve.errors import NotFoundError
@@ -14,9 +15,9 @@ from gpserve.schemas.surrogates import (
     SplitCounts,
     Surrogate,
 )
-from gpserve.storage import definitions
+from gpserve.storage import blocks, definitions
 from gpserve.storage.database import now, upsert
-from gpserve.storage.tables import DELETED, evaluations, fits, surrogates
+from gpserve.storage.tables import DELETED, evaluation_blocks, fits, surrogates
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,8 @@ def delete(connection: sa.Connection, surrogate_id: int) -> None:
 
 
 def _rows_in(split: str) -> sa.Label[int]:
-    return (
-        sa.select(sa.func.count())
-        .where(evaluations.c.surrogate_id == surrogates.c.id, evaluations.c.split == split)
-        .where(evaluations.c.withdrawn_in.is_(None))
-        .label(split)
-    )
+    total = sa.func.coalesce(sa.func.sum(evaluation_blocks.c[split]), 0)
+    return sa.select(total).where(evaluation_blocks.c.surrogate_id == surrogates.c.id).label(split)
 
 
 # The fit of a surrogate that is served, unless one is pinned.
@@ -126,8 +123,8 @@ def describe_all(connection: sa.Connection) -> list[Surrogate]:
 
 
 def _described(connection: sa.Connection, row: sa.Row[Any], definition: Definition) -> Surrogate:
-    names = definition.fidelities
-    by_fidelity = _count_by_fidelity(connection, row.id, names) if names else None
+    stored = StoredSurrogate(row.id, definition, row.default_fit, row.revision, row.definition)
+    by_fidelity = _count_by_fidelity(connection, stored) if definition.fidelities else None
     return Surrogate(
         **{field: getattr(definition, field) for field in Definition.model_fields},
         evaluations=EvaluationCounts(train=row.train, test=row.test, by_fidelity=by_fidelity),
@@ -138,14 +135,11 @@ def _described(connection: sa.Connection, row: sa.Row[Any], definition: Definiti
     )
 
 
-def _count_by_fidelity(
-    connection: sa.Connection, surrogate_id: int, names: list[str]
-) -> dict[str, SplitCounts]:
-    groups = (evaluations.c.fidelity, evaluations.c.split)
-    statement = sa.select(*groups, sa.func.count()).group_by(*groups)
-    found = connection.execute(statement.filter_by(surrogate_id=surrogate_id, withdrawn_in=None))
-    counts = {(fidelity, split): count for fidelity, split, count in found}
-    return {
-        name: SplitCounts(train=counts.get((k, "train"), 0), test=counts.get((k, "test"), 0))
-        for k, name in enumerate(names)
-    }
+def _count_by_fidelity(connection: sa.Connection, owner: StoredSurrogate) -> dict[str, SplitCounts]:
+    rows = blocks.read_all(connection, owner, ("is_test", "fidelity", "withdrawn_in"))
+    kept, counts = rows["withdrawn_in"] == 0, {}
+    for index, name in enumerate(owner.definition.fidelities or ()):
+        own = kept & (rows["fidelity"] == index)
+        test = int(np.count_nonzero(own & rows["is_test"]))
+        counts[name] = SplitCounts(train=int(np.count_nonzero(own)) - test, test=test)
+    return counts

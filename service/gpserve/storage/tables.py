@@ -8,6 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from gpserve.storage.records import COLUMNS
+
 metadata = sa.MetaData()
 
 ACTIVE = ("queued", "running")
@@ -66,25 +68,17 @@ coordinates = sa.Table(
     sa.Column("axes", _Json, nullable=False),
 )
 
-# A run is never changed or deleted. It belongs to every revision from `added_in` up to, but not
-# including, `withdrawn_in`; so one number, a fit's `revision`, says which rows that fit saw.
-evaluations = sa.Table(
-    "evaluations",
+# The runs with the ids from `first_id` to `last_id`; see `blocks`.
+evaluation_blocks = sa.Table(
+    "evaluation_blocks",
     metadata,
     _owner(primary_key=True),
-    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("split", sa.Text, nullable=False),
-    sa.Column("added_in", sa.Integer, nullable=False),
-    sa.Column("withdrawn_in", sa.Integer),
-    sa.Column("restored_as", sa.Integer),  # the id of the copy that took a withdrawn row's place
-    sa.Column("x", _Json, nullable=False),  # with the index of a level
-    sa.Column("y", _Json, nullable=False),  # one number for each output; see `field_values`
-    sa.Column("y_std", _Json),
-    sa.Column("fidelity", sa.Integer),  # its index, if the surrogate has fidelities
-    sa.Column("gradients", _Json),
-    sa.Column("label", _Json),  # JSON, because PostgreSQL's text cannot hold every string
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Index("ix_evaluations_split", "surrogate_id", "split", "withdrawn_in", "added_in"),
+    sa.Column("last_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("first_id", sa.Integer, nullable=False),
+    sa.Column("first_revision", sa.Integer, nullable=False),  # in which the first was added
+    sa.Column("train", sa.Integer, nullable=False),  # how many are in each split, and not withdrawn
+    sa.Column("test", sa.Integer, nullable=False),
+    *(sa.Column(name, sa.LargeBinary) for name in COLUMNS),  # null if it is blank
 )
 
 field_values = sa.Table(
@@ -108,6 +102,7 @@ fits = sa.Table(
     sa.Column("outputs", _Json),  # what the fit reports for each output
     # Whether it lacked an output of the fit that it would have replaced.
     sa.Column("held_back", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("new_names", _Json),  # of the variables renamed since its models were stored
     sa.UniqueConstraint("surrogate_id", "number"),
     sqlite_autoincrement=True,
 )

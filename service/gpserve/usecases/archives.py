@@ -4,11 +4,10 @@ import hashlib
 
 from gpserve.errors import ConflictError, InvalidError, TooLargeError
 from gpserve.formats.archive import Archive, ArchivedFit, Manifest, read_archive, write_archive
-from gpserve.formats.archived_runs import ArchivedRun
 from gpserve.runtime.node import Node
 from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.settings import Settings
-from gpserve.storage import archives, field_values, receipts, surrogates
+from gpserve.storage import archives, blocks, field_values, receipts, surrogates
 from gpserve.usecases.evaluations import check_stored_size
 from gpserve.usecases.fits import get_served, origin
 from gpserve.usecases.surrogates import check_size
@@ -39,11 +38,8 @@ def _gather(node: Node, name: str, fit: int | None) -> Archive:
     with node.read(name) as (connection, surrogate):
         size = archives.least_bytes(connection, surrogate, numbers)
         node.settings.enforce("max_archive_bytes", size, "bytes of rows and models", _SINGLE_FIT)
-        runs = archives.read_runs(connection, surrogate, ArchivedRun.model_fields)
-        names = surrogate.definition.field_names
-        fields = {
-            each: archives.read_field(connection, surrogate, each, len(runs)) for each in names
-        }
+        runs, names = archives.read_runs(connection, surrogate), surrogate.definition.field_names
+        fields = {each: archives.read_field(connection, surrogate, each) for each in names}
         ended = archives.read_fits(connection, surrogate, numbers, ArchivedFit.model_fields)
         models = archives.read_models(connection, surrogate, numbers)
     if numbers and len(ended) == 2:  # any fits between the two only passed them on
@@ -55,20 +51,14 @@ def _gather(node: Node, name: str, fit: int | None) -> Archive:
         default_fit=pin if fit is None else fit if fit == pin or len(ended) > 1 else None,
         revision=surrogate.revision,
     )
-    return Archive(
-        manifest,
-        list(map(ArchivedRun.model_validate, runs)),
-        list(map(ArchivedFit.model_validate, ended)),
-        models,
-        fields,
-    )
+    return Archive(manifest, runs, list(map(ArchivedFit.model_validate, ended)), models, fields)
 
 
 def _admit(content: bytes, settings: Settings) -> Archive:
     """The archive, if all of it is sound and within the limits."""
     archive = read_archive(content, settings)
     check_size(archive.manifest.definition, settings)
-    check_stored_size(archive.manifest.definition, len(archive.runs), settings)
+    check_stored_size(archive.manifest.definition, len(archive.runs["x"]), settings)
     for number in archive.models:
         archive.fitted(number, settings)
     return archive
@@ -92,7 +82,7 @@ def restore(node: Node, content: bytes, name: str | None, key: str | None = None
                     f"A surrogate named {definition.name!r} exists already. "
                     "Give the import another name, or delete that one."
                 )
-            archives.insert_runs(connection, surrogate, map(dict, archive.runs))
+            blocks.append(connection, surrogate, archive.runs)
             for output, values in archive.fields.items():
                 field_values.insert(connection, surrogate, output, 1, values)
             ended = [fit.model_dump() for fit in archive.fits]

@@ -1,8 +1,9 @@
-"""Add, list, withdraw and restore the runs of a simulator."""
+"""Add, find, withdraw and restore the runs of a simulator."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -11,17 +12,18 @@ from gpserve.formats.tables import records, repeats
 from gpserve.formats.tables.reader import Files
 from gpserve.runtime.node import Node
 from gpserve.schemas.base import to_json
-from gpserve.schemas.batches import checked, fidelity_index
-from gpserve.schemas.evaluations import Added, Evaluation, EvaluationPage, Split
-from gpserve.schemas.rows import Batch, Dataset
+from gpserve.schemas.batches import checked
+from gpserve.schemas.evaluations import Added, Evaluation, Split
+from gpserve.schemas.rows import Batch, Dataset, Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
 from gpserve.settings import Limits
-from gpserve.storage import evaluations, fits, receipts
+from gpserve.storage import blocks, evaluations, receipts
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.usecases.listings import values_a_row
 
-_PAGE_ROWS, _PAGE_VALUES = 1_000, 1_000_000
+_VALUES_AT_ONCE = 1_000_000
 
 
 def add(
@@ -47,19 +49,30 @@ def add_table(
     fidelity: str | None = None,
 ) -> AddedRows:
     """Store the runs in a table, and say what it left out and whether it repeats earlier runs."""
-    settings = node.settings
-    with node.read(name) as (connection, before):
-        rows = Selection(before, split)
-        # Reading what is stored should cost no more than reading the largest table would.
-        most = min(settings.max_batch_rows, settings.max_request_values // before.definition.width)
-        is_small = evaluations.count(connection, rows) <= most
-        stored = evaluations.load(connection, rows) if is_small else None
-    batch, left_out = records.read_runs(files, before.definition, settings)
-    batch = checked(batch, before.definition, fidelity)
+    with node.read(name) as (_, before):
+        definition = before.definition
+    batch, left_out = records.read_runs(files, definition, node.settings)
+    batch = checked(batch, definition, fidelity)
+    # First, so that a failure to read cannot be taken for a failure to store.
+    stored = _at_the_same_points(node, Selection(before, split), batch.x)
     added = _add(node, before, split, batch, key)
-    if stored is not None:
-        left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
+    left_out["notes"] += repeats.remarks(batch, stored, added.first_id)
     return AddedRows(**added.model_dump(), **left_out)
+
+
+def _at_the_same_points(node: Node, rows: Selection, x: Matrix) -> Dataset:
+    """Stored runs that new ones may repeat: the newest, up to the cost of the largest table."""
+    surrogate, most_values = rows.surrogate, node.settings.max_request_values
+    offered, step = repeats.digests(x), 1 + _VALUES_AT_ONCE // x.shape[1]
+    with node.database.read() as connection:
+        ids = rows.ids(connection)[-1 - most_values // x.shape[1] :]
+        digests = [
+            repeats.digests(blocks.read(connection, surrogate, ["x"], part)["x"])
+            for part in np.split(ids, range(step, len(ids), step))
+        ]
+        ids = ids[np.isin(np.concatenate(digests), offered, kind="sort")]
+        most = min(node.settings.max_batch_rows, 1 + most_values // values_a_row(connection, rows))
+        return evaluations.read(connection, surrogate, ids[-most:])
 
 
 def _add(node: Node, before: StoredSurrogate, split: Split, batch: Batch, key: str | None) -> Added:
@@ -101,74 +114,6 @@ def check_stored_size(definition: Definition, rows: int, settings: Limits) -> No
     settings.enforce("max_stored_values", rows * definition.width, "stored values", remedy)
 
 
-def page(
-    node: Node,
-    name: str,
-    split: Split,
-    *,
-    offset: int = 0,
-    limit: int | None = None,
-    fit: int | None = None,
-    withdrawn: bool = False,
-    fidelity: str | None = None,
-    fields: bool = True,
-) -> EvaluationPage:
-    """Rows in order of id: those there now, or those there when `fit` was requested.
-
-    Without `fields`, a field's mean stands in the place of its values.
-    """
-    with node.read(name) as (connection, surrogate):
-        rows = _select(connection, surrogate, split, fit, withdrawn, fidelity)
-        definition = surrogate.definition
-        width = definition.width if fields else len(definition.outputs)
-        if limit is None:
-            limit = min(_PAGE_ROWS, max(1, _PAGE_VALUES // width))
-        total = evaluations.count(connection, rows)
-        _check_answer_size(node, min(limit, total - offset) * (len(definition.inputs) + width))
-        whole = definition.field_names if fields else ()
-        items = evaluations.page(connection, rows, offset, limit, whole)
-    return EvaluationPage(total=total, items=items)
-
-
-def load(
-    node: Node,
-    name: str,
-    split: Split,
-    *,
-    offset: int = 0,
-    limit: int | None = None,
-    fit: int | None = None,
-    withdrawn: bool = False,
-    fidelity: str | None = None,
-) -> tuple[Definition, Dataset]:
-    """The same rows as `page`, as arrays, and by default all at once."""
-    with node.read(name) as (connection, surrogate):
-        rows = _select(connection, surrogate, split, fit, withdrawn, fidelity)
-        definition, left = surrogate.definition, evaluations.count(connection, rows) - offset
-        count = left if limit is None else min(limit, left)
-        _check_answer_size(node, count * (len(definition.inputs) + definition.width))
-        return definition, evaluations.load(connection, rows, offset=offset, limit=limit)
-
-
-def _select(
-    connection: sa.Connection,
-    surrogate: StoredSurrogate,
-    split: Split,
-    fit: int | None,
-    withdrawn: bool,
-    fidelity: str | None,
-) -> Selection:
-    revision = None if fit is None else fits.get(connection, surrogate, fit).revision
-    index = (
-        None if fidelity is None else fidelity_index(fidelity, surrogate.definition, "The query")
-    )
-    return Selection(surrogate, split, revision, withdrawn, index)
-
-
-def _check_answer_size(node: Node, values: int) -> None:
-    node.settings.enforce("max_answer_values", values, "values", "Ask for a page at a time")
-
-
 def get(node: Node, name: str, row_id: int) -> Evaluation:
     with node.read(name) as (connection, surrogate):
         return evaluations.get(connection, surrogate, row_id)
@@ -179,7 +124,7 @@ def locate(node: Node, name: str, row_id: int) -> tuple[Evaluation, int]:
     with node.read(name) as (connection, surrogate):
         row = _as_it_is_now(connection, surrogate, row_id)
         rows = Selection(surrogate, row.split, withdrawn=row.withdrawn)
-        return row, evaluations.count(connection, rows, before=row.id)
+        return row, int(np.count_nonzero(rows.flags(connection)[: row.id - 1]))
 
 
 def _as_it_is_now(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> Evaluation:

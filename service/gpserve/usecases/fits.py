@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 from anyio import to_thread
 
@@ -143,18 +144,15 @@ def origin(node: Node, name: str, number: int) -> Origin:
         found, last_row = fits.origin(connection, surrogate, number), None
         if found.number != number:
             seen = Selection(surrogate, "train", found.revision)
-            last_row = int(evaluations.load(connection, seen, fields=()).ids.max())
+            last_row = int(seen.ids(connection).max(initial=0))
     return Origin(found.number, FitRequest.model_validate(found.options), last_row)
 
 
 def changes_since(node: Node, name: str, number: int) -> Changes:
     with node.read(name) as (connection, surrogate):
-        then = Selection(surrogate, "train", fits.get(connection, surrogate, number).revision)
-        now = Selection(surrogate, "train")
-        return Changes(
-            added=evaluations.count_difference(connection, now, then),
-            withdrawn=evaluations.count_difference(connection, then, now),
-        )
+        revision = fits.get(connection, surrogate, number).revision
+        then, now = (Selection(surrogate, "train", at).flags(connection) for at in (revision, None))
+    return Changes(added=np.count_nonzero(now & ~then), withdrawn=np.count_nonzero(then & ~now))
 
 
 async def wait_for(node: Node, name: str, number: int, seconds: float) -> Fit:

@@ -42,13 +42,16 @@ from gpserve.schemas.suggestions import (
 )
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import analyses as stored_analyses
-from gpserve.storage import fits, receipts, suggestions
+from gpserve.storage import blocks, fits, receipts, suggestions
+from gpserve.storage.records import Records
 from gpserve.storage.suggestions import Row
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.suggestions import ChosenPoints, SuggestionParameters, choose
 from gpserve.usecases import analyses
 from gpserve.usecases.analyses import Analysis, Pending
 from gpserve_engine.design.matching import match
+
+_RUNS_AT_ONCE = 100_000  # compared with the pending points; each run is compared only once
 
 
 def ask(
@@ -226,9 +229,12 @@ def settle(node: Node, name: str) -> None:
         if not (points := suggestions.in_state(connection, before, "pending")):
             return
         compared = min(point.evaluation_id for point in points)
-        runs = suggestions.runs_after(connection, before, compared)
-    reports = _reports(before.definition, points, runs)
-    newest = runs[-1].id if runs else compared
+        newest, reports = blocks.last_id(connection, before), dict[int, int]()
+        for first in range(compared + 1, newest + 1, _RUNS_AT_ONCE):
+            if unreported := [point for point in points if point.id not in reports]:
+                ids = np.arange(first, min(first + _RUNS_AT_ONCE, newest + 1))
+                runs = blocks.read(connection, before, ("x", "fidelity"), ids) | {"id": ids}
+                reports |= _reports(before.definition, unreported, runs)
     changes: list[tuple[int, SuggestionState, int]] = []
     for point in points:
         if point.id in reports:
@@ -240,20 +246,22 @@ def settle(node: Node, name: str) -> None:
             suggestions.update_pending(connection, before, changes)
 
 
-def _reports(definition: Definition, points: Sequence[Row], runs: Sequence[Row]) -> dict[int, int]:
+def _reports(definition: Definition, points: Sequence[Row], runs: Records) -> dict[int, int]:
     """The id of the run that reports each point, by the point's id. They share their fidelity."""
     found: dict[int, int] = {}
-    for level in {each.fidelity for each in points} & {each.fidelity for each in runs}:
-        own, theirs = ([k for k in rows if k.fidelity == level] for rows in (points, runs))
-        ids, compared = [run.id for run in theirs], [point.evaluation_id for point in own]
+    for level in {each.fidelity for each in points}:
+        own, theirs = [k for k in points if k.fidelity == level], runs["fidelity"] == (level or 0)
+        if not theirs.any():
+            continue
+        ids, compared = runs["id"][theirs], [point.evaluation_id for point in own]
         matched = match(
             points=np.array([point.x for point in own]),
             tolerance=np.array([point.tolerance for point in own]),
-            runs=np.array([run.x for run in theirs]),
+            runs=runs["x"][theirs],
             eligible=np.searchsorted(ids, compared, side="right"),
             periods=np.array([each.period or 0.0 for each in definition.inputs]),
         )
-        found |= {own[point].id: ids[run] for point, run in matched.items()}
+        found |= {own[point].id: int(ids[run]) for point, run in matched.items()}
     return found
 
 

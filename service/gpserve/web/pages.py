@@ -23,7 +23,7 @@ from gpserve.schemas.fits import FitPage, Options
 from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
 from gpserve.schemas.surrogates import Input
 from gpserve.tasks.figures.views import default_nominal
-from gpserve.usecases import evaluations, fits, surrogates
+from gpserve.usecases import evaluations, fits, listings, surrogates
 from gpserve_engine.diagnostics.sections import explored, ranked_inputs
 
 ROWS_A_PAGE = 10
@@ -120,7 +120,7 @@ def _stored(node: Node, name: str, view: View) -> dict[str, Any]:
     found = surrogates.get(node, name)
     number = view.fit or found.served_fit
     view, missing_row = _turned_to_row(node, name, view)
-    read_rows = partial(evaluations.page, node, name, view.split, fields=False)
+    read_rows = partial(listings.page, node, name, view.split, fields=False)
     listed_rows = partial(read_rows, withdrawn=view.withdrawn, fidelity=view.fidelity)
     offset, rows = _page(listed_rows, view.offset, ROWS_A_PAGE)
     fits_offset, listed = _page(partial(fits.page, node, name), view.fits_offset, FITS_A_PAGE)

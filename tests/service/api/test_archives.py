@@ -9,6 +9,7 @@ import tracemalloc
 import uuid
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +19,9 @@ from numpy.testing import assert_array_equal
 
 import gpserve
 from gpserve.errors import InvalidError, NotFoundError, TooLargeError
-from gpserve.formats.archive import read_archive
+from gpserve.formats.archive import read_archive, write_archive
 from gpserve.settings import Settings
+from gpserve.storage.records import COLUMNS
 from harness import add, beam_rows, create, fit, predict, problem
 
 LIMITS = Settings()
@@ -58,6 +60,8 @@ def members_of(content):
 def parsed(name, content):
     if name.endswith(".json"):
         return json.loads(content)
+    if name.endswith(".npy"):
+        return np.load(io.BytesIO(content)).tolist()
     with np.load(io.BytesIO(content)) as model:
 
         def filled(part):
@@ -71,7 +75,19 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
         for name, content in members.items():
             if name.endswith(".npz") and not isinstance(content, bytes):
                 content = zipped({"model.json": content}, zipfile.ZIP_STORED)
+            if name.endswith(".npy"):
+                content = saved(content, COLUMNS[Path(name).stem].dtype)
             file.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
+    return out.getvalue()
+
+
+def saved(values, dtype):
+    """As an array of this type if they can be one, and else as whatever NumPy makes of them."""
+    try:
+        array = np.array(values, dtype)
+    except (ValueError, TypeError, OverflowError, RuntimeWarning):
+        array = np.array(values, object)
+    np.save(out := io.BytesIO(), array)
     return out.getvalue()
 
 
@@ -99,7 +115,7 @@ def test_an_import_has_the_same_rows_fits_and_predictions(sqlite_api, original, 
         assert predict(api, copy, POINTS, number) == predict(sqlite_api, original, POINTS, number)
     again = members_of(api.get(f"{copy}/export.zip").content)
     again["manifest.json"]["definition"]["name"] = original.rpartition("/")[2]
-    assert again == members_of(archive)
+    assert json.dumps(again) == json.dumps(members_of(archive))  # in which NaN equals NaN
 
 
 def test_the_same_surrogate_gives_the_same_bytes(sqlite_api, original, archive):
@@ -211,6 +227,8 @@ def test_load_needs_nothing_of_the_server(archive, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script, file], text=True) == "\n"
 
 
+FORMAT_2 = (Path(__file__).parents[2] / "system/fixtures/0.2.0/plate.zip").read_bytes()
+RUNS = "evaluations/%s.npy"
 MODEL = ("models/2.npz", "outputs", 0, "state")
 REPORT = ("fits.json", 0, "outputs", "tip_deflection")
 DAMAGE = {
@@ -219,7 +237,7 @@ DAMAGE = {
     "cut off": (lambda a: a[: len(a) // 2], "damaged or incomplete"),
     "flipped bit": (lambda a: a[:900] + bytes([a[900] ^ 1]) + a[901:], "damaged"),
     "bzip2": (lambda a: zipped(members_of(a), zipfile.ZIP_BZIP2), "unusual method"),
-    "newer": (lambda a: changed(a, "manifest.json", "version", to=3), "newer gpserve"),
+    "newer": (lambda a: changed(a, "manifest.json", "version", to=4), "newer gpserve"),
     "newer model": (lambda a: changed(a, "models/2.npz", "version", to=3), "newer gpserve"),
     "newer engine": (lambda a: changed(a, *MODEL, "kind", to="oracle"), "upgrade gpserve"),
     "lost model": (
@@ -227,8 +245,17 @@ DAMAGE = {
         "models/7.npz is missing",
     ),
     "lost pin": (lambda a: changed(a, "manifest.json", "default_fit", to=5), "pinned fit"),
-    "short row": (lambda a: changed(a, "evaluations.json", 4, "x", to=[1]), "x[4] has 1 values"),
-    "same id": (lambda a: changed(a, "evaluations.json", 4, "id", to=1), "rows are not all there"),
+    "short row": (lambda _: changed(FORMAT_2, "evaluations.json", 4, "x", to=[1]), "x[4] has 1 va"),
+    "same id": (lambda _: changed(FORMAT_2, "evaluations.json", 4, "id", to=1), "not all there"),
+    "short column": (lambda a: changed(a, RUNS % "y", to=[[1, 2]]), "(1, 2), and not (17, 2)"),
+    "pickled column": (lambda a: changed(a, RUNS % "x", 4, to=[1]), "pickles"),
+    "gap in x": (lambda a: changed(a, RUNS % "x", 4, 0, to=np.nan), "x holds NaN"),
+    "infinite y": (lambda a: changed(a, RUNS % "y", 4, 0, to=np.inf), "y holds infinity"),
+    "unowned noise": (lambda a: changed(a, RUNS % "y_std", 4, 0, to=1), "a row that has none"),
+    "rows out of order": (lambda a: changed(a, RUNS % "added_in", 4, to=2), "not in the order"),
+    "future row": (lambda a: changed(a, RUNS % "withdrawn_in", 4, to=9), "other revisions"),
+    "lost copy": (lambda a: changed(a, RUNS % "restored_as", to=[18] * 17), "is not there"),
+    "bad label": (lambda a: changed(a, "evaluations/labels.json", 0, to=7), "list of labels"),
     "other inputs": (lambda a: changed(a, "models/2.npz", "inputs", 0, to="z"), "other variables"),
     "bad report": (lambda a: changed(a, *REPORT, "rows", to="many"), "report of fit 1"),
     "endless report": (lambda a: changed(a, *REPORT, "warnings", to=[0] * 10**6), "too long"),
@@ -306,7 +333,7 @@ def test_damaged_bytes_are_refused_or_change_nothing(archive, place, length, new
 
     with suppress(InvalidError, TooLargeError):
         found = read_archive(archive[:at] + new + archive[at + length :], LIMITS)
-        assert found == read_archive(archive, LIMITS)
+        assert write_archive(found) == archive
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)

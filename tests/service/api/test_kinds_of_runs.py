@@ -284,6 +284,11 @@ def test_a_null_counts_for_all_the_values_that_it_stands_for(api):
         assert "MAX_BATCH_VALUES" in problem(post(api, path, body), 413)
 
 
+def npy(values, dtype=float):
+    np.save(out := io.BytesIO(), np.array(values, dtype))
+    return out.getvalue()
+
+
 def fields_npz(y, y_std=None, name="curve"):
     return npz.write({"outputs": [{"name": name, "y": np.array(y), "y_std": y_std}]})
 
@@ -297,9 +302,9 @@ def fields_npz(y, y_std=None, name="curve"):
         ("fields.npz", lambda _: fields_npz([[1.0, np.inf, 3.0]])),
         ("fields.npz", lambda _: fields_npz([[1.0, 2.0, 3.0]], name="mass")),
         ("fields.npz", lambda _: fields_npz([[1.0, 2.0, 3.0]], np.array([[1.0, 2.0, 3.0]]))),
-        ("evaluations.json", lambda text: text.replace(b'"x":[0.0', b'"x":[3.0')),
-        ("evaluations.json", lambda text: text.replace(b'"fidelity":2', b'"fidelity":3')),
-        ("evaluations.json", lambda text: text.replace(b'"fidelity":2', b'"gradients":null')),
+        ("evaluations/x.npy", lambda _: npy([[3.0, 2.0]])),
+        ("evaluations/fidelity.npy", lambda _: npy([3], "<i4")),
+        ("evaluations/fidelity.npy", lambda _: npy([1.5])),
     ],
 )
 def test_an_archive_of_damaged_runs_is_refused(sqlite_api, member, damage):

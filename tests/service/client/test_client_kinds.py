@@ -99,7 +99,7 @@ def test_gradients_in_any_form_are_stored_alike(client):
 
 
 def test_large_fields_go_in_parts_and_a_bad_run_stops_them_all(client, monkeypatch):
-    monkeypatch.setattr("gpserve.client.batches._VALUES_A_REQUEST", 8)
+    monkeypatch.setattr("gpserve.client.batches._ROWS_A_REQUEST", 2)
     name, y = create(client, ["a"], [CURVE]), np.arange(20.0).reshape(5, 4)
 
     with pytest.raises(InvalidError, match=r"Row y\[4\], column 'u', has 3 values, but needs 4"):

@@ -1,6 +1,6 @@
 """The columns in which points, runs, predictions and paths are written."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from gpserve.formats.tables.names import FIDELITY, LABEL, noise_column, unused
 from gpserve.formats.tables.series import point_names
 from gpserve.formats.tables.writer import Column
 from gpserve.schemas.points import write_points
-from gpserve.schemas.rows import Dataset, Matrix
+from gpserve.schemas.rows import Dataset, Matrix, unknown
 from gpserve.schemas.surrogates import Definition, Output
 
 
@@ -29,24 +29,39 @@ def suggestion_columns(
     )
 
 
-def run_columns(definition: Definition, rows: Dataset) -> list[Column]:
-    """Runs as `read_runs` reads them back."""
+def run_columns(
+    definition: Definition, rows: Dataset, optional: Collection[str] | None = None
+) -> list[Column]:
+    """Runs as `read_runs` reads them back, with these `optional` columns or those they need."""
     names = definition.names
+    optional = optional_columns(definition, rows) if optional is None else optional
     columns = [(unused("id", names), rows.ids), *_inputs(definition, rows.x)]
     if definition.fidelities and rows.fidelity is not None:
         columns.append((unused(FIDELITY, names), [definition.fidelities[k] for k in rows.fidelity]))
     for output, span in zip(definition.outputs, definition.columns.values(), strict=True):
         columns += _values(output.name, output, rows.y[:, span])
     for output, span in zip(definition.outputs, definition.columns.values(), strict=True):
-        if not np.isnan(noise := rows.y_std[:, span]).all():
-            columns += _values(unused(noise_column(output.name), names), output, noise)
-    if rows.gradients is not None:
-        for k, j in np.argwhere(~np.isnan(rows.gradients).all(axis=0)):
-            name = gradient_column(definition.output_names[k], definition.input_names[j])
-            columns.append((unused(name, names), rows.gradients[:, k, j]))
-    if any(rows.labels):
+        if (name := noise_column(output.name)) in optional:
+            columns += _values(unused(name, names), output, rows.y_std[:, span])
+    shape = (len(rows), len(definition.outputs), len(definition.inputs))
+    gradients = unknown(shape) if rows.gradients is None else rows.gradients
+    for k, j in np.ndindex(shape[1:]) if optional else ():
+        name = gradient_column(definition.output_names[k], definition.input_names[j])
+        if name in optional:
+            columns.append((unused(name, names), gradients[:, k, j]))
+    if LABEL in optional:
         columns.append((unused(LABEL, names), rows.labels))
     return columns
+
+
+def optional_columns(definition: Definition, rows: Dataset) -> set[str]:
+    """Those of noise, derivatives and labels in which any of these runs has something."""
+    is_stated = np.asarray(~np.isnan(rows.y_std).all(axis=0))
+    found = {noise_column(name) for name, at in definition.columns.items() if is_stated[at].any()}
+    if rows.gradients is not None:
+        for k, j in np.argwhere(~np.isnan(rows.gradients).all(axis=0)):
+            found.add(gradient_column(definition.output_names[k], definition.input_names[j]))
+    return found | {LABEL} if any(rows.labels) else found
 
 
 def prediction_columns(

@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpserve.formats.tables.cells import escape
+from gpserve.schemas.base import to_json
 
 Column = tuple[str, Sequence[Any] | NDArray[Any]]
 
 _BLOCK_ROWS = 2_000
 
 
-def write_csv(columns: Iterable[Column], line_end: str = "\r\n") -> str:
+def write_csv(columns: Iterable[Column], line_end: str = "\r\n", *, header: bool = True) -> str:
     """Columns of equal length, each with its name. None and NaN are written as empty cells."""
     names, values = zip(*columns, strict=True)
     out = io.StringIO()
     writer = csv.writer(out, lineterminator=line_end)
-    writer.writerow(map(escape, names))
+    if header:
+        writer.writerow(map(escape, names))
     for start in range(0, len(values[0]), _BLOCK_ROWS):
         block = [_cells(each[start : start + _BLOCK_ROWS]) for each in values]
         writer.writerows(zip(*block, strict=True))
@@ -30,9 +32,10 @@ def write_csv(columns: Iterable[Column], line_end: str = "\r\n") -> str:
 def _cells(values: Sequence[Any] | NDArray[Any]) -> list[Any]:
     if not isinstance(values, np.ndarray):
         return list(map(_cell, values))
-    cells: list[Any] = values.tolist()
-    is_plain = values.dtype == np.float64 and not np.isnan(values).any()
-    return cells if is_plain else list(map(_cell, cells))
+    if values.dtype not in (np.float64, np.int64) or np.isinf(values).any():
+        return list(map(_cell, values.tolist()))
+    # The same shortest digits as `repr` gives, in a tenth of the time.
+    return to_json(np.ascontiguousarray(values))[1:-1].decode().replace("null", "").split(",")
 
 
 def _cell(value: object) -> object:
