@@ -13,8 +13,11 @@ from gpserve.schemas.surrogates import Definition
 from gpserve_engine.data.input_types import InputType
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
+from gpserve_engine.threads import in_threads
 
 Model = Emulator | Field
+
+_SHARE_POINTS, _SHARE_OPERATIONS, _MOST_SHARES = 256, 100_000_000, 8
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,12 @@ class FittedSurrogate:
         include_noise: bool = True,
         include: Collection[str] = (),
         mean_only: bool = False,
+        threads: int | None = None,
     ) -> dict[str, dict[str, Matrix]]:
         """For each output, the quantities of an `OutputPrediction` at the points x (n, inputs)."""
 
-        def quantities(name: str, model: Model) -> dict[str, Matrix]:
+        def quantities(name: str, x: Matrix) -> dict[str, Matrix]:
+            model = self.models[name]
             if mean_only:
                 arrays = {"mean": model.mean(x)}
             else:
@@ -101,7 +106,22 @@ class FittedSurrogate:
                 arrays["covariance"] = scalar.covariance(x, include_noise)
             return arrays
 
-        return {name: quantities(name, model) for name, model in self.models.items()}
+        def at(x: Matrix) -> dict[str, dict[str, Matrix]]:
+            return {name: quantities(name, x) for name in self.models}
+
+        shares = 1 if "covariance" in include else self._shares(len(x))
+        if shares < 2:
+            return at(x)
+        parts = in_threads(at, np.array_split(x, shares), threads)
+        return {
+            name: {key: np.concatenate([part[name][key] for part in parts]) for key in arrays}
+            for name, arrays in parts[0].items()
+        }
+
+    def _shares(self, points: int) -> int:
+        """How many parts are each worth a thread. Threads do not count, so results are the same."""
+        worth = points * self.operations_per_point / len(self.models) / _SHARE_OPERATIONS
+        return min(int(worth), points // _SHARE_POINTS, _MOST_SHARES)
 
     def extrapolated(self, x: Matrix) -> NDArray[np.bool_]:
         """For each point, whether it lies outside the data of any output."""
@@ -120,7 +140,7 @@ class FittedSurrogate:
     def nbytes(self) -> int:
         return sum(model.nbytes for model in self.models.values())
 
-    @property
+    @cached_property
     def operations_per_point(self) -> float:
         return sum(model.operations_per_point for model in self.models.values())
 

@@ -37,16 +37,10 @@ class EnhancedPosterior(Posterior):
 
     def cross(self, points: Floats) -> Floats:
         count, cross = len(self.points), np.empty((len(self.weights), len(points)))
-        cross[:count] = self.kernel.cross(self.points, points)
+        cross[:count] = self.expansion.cross(points)
         for rows in blocks(len(points), self.points.size, at_least=8):
             cross[count:, rows] = self.partials.along(self.kernel.slopes(self.points, points[rows]))
         return cross.T
-
-    def mean(self, points: Floats) -> Floats:
-        mean = self.basis.at(points) @ self.coefficients
-        for rows in blocks(len(points), len(self.weights), at_least=8):
-            mean[rows] += self.cross(points[rows]) @ self.weights
-        return mean
 
     def leave_one_out(self, repeats: list[Indices]) -> tuple[Floats, Floats]:
         """A run's derivatives are held out with its value."""

@@ -17,6 +17,7 @@ from scipy.linalg import blas, lapack, qr
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp import linalg
+from gpserve_engine.gp.expansion import Expansion
 from gpserve_engine.gp.kernels import Kernel
 
 Trend = Literal["zero", "constant", "linear"]
@@ -24,6 +25,7 @@ Trend = Literal["zero", "constant", "linear"]
 NUGGET = 1e-11  # of the variance. Much less still factorises, but variances turn to round-off.
 JITTERS = (0.0, *(NUGGET * 10.0**power for power in range(10)))  # added in turn until K factorises
 SOLVE_ROWS = 256  # a triangular solve streams all of L, so give it enough rows to pay for that
+_BATCH_PAIRS = 256_000  # and with a small L, enough that Python's share of the time is small
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,10 @@ class Posterior:
     def factor(self) -> Factor:
         return factorise(self.matrix, self.design(), self.diagonal)[0]
 
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.kernel, self.points)
+
     @property
     def value_noise(self) -> Floats:
         """The part (n,) of `diagonal` that belongs to the runs' values."""
@@ -160,26 +166,28 @@ class Posterior:
 
     def cross(self, points: Floats) -> Floats:
         """The correlations of points (m, d) with the rows of K, in Fortran order."""
-        return self.kernel.cross(self.points, points).T
+        return self.expansion.cross(points).T
 
     def mean(self, points: Floats) -> Floats:
         """Equation (2.41), as (m,)."""
         mean = self.basis.at(points) @ self.coefficients
-        for rows in blocks(len(points), len(self.points)):
-            mean[rows] += self.kernel.cross(points[rows], self.points) @ self.weights
+        for rows in self._batches(points):
+            mean[rows] += self.cross(points[rows]) @ self.weights
         return mean
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance, each (m,): equations (2.41) and (2.42)."""
-        if len(points) > SOLVE_ROWS:
-            starts = range(0, len(points), SOLVE_ROWS)
-            parts = (self.moments(points[start : start + SOLVE_ROWS]) for start in starts)
-            means, variances = zip(*parts, strict=True)
+        if len(points) > SOLVE_ROWS and len(batches := self._batches(points)) > 1:
+            means, variances = zip(*(self.moments(points[rows]) for rows in batches), strict=True)
             return np.concatenate(means), np.concatenate(variances)
         mean, explained, unknown_trend = self.project(points)
         variance = 1.0 - np.einsum("ij,ij->i", explained, explained)
         variance += np.vecdot(unknown_trend, unknown_trend)
         return mean, np.maximum(variance, 0.0)
+
+    def _batches(self, points: Floats) -> list[slice]:
+        step = max(SOLVE_ROWS, _BATCH_PAIRS // len(self.weights))
+        return [slice(start, start + step) for start in range(0, len(points), step)]
 
     def covariance(self, a: Floats, b: Floats) -> Floats:
         """Equation (2.42) between points a (m, d) and b (k, d), as (m, k)."""

@@ -48,7 +48,10 @@ class LocalScale:
         points, scale = np.clip((x - self.origin) / self.units, -FAR, FAR), np.empty(len(x))
         for rows in blocks(len(x), len(self.centres)):
             squared = cdist(points[rows], self.centres, "sqeuclidean")
-            # A run has no say at its own place, so that leave-one-out stays honest.
-            weights = 4 * (squared > 0) / np.square(np.square(1 + squared))
-            scale[rows] = np.sqrt((1 + weights @ self.squares) / (1 + weights.sum(axis=1)))
+            is_apart = squared > 0  # no run has a say at its own place: leave-one-out stays honest
+            squared += 1
+            for _ in range(2):
+                squared *= squared
+            weights = np.divide(is_apart, squared, out=squared)  # w / 4
+            scale[rows] = np.sqrt((0.25 + weights @ self.squares) / (0.25 + weights.sum(axis=1)))
         return scale

@@ -92,9 +92,9 @@ async def predict(
     def answer() -> Response:
         x, options, left_out = read()
         if form == "json":
-            content = _predict_in_blocks(served, x, options, left_out)
+            content = _predict_in_blocks(node, served, x, options, left_out)
             return Response(content, media_type="application/json")
-        predicted = predictions.predict(served, x, options)
+        predicted = predictions.predict(node.settings, served, x, options)
         predictions.require_finite(predicted)
         if form == "npz":
             return npz_response({**predicted, **(left_out or {})})
@@ -134,12 +134,14 @@ async def answer_directly(
 async def _answer(node: Node, name: str, fit: int | None, body: bytes) -> bytes:
     served = await node.catalog.served(name, fit)
     if len(body) > SMALL_BYTES:
-        return await node.compute(lambda: _predict_in_blocks(served, *_read(node, served, body)))
+        return await node.compute(
+            lambda: _predict_in_blocks(node, served, *_read(node, served, body))
+        )
     x, request = _read(node, served, body)
     if not predictions.is_quick(served, len(x), request):
         brief = predictions.is_brief(served, len(x), request)
-        return await node.compute(lambda: _predict_in_blocks(served, x, request), brief=brief)
-    predicted = predictions.predict(served, x, request)
+        return await node.compute(lambda: _predict_in_blocks(node, served, x, request), brief=brief)
+    predicted = predictions.predict(node.settings, served, x, request)
     content = to_json(predicted)
     if b"null" in content:  # far cheaper than looking at each array
         predictions.require_finite(predicted)
@@ -155,9 +157,13 @@ def _read(
 
 
 def _predict_in_blocks(
-    served: Served, x: Matrix, request: PredictionOptions, left_out: records.LeftOut | None = None
+    node: Node,
+    served: Served,
+    x: Matrix,
+    request: PredictionOptions,
+    left_out: records.LeftOut | None = None,
 ) -> bytes:
-    predicted = predictions.predict(served, x, request)
+    predicted = predictions.predict(node.settings, served, x, request)
     predictions.require_finite(predicted)
     outputs = {
         name: {quantity: _written(values) for quantity, values in arrays.items()}

@@ -63,7 +63,7 @@ def _operations(served: Served, points: int, options: PredictionOptions) -> floa
     return (points * per_point + overhead) * (1 + len(options.include))
 
 
-def predict(served: Served, x: Matrix, options: PredictionOptions) -> Predicted:
+def predict(settings: Settings, served: Served, x: Matrix, options: PredictionOptions) -> Predicted:
     served.fitted.require_levels(served.definition, x)
     fitted = served.fitted.only(options.outputs)
     outputs = fitted.predict(
@@ -72,6 +72,7 @@ def predict(served: Served, x: Matrix, options: PredictionOptions) -> Predicted:
         include_noise=options.include_noise,
         include=options.include,
         mean_only=options.mean_only,
+        threads=settings.fit_threads,
     )
     return {"fit": served.number, "extrapolated": fitted.extrapolated(x), "outputs": outputs}
 
