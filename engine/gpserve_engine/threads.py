@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ R = TypeVar("R")
 _FEWEST_BLOCKS, _MOST_SHARES = 12, 64
 
 _cores_in_use = threading.Lock()
+_own_count = ContextVar("threads", default=0)
 
 
 @cache
@@ -24,9 +26,23 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def blas_threads() -> int:
+    return min((each.num_threads for each in _blas().lib_controllers), default=1)
+
+
 def thread_count() -> int:
     """As many as BLAS may use, so `threadpool_limits` and OPENBLAS_NUM_THREADS govern both."""
-    return min((each.num_threads for each in _blas().lib_controllers), default=1)
+    return _own_count.get() or blas_threads()
+
+
+@contextmanager
+def own_threads(count: int) -> Iterator[None]:
+    """Set `thread_count` for this context alone, and leave BLAS's, which is the whole process's."""
+    token = _own_count.set(count)
+    try:
+        yield
+    finally:
+        _own_count.reset(token)
 
 
 def limit_threads(count: int) -> None:

@@ -17,12 +17,15 @@ from scipy import LowLevelCallable
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
 from gpserve_engine.arrays import Floats, blocks
+from gpserve_engine.threads import blas_threads, in_threads, thread_count
 
 BRIEF_OPERATIONS = 2_000_000  # below this, the call is over sooner than ctypes could set it up
+TILE = 384  # rows and columns; enough for a matrix product to run at full speed
 
 # SciPy is built with integers of 32 bits or of 64. On a little-endian machine, a pointer to a small
 # one of 64 bits serves for both.
 _Integer = ctypes.c_int64
+_ONE, _MINUS_ONE = (ctypes.byref(ctypes.c_double(each)) for each in (1, -1))
 _C_TYPES = {"c": "char", "i": r"\w*int(?:32|64)?(?:_t)?", "d": r"(?:double|\w+_d)"}
 
 
@@ -41,6 +44,18 @@ def _routine(module: ModuleType, name: str, arguments: str) -> Callable[..., Non
     return ctypes.CFUNCTYPE(None)(get_pointer(found.function, found.signature.encode()))
 
 
+def _dtrsm() -> Callable[..., None] | None:
+    return _routine(cython_blas, "dtrsm", "cccciiddidi")
+
+
+def _dgemm() -> Callable[..., None] | None:
+    return _routine(cython_blas, "dgemm", "cciiiddididdi")
+
+
+def _size(count: int) -> object:
+    return ctypes.byref(_Integer(count))
+
+
 def _require_square(matrix: Floats, size: int) -> None:
     """Nothing else guards the memory."""
     if matrix.shape != (size, size):
@@ -56,11 +71,44 @@ def cholesky(matrix: Floats) -> Floats | None:
         return None if status else lower
     _require_square(matrix, len(matrix))
     lower = np.asfortranarray(matrix, dtype=np.float64)
-    size, failed = ctypes.byref(_Integer(len(lower))), _Integer()
-    dpotrf(b"L", size, lower.ctypes, size, ctypes.byref(failed))
-    for column in range(1, len(lower)):
+    count, failed = len(lower), _Integer()
+    # A server holds BLAS to one thread, so there the tiles of a large matrix go to our own.
+    is_tiled = count > 4 * TILE and thread_count() > blas_threads() and _dtrsm() and _dgemm()
+    width = TILE if is_tiled else count
+    for start in range(0, count, width):
+        size = _size(min(width, count - start))
+        dpotrf(b"L", size, lower[start:, start:].ctypes, _size(count), ctypes.byref(failed))
+        if failed.value:
+            return None
+        if start + width < count:
+            _eliminate(lower, start)
+    for column in range(1, count):
         lower[:column, column] = 0
-    return None if failed.value else lower
+    return lower
+
+
+def _eliminate(matrix: Floats, start: int) -> None:
+    """One step of the right-looking factorisation, whose diagonal tile has just been factorised."""
+    dtrsm, dgemm, count = _dtrsm(), _dgemm(), len(matrix)
+    assert dtrsm
+    assert dgemm
+    lead, tile, panel = _size(count), _size(TILE), matrix[:, start:]
+
+    def solve(row: int) -> None:
+        rows, diagonal, own = (
+            _size(min(TILE, count - row)),
+            panel[start:].ctypes,
+            panel[row:].ctypes,
+        )
+        dtrsm(b"R", b"L", b"T", b"N", rows, tile, _ONE, diagonal, lead, own, lead)
+
+    def update(column: int) -> None:
+        m, n = _size(count - column), _size(min(TILE, count - column))
+        below, own = panel[column:].ctypes, matrix[column:, column:].ctypes
+        dgemm(b"N", b"T", m, n, tile, _MINUS_ONE, below, lead, below, lead, _ONE, own, lead)
+
+    for step in (solve, update):
+        in_threads(step, range(start + TILE, count, TILE))
 
 
 def solve_rows(lower: Floats, rows: Floats) -> Floats:
@@ -70,14 +118,13 @@ def solve_rows(lower: Floats, rows: Floats) -> Floats:
     """
     solved: Floats
     is_brief = lower.size * len(rows) < BRIEF_OPERATIONS
-    if is_brief or not (dtrsm := _routine(cython_blas, "dtrsm", "cccciiddidi")):
+    if is_brief or not (dtrsm := _dtrsm()):
         solved = blas.dtrsm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
         return solved
     _require_square(lower, rows.shape[1])
     lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, rows))
-    m, n = (ctypes.byref(_Integer(size)) for size in solved.shape)
-    one = ctypes.byref(ctypes.c_double(1.0))
-    dtrsm(b"R", b"L", b"T", b"N", m, n, one, lower.ctypes, n, solved.ctypes, m)
+    m, n = map(_size, solved.shape)
+    dtrsm(b"R", b"L", b"T", b"N", m, n, _ONE, lower.ctypes, n, solved.ctypes, m)
     return solved
 
 

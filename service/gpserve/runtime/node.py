@@ -11,6 +11,7 @@ from anyio import CapacityLimiter, to_thread
 from gpserve.errors import StartupError, UnavailableError
 from gpserve.jobs.queue import Queue
 from gpserve.jobs.worker import working
+from gpserve.runtime.arrivals import Arrivals
 from gpserve.runtime.catalog import Catalog
 from gpserve.runtime.waiting import Waiters
 from gpserve.settings import Settings
@@ -28,7 +29,8 @@ class Node:
     database: Database
     queue: Queue
     catalog: Catalog
-    waiters: Waiters = field(default_factory=Waiters)
+    waiters: Waiters
+    arrivals: Arrivals
     _brief_threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     _threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     _computing: int = 0
@@ -94,7 +96,10 @@ def open_node(settings: Settings) -> Iterator[Node]:
         except (UnavailableError, sa.exc.DatabaseError) as error:
             cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
             raise StartupError(f"Cannot open the database {database}: {cause}") from error
-        node = Node(settings, database, queue, Catalog(database, settings.model_cache_bytes))
+        catalog, waiters = Catalog(database, settings), Waiters()
+        node = Node(
+            settings, database, queue, catalog, waiters, Arrivals(database, catalog, waiters)
+        )
         if settings.worker:
             stack.enter_context(working(database, queue, settings, node.waiters.notify))
         yield node

@@ -26,7 +26,12 @@ class Waiters:
         self._dismissed = False
 
     async def until(
-        self, job: Job, read: Callable[[], T], ended: Callable[[T], bool], seconds: float
+        self,
+        job: Job,
+        read: Callable[[], T],
+        ended: Callable[[T], bool],
+        seconds: float,
+        longest_pause: float = _LONGEST_PAUSE_SECONDS,
     ) -> T:
         """What `read` returns once the job has ended, the time is up, or the caller has left."""
         started = time.monotonic()
@@ -39,7 +44,7 @@ class Waiters:
                 waited = time.monotonic() - started
                 if ended(state) or waited >= seconds or self._dismissed or abandoned.get()():
                     return state
-                pause = min(0.05 + waited / 4, _LONGEST_PAUSE_SECONDS, seconds - waited)
+                pause = min(0.05 + waited / 4, longest_pause, seconds - waited)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(signal.wait(), pause)
         finally:

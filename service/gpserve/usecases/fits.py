@@ -1,6 +1,6 @@
 """Request, read, wait for, cancel and delete fits."""
 
-from functools import partial
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -116,13 +116,8 @@ def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -
 
 
 def get(node: Node, name: str, number: int) -> Fit:
-    return _find(node, name, number)[1]
-
-
-def _find(node: Node, name: str, number: int) -> tuple[StoredFit, Fit]:
     with node.read(name) as (connection, surrogate):
-        stored = fits.get(connection, surrogate, number)
-        return stored, fits.describe(connection, stored.id)
+        return fits.describe(connection, fits.get(connection, surrogate, number).id)
 
 
 def get_served(node: Node, name: str, number: int | None = None) -> Fit:
@@ -156,12 +151,31 @@ def changes_since(node: Node, name: str, number: int) -> Changes:
 
 
 async def wait_for(node: Node, name: str, number: int, seconds: float) -> Fit:
-    """The fit as soon as it has ended, or as it is when the time is up."""
-    stored, fit = await to_thread.run_sync(_find, node, name, number)
-    if fit.ended or seconds == 0:
+    """The fit as soon as it has ended, or as it is when the time is up.
+
+    One that this node has called unfinished is called so until it can predict here without delay.
+    """
+
+    def read() -> tuple[StoredFit, Fit]:
+        with node.database.read() as connection:
+            stored = fits.get(connection, surrogates.get(connection, name), number)
+            return stored, fits.describe(connection, stored.id)
+
+    deadline, unfinished = time.monotonic() + seconds, False
+    try:
+        stored, fit = await to_thread.run_sync(read)
+        if not fit.ended:
+            node.arrivals.expect(name, stored)
+            if seconds:
+                _, fit = await node.waiters.until(stored.job, read, lambda s: s[1].ended, seconds)
+        left = deadline - time.monotonic()
+        if fit.state == "succeeded" and not await node.arrivals.has_arrived(stored, left):
+            unsaid: dict[str, object] = {"outputs": {}, "seconds": None, "ended_at": None}
+            fit = fit.model_copy(update={"state": "running", "stage": "loading", **unsaid})
+        unfinished = not fit.ended
         return fit
-    read = partial(get, node, name, number)
-    return await node.waiters.until(stored.job, read, lambda fit: fit.ended, seconds)
+    finally:
+        (node.catalog.refresh if unfinished else node.catalog.forget)(name)
 
 
 def page(node: Node, name: str, *, offset: int = 0, limit: int = 100) -> FitPage:

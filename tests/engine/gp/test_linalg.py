@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import cython_blas, cython_lapack
+from threadpoolctl import threadpool_limits
 
 from gpserve_engine.gp import linalg
+from gpserve_engine.threads import own_threads
 
 ROWS = np.random.default_rng(0).normal(size=(300, 300))
 MATRIX = ROWS @ ROWS.T + np.eye(300)
@@ -30,6 +32,21 @@ def test_large_factors_and_solves_are_right_whatever_scipy_publishes(monkeypatch
     assert_allclose(lower, np.linalg.cholesky(MATRIX), atol=1e-9)
     assert_allclose(linalg.solve_rows(lower, ROWS.copy()) @ lower.T, ROWS, atol=1e-9)
     assert linalg.cholesky(-MATRIX) is None
+
+
+@pytest.mark.parametrize("tile", [60, 64])
+def test_a_factor_made_in_tiles_is_right_and_the_same_on_any_number_of_threads(monkeypatch, tile):
+    monkeypatch.setattr(linalg, "TILE", tile)
+    indefinite = MATRIX.copy()
+    indefinite[200, 200] = 0
+
+    def on(threads, matrix):
+        with threadpool_limits(1), own_threads(threads):
+            return linalg.cholesky(matrix.copy())
+
+    assert_allclose(on(2, MATRIX), np.linalg.cholesky(MATRIX), atol=1e-9)
+    assert np.array_equal(on(2, MATRIX), on(5, MATRIX))
+    assert on(2, indefinite) is None
 
 
 def test_shapes_that_would_overrun_the_memory_are_refused():
