@@ -18,6 +18,7 @@ from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp import linalg
 from gpserve_engine.gp.expansion import Expansion
+from gpserve_engine.gp.gram import Gram
 from gpserve_engine.gp.kernels import Kernel
 
 Trend = Literal["zero", "constant", "linear"]
@@ -158,7 +159,7 @@ class Posterior:
     def matrix(self, order: Indices | None = None) -> Floats:
         """K without `diagonal`, with its rows in any order. Only its upper triangle is certain."""
         points = self.points if order is None else self.points[order]
-        return self.kernel.cross(points, points)
+        return Gram(self.kernel, points).matrix
 
     def design(self) -> Floats:
         """H."""
