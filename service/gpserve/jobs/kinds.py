@@ -77,6 +77,12 @@ def _plan_fit(connection: sa.Connection, claim: Claim, settings: Settings) -> Pl
     request, names = FitRequest.model_validate(row.options), surrogate.definition.output_names
     source = fits.get(connection, surrogate, request.from_fit).id if request.from_fit else None
 
+    # Many rows were not checked in the request. Each output's fit checks its own options, but
+    # does not know those of a source, nor that the request names it and so must have it.
+    to_check = request if request.outputs else None
+    if request.from_fit:
+        to_check = fits.tuning_request(connection, surrogate, request.from_fit)
+
     def call(name: str) -> Call:
         options = request if source else request.for_output(name)
         return Call(fit_surrogate.name, options.model_dump(exclude_unset=True), [name])
@@ -85,7 +91,7 @@ def _plan_fit(connection: sa.Connection, claim: Claim, settings: Settings) -> Pl
         return partial(_save_fit, claim, joined([results[k] for k in range(len(names))]))
 
     plan = Plan(
-        work=Work(surrogate.definition, {"seen": seen}),
+        work=Work(surrogate.definition, {"seen": seen}, to_check=to_check),
         calls=list(map(call, names)),
         models=_models(connection, source),
         time_limit_setting="fit_time_limit",

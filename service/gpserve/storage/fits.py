@@ -111,6 +111,13 @@ def origin(connection: sa.Connection, surrogate: StoredSurrogate, number: int) -
     return found
 
 
+def tuning_request(
+    connection: sa.Connection, surrogate: StoredSurrogate, number: int
+) -> FitRequest:
+    """The options of this fit's `origin`."""
+    return FitRequest.model_validate(origin(connection, surrogate, number).options)
+
+
 def rows(
     connection: sa.Connection, surrogate: StoredSurrogate, *, active: bool = False
 ) -> Sequence[sa.Row[Any]]:

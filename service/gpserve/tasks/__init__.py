@@ -21,7 +21,7 @@ from pydantic import BaseModel, ConfigDict, PlainValidator, TypeAdapter
 from gpserve.errors import ConflictError
 from gpserve.fitted import FittedSurrogate
 from gpserve.schemas.base import to_json
-from gpserve.schemas.fits import Fit
+from gpserve.schemas.fits import Fit, FitRequest
 from gpserve.schemas.rows import Dataset, Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import model_format
@@ -58,6 +58,7 @@ class Work:
     fit: Fit | None = None
     model: bytes | None = None  # of the outputs that were asked for, in `model_format`
     outputs: Sequence[str] | None = None  # their names; with None, all
+    to_check: FitRequest | None = None  # options that a fit must first find its rows to allow
     progress: Progress = _ignore_progress
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpserve.errors import InvalidError
 from gpserve.fitted import FittedSurrogate, Model, input_types
 from gpserve.schemas import fits as schemas
 from gpserve.schemas.fits import FitRequest, Options, OutputFit
@@ -20,8 +21,8 @@ from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.input_types import CONTINUOUS
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fields.fit import condition_field, fit_field
-from gpserve_engine.fitting.fit import fit_model
+from gpserve_engine.fitting.fields.fit import check_field, condition_field, fit_field
+from gpserve_engine.fitting.fit import check, fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.fitting.report import describe
@@ -43,7 +44,7 @@ class FitResult(File):
     def error(self) -> str | None:
         """Set if no output could be fitted."""
         name, first = next(iter(self.outputs.items()))
-        return None if self.content else f"Output {name!r}: {first.error}"
+        return None if self.content else _cannot_fit(name, first.error)
 
 
 def joined(parts: Sequence[File]) -> FitResult:
@@ -142,12 +143,39 @@ def _from_engine(value: Any) -> Any:
     return value
 
 
+def check_rows(definition: Definition, request: FitRequest, rows: Dataset) -> None:
+    """Refuse a fit if no output can be fitted, or one that the request names cannot."""
+
+    def fault(output: str) -> str | None:
+        options = options_of(request.for_output(output))
+        try:
+            if output in definition.field_names:
+                check_field(field_runs_of(rows, definition, output), options)
+            else:
+                check(runs_of(rows, definition, output), options)
+        except EngineError as error:
+            return _cannot_fit(output, error)
+        return None
+
+    for output in request.outputs:
+        if message := fault(output):
+            raise InvalidError(message)
+    if all(map(fault, definition.output_names)):
+        raise InvalidError(fault(definition.output_names[0]))
+
+
+def _cannot_fit(output: str, cause: object) -> str:
+    return f"Output {output!r} cannot be fitted. {cause}"
+
+
 @task("fit")
 def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
     declared = work.definition.output_names
     names = work.outputs or declared
     models: dict[str, Model] = {}
     reports: dict[str, OutputFit] = {}
+    if work.to_check is not None and declared[0] in names:  # once, however the outputs are shared
+        check_rows(work.definition, work.to_check, work.rows["seen"])
 
     def progress(index: int, fraction: float) -> None:
         stage = f"{names[index]} ({declared.index(names[index]) + 1} of {len(declared)})"
@@ -163,6 +191,8 @@ def fit_surrogate(work: Work, request: FitRequest) -> FitResult:
             models[name] = model
         except EngineError as error:
             reports[name] = failure(error=str(error))
+        except InvalidError:  # of the fit that this one is made from
+            raise
         except Exception as error:  # whatever is wrong with this output, the others deserve a fit
             log.exception("Could not fit an output", extra={"output": name})
             reason = f"An unexpected {type(error).__name__}. The worker's log has the details."

@@ -12,23 +12,24 @@ from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
-from gpserve.schemas.rows import Dataset, quoted
+from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Definition
-from gpserve.settings import Settings
+from gpserve.settings import MIB, Settings
 from gpserve.storage import evaluations, fits, jobs, model_format, receipts, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fits import field_runs_of, options_of, runs_of
+from gpserve.tasks.fits import check_rows
 from gpserve.usecases.surrogates import refuse_open_suggestions
-from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fields.fit import check_field, field_bytes
-from gpserve_engine.fitting.fit import check, most_bytes
+from gpserve_engine.fitting.fields.fit import field_bytes
+from gpserve_engine.fitting.fit import most_bytes
+
+_MOST_CHECKED_VALUES, _MOST_CHECKED_MODEL_BYTES = 100_000, 2 * MIB  # either takes about 50 ms
 
 
 def start(node: Node, name: str, request: FitRequest, key: str | None = None) -> int:
     """Queue a fit of the training rows as they are now, and return its number."""
-    refusal = _find_fault(node, name, request)  # reads every row, so not while writers wait
+    refusal = _find_fault(node, name, request)  # may read rows, so not while writers wait
     with node.write(name) as (connection, surrogate):
 
         def queue() -> int:
@@ -49,23 +50,32 @@ def start(node: Node, name: str, request: FitRequest, key: str | None = None) ->
 
 
 def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | None:
+    """What can be seen quickly. Any other fault fails the fit, with the same message."""
     with node.read(name) as (connection, surrogate):
+        definition, training = surrogate.definition, Selection(surrogate, "train")
         try:
-            _count_rows(node.settings, connection, surrogate)
-            rows = evaluations.load(connection, Selection(surrogate, "train"), fields=())
+            rows = _count_rows(node.settings, connection, surrogate)
             if request.from_fit is not None:  # what its options rule out, they still do
                 source = fits.served(connection, surrogate, request.from_fit)
-                _check_levels(connection, surrogate.definition, source)
-                options = fits.origin(connection, surrogate, source.number).options
-                request = FitRequest.model_validate(options)
-            _check_content(surrogate.definition, request, rows)
+                _check_levels(connection, definition, source)
+                request = fits.tuning_request(connection, surrogate, source.number)
+            if unknown := request.outputs.keys() - definition.output_names:
+                raise InvalidError(
+                    f"outputs names {min(unknown)[:200]!r}, which is not an output. "
+                    f"The outputs are {quoted(definition.output_names)}."
+                )
+            inputs, outputs = len(definition.inputs), len(definition.outputs)
+            derivatives = evaluations.count_with_gradients(connection, training) and inputs
+            if rows * (inputs + outputs * (1 + derivatives)) <= _MOST_CHECKED_VALUES:
+                check_rows(definition, request, evaluations.load(connection, training, fields=()))
         except ServiceError as error:
             return error
     return None
 
 
 def _check_levels(connection: sa.Connection, definition: Definition, source: StoredFit) -> None:
-    if any(each.levels for each in definition.inputs):
+    has_levels = any(each.levels for each in definition.inputs)
+    if has_levels and fits.model_bytes(connection, [source.id]) <= _MOST_CHECKED_MODEL_BYTES:
         model_format.decode(fits.load_model(connection, source.id)).require_levels(definition)
 
 
@@ -87,32 +97,6 @@ def _count_rows(settings: Settings, connection: sa.Connection, surrogate: Stored
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
     settings.enforce("model_cache_bytes", nbytes, what, remedy)
     return rows
-
-
-def _check_content(definition: Definition, request: FitRequest, rows: Dataset) -> None:
-    """Refuse a fit if no output can be fitted, or one that the request names cannot."""
-    if unknown := request.outputs.keys() - definition.output_names:
-        raise InvalidError(
-            f"outputs names {min(unknown)[:200]!r}, which is not an output. "
-            f"The outputs are {quoted(definition.output_names)}."
-        )
-
-    def fault(output: str) -> str | None:
-        options = options_of(request.for_output(output))
-        try:
-            if output in definition.field_names:
-                check_field(field_runs_of(rows, definition, output), options)
-            else:
-                check(runs_of(rows, definition, output), options)
-        except EngineError as error:
-            return f"Output {output!r} cannot be fitted. {error}"
-        return None
-
-    for output in request.outputs:
-        if message := fault(output):
-            raise InvalidError(message)
-    if all(map(fault, definition.output_names)):
-        raise InvalidError(fault(definition.output_names[0]))
 
 
 def get(node: Node, name: str, number: int) -> Fit:

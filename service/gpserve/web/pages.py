@@ -15,19 +15,20 @@ from gpserve.errors import ConflictError, NotFoundError
 from gpserve.figures.layout import Line, coordinates_of, lay_out, spans_decades
 from gpserve.runtime.catalog import Served
 from gpserve.runtime.node import Node
-from gpserve.schemas.base import MAX_INTEGER, Number
+from gpserve.schemas.base import MAX_INTEGER, Number, to_json
 from gpserve.schemas.comparisons import MOST_FITS
 from gpserve.schemas.distributions import Distribution
 from gpserve.schemas.evaluations import EvaluationPage, Split
 from gpserve.schemas.fits import FitPage, Options
 from gpserve.schemas.suggestions import MOST_POINTS, MOST_POINTS_FROM_A_FIT
-from gpserve.schemas.surrogates import Input
+from gpserve.schemas.surrogates import Input, Surrogate
 from gpserve.tasks.figures.views import default_nominal
 from gpserve.usecases import evaluations, fits, listings, surrogates
 from gpserve_engine.diagnostics.sections import explored, ranked_inputs
 
 ROWS_A_PAGE = 10
 FITS_A_PAGE = 20
+_BRIEF_ROWS, _MOST_KEPT_SLIDERS = 2_000, 256
 _LIVE_PIXELS = 160  # along each side of a map that follows the sliders
 
 Page = TypeVar("Page", EvaluationPage, FitPage)
@@ -91,6 +92,9 @@ class Slider:
         return self.lower < self.upper
 
 
+_known_sliders: dict[tuple[object, ...], list[Slider]] = {}
+
+
 def index(node: Node) -> dict[str, Any]:
     found = surrogates.get_all(node)
     served = {}
@@ -112,8 +116,20 @@ async def surrogate(node: Node, name: str, view: View) -> dict[str, Any]:
         shown = output if output in served.fitted.models else served.fitted.output_names[0]
         assert shown is not None
         context["output"] = declared[shown]
-        context["sliders"] = await node.compute(partial(_sliders, served, shown), brief=True)
+        context["sliders"] = await _kept_sliders(node, context["surrogate"], served, shown)
     return context
+
+
+async def _kept_sliders(node: Node, found: Surrogate, served: Served, output: str) -> list[Slider]:
+    """They take a look at every run, and many predictions: seconds, for a large fit."""
+    key = (found.name, found.created_at, served.number, output, to_json(served.definition.inputs))
+    if (sliders := _known_sliders.get(key)) is None:
+        is_brief = len(served.fitted.model(output).runs) <= _BRIEF_ROWS
+        sliders = await node.compute(partial(_sliders, served, output), brief=is_brief)
+        if len(_known_sliders) >= _MOST_KEPT_SLIDERS:
+            _known_sliders.clear()
+        _known_sliders[key] = sliders
+    return sliders
 
 
 def _stored(node: Node, name: str, view: View) -> dict[str, Any]:
