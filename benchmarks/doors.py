@@ -7,6 +7,7 @@ ms: the least of several if it is quick, and else of one call. No call finds its
 """
 
 import argparse
+import compileall
 import io
 import itertools
 import re
@@ -29,6 +30,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import gpserve
+import gpserve_engine
 from gpserve import Client
 
 FUNCTION = "Piston"
@@ -433,6 +436,8 @@ def main() -> None:
     chosen = parser.parse_args().operations or list(OPERATIONS)
     if unknown := set(chosen) - set(OPERATIONS):
         parser.error(f"there is no operation {min(unknown)!r}; --help lists them")
+    for package in (gpserve, gpserve_engine):  # as an installer does
+        compileall.compile_dir(package.__path__[0], quiet=1)
     warnings.simplefilter("ignore")  # scikit-learn's, of length scales at their bounds
     with (
         serving("gpserve", "serve") as server,

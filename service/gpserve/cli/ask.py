@@ -50,7 +50,8 @@ def predict(
 
     import gpserve
     from gpserve.cli import printing
-    from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
+    from gpserve.cli.files import UNLIMITED, open_tables
+    from gpserve.cli.results import put_csv, put_json
     from gpserve.client.rows import from_points
     from gpserve.formats.tables.listings import prediction_columns
     from gpserve.formats.tables.records import read_points
@@ -93,7 +94,7 @@ def validate(
 ) -> None:
     """Say how far a fit can be trusted."""
     from gpserve.cli import printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found = client.validation(name, output=output, fit=fit)
@@ -117,7 +118,7 @@ def compare(
 ) -> None:
     """Score fits side by side, on the same runs."""
     from gpserve.cli import printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found = client.compare(name, fits or (), output=output)
@@ -140,7 +141,7 @@ def learning_curve(
 ) -> None:
     """Say whether more runs would help, and about how many."""
     from gpserve.cli import printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found = client.learning_curve(name, output=output, target=target, metric=metric, fit=fit)
@@ -160,7 +161,7 @@ def statistics(
 ) -> None:
     """Give the outputs' mean, spread and quantiles, and the chance of passing a threshold."""
     from gpserve.cli import printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found = client.statistics(
@@ -186,7 +187,7 @@ def sensitivity(
 ) -> None:
     """Rank the inputs by their Sobol indices."""
     from gpserve.cli import printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found = client.sensitivity(name, output=output, seed=seed, fit=fit)

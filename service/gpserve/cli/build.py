@@ -142,7 +142,8 @@ def add(
 ) -> None:
     """Add the runs in a table. They count from the next fit on."""
     from gpserve.cli import fitting, printing
-    from gpserve.cli.files import UNLIMITED, open_tables, put_json
+    from gpserve.cli.files import UNLIMITED, open_tables
+    from gpserve.cli.results import put_json
     from gpserve.formats.tables import repeats
     from gpserve.formats.tables.records import read_runs
     from gpserve.schemas.batches import checked
@@ -192,7 +193,7 @@ def _fit_and_report(
     as_json: bool,
 ) -> None:
     from gpserve.cli import fitting, printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     ended = fitting.fit_with_progress(client, name, options)
     printing.fit_warnings(ended)

@@ -43,7 +43,8 @@ def samples(
 ) -> None:
     """Draw whole functions at the points in a table, and write CSV with a column for each."""
     from gpserve.cli import printing
-    from gpserve.cli.files import UNLIMITED, open_tables, put_csv, put_json
+    from gpserve.cli.files import UNLIMITED, open_tables
+    from gpserve.cli.results import put_csv, put_json
     from gpserve.client.rows import from_points
     from gpserve.formats.tables.listings import sample_columns
     from gpserve.formats.tables.records import read_points

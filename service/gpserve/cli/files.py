@@ -1,19 +1,15 @@
-"""Tables from the user's files, and results to a file or to standard output."""
+"""Tables from the user's files."""
 
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import orjson
-from pydantic import BaseModel, ByteSize
+from pydantic import ByteSize
 
 from gpserve.formats.tables.names import split_names
 from gpserve.formats.tables.numbers import DECIMAL_MARKS
 from gpserve.formats.tables.ranges import split_fields
 from gpserve.formats.tables.reader import Files
-from gpserve.formats.tables.writer import Column, write_csv
 from gpserve.settings import Settings
 
 # The service's limits protect it from others. A user's own file is read whatever its size.
@@ -43,25 +39,3 @@ def open_tables(
     mark = None if decimal is None else DECIMAL_MARKS[decimal]
     given, axes = (split_names(each) if each else None for each in (names, over))
     return Files(contents, given, mark, sheet, split_fields(fields or ()), axes, gradients)
-
-
-def put_csv(columns: Iterable[Column], target: Path | None) -> None:
-    _put(write_csv(columns, os.linesep).encode(), target)
-
-
-def put_json(content: object, target: Path | None = None) -> None:
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
-    _put(orjson.dumps(content, default=_plain, option=options), target)
-
-
-def _plain(value: Any) -> Any:
-    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()
-
-
-def _put(content: bytes, target: Path | None) -> None:
-    """As UTF-8 whatever the terminal's encoding, so that a pipe gets what a file would."""
-    if target is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-    else:
-        target.write_bytes(content)

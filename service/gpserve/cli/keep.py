@@ -16,7 +16,7 @@ _PANEL = "Keep surrogates"
 def list_surrogates(as_json: AsJson = False, url: Url = None) -> None:
     """List the surrogates."""
     from gpserve.cli import describing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         (put_json if as_json else describing.surrogates)(client.surrogates())
@@ -26,7 +26,7 @@ def list_surrogates(as_json: AsJson = False, url: Url = None) -> None:
 def show(name: Name, as_json: AsJson = False, url: Url = None) -> None:
     """Show a surrogate's variables, its newest fits, and what the served one chose."""
     from gpserve.cli import describing, printing
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         found, fits, page = (
@@ -60,9 +60,7 @@ def export(
     url: Url = None,
 ) -> None:
     """Write a surrogate to a file: as an archive, as ONNX, or its runs as CSV."""
-    from gpserve.cli.files import put_csv, put_json
-    from gpserve.cli.fitting import stored
-    from gpserve.formats.tables.listings import run_columns
+    from gpserve.cli.results import put_csv, put_json
 
     file = file or Path(f"{name}.zip")
     if (kind := file.suffix.lower()) not in (".zip", ".onnx", ".csv"):
@@ -71,6 +69,9 @@ def export(
         fail(f"{file} exists. Delete it first, or choose another name.")
     with connected(url) as client:
         if kind == ".csv":
+            from gpserve.cli.fitting import stored
+            from gpserve.formats.tables.listings import run_columns
+
             definition = client.definition(name)
             put_csv(run_columns(definition, stored(client, definition, split, fit=fit)), file)
         else:
@@ -89,7 +90,7 @@ def import_archive(
     url: Url = None,
 ) -> None:
     """Make a surrogate from an archive."""
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         made = client.import_archive(file, name=name)

@@ -43,7 +43,7 @@ def suggest(
     Fill in their outputs, and give the table to `gpserve add`.
     """
     from gpserve.cli import printing
-    from gpserve.cli.files import put_csv, put_json
+    from gpserve.cli.results import put_csv, put_json
     from gpserve.formats.tables.listings import suggestion_columns
 
     with connected(url) as client:
@@ -68,7 +68,7 @@ def suggest(
 @app.command(rich_help_panel=_PANEL)
 def pending(name: Name, to: Target = None, as_json: AsJson = False, url: Url = None) -> None:
     """Write the suggested points that are still to be run."""
-    from gpserve.cli.files import put_csv, put_json
+    from gpserve.cli.results import put_csv, put_json
     from gpserve.formats.tables.listings import suggestion_columns
 
     with connected(url) as client:
@@ -91,7 +91,7 @@ def release(
     url: Url = None,
 ) -> None:
     """Give back suggested points that will not be run."""
-    from gpserve.cli.files import put_json
+    from gpserve.cli.results import put_json
 
     with connected(url) as client:
         released = client.release(name, ids or None)

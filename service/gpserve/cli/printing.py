@@ -3,12 +3,8 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
-from gpserve.formats.tables.records import LeftOut
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.comparisons import Comparison
 from gpserve.schemas.evaluations import Changes
@@ -25,6 +21,11 @@ from gpserve.schemas.statistics import (
 from gpserve.schemas.validation import OutputValidation, Source, Validation, WorstRow
 from gpserve.schemas.wording import counted
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from gpserve.formats.tables.records import LeftOut
+
 _WORST_ROWS = 5
 _MOST_NAMES = 120
 _POINTWISE = (
@@ -32,8 +33,10 @@ _POINTWISE = (
 )
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
     """One that takes no name for markup, and wraps nothing in a pipe."""
+    from rich.console import Console
+
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(
@@ -52,6 +55,9 @@ def note(text: str) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
     columns = (Column(header, overflow="fold") for header in headers)
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
@@ -59,7 +65,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     console().print(grid)
 
 
-def left_out(unused: LeftOut) -> None:
+def left_out(unused: "LeftOut") -> None:
     if unused["ignored_columns"]:
         note(f"Not used: {names(unused['ignored_columns'])}")
     for line in unused["notes"]:

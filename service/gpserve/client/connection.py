@@ -2,6 +2,7 @@
 
 import os
 import random
+import ssl
 import uuid
 from collections.abc import Mapping
 from itertools import count
@@ -54,6 +55,8 @@ class Connection:
             headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else None,
             timeout=httpx.Timeout(timeout, connect=10),
             transport=transport,
+            # Certificates take 20 ms to load. Plain HTTP gets a context that trusts none.
+            verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=address.host not in _LOCAL_HOSTS,  # a proxy cannot reach this machine
         )
 

@@ -3,9 +3,12 @@
 import io
 import zipfile
 import zlib
+from typing import TYPE_CHECKING
 
 from gpserve.errors import InvalidError, TooLargeError
-from gpserve.settings import Limits
+
+if TYPE_CHECKING:  # the client needs this module, and the settings are slow to import
+    from gpserve.settings import Limits
 
 SIGNATURE = b"PK\x03\x04"
 DIRECTORY_ENTRY = b"PK\x01\x02"
@@ -15,7 +18,7 @@ _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others infl
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
 
 
-def unpack(content: bytes, what: str, settings: Limits, limit: str) -> dict[str, bytes]:
+def unpack(content: bytes, what: str, settings: "Limits", limit: str) -> dict[str, bytes]:
     """The members by name, if together they are within the setting named `limit`."""
     if content.count(DIRECTORY_ENTRY) > MAX_MEMBERS:
         raise TooLargeError(f"The {what} holds more than {MAX_MEMBERS:,} files.")

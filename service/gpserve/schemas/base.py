@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from gpserve.schemas import SPARING
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -31,13 +33,13 @@ Computed = Annotated[float, BeforeValidator(lambda value: math.nan if value is N
 # Left out of an answer unless it is set, since older clients refuse a field that is new to them.
 IF_SET = Field(exclude_if=lambda value: value is None)
 
+_CONFIG = ConfigDict(frozen=True, defer_build=SPARING, use_attribute_docstrings=not SPARING)
+
 
 class Request(BaseModel):
     """A body that a caller sends: no unknown field, no NaN, and no "1" in place of 1."""
 
-    model_config = ConfigDict(
-        extra="forbid", strict=True, allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
-    )
+    model_config = _CONFIG | ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -51,7 +53,7 @@ class Request(BaseModel):
 class Answer(BaseModel):
     """A body that the service sends."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = _CONFIG
 
 
 def to_json(content: object) -> bytes:
