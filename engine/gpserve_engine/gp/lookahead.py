@@ -49,7 +49,7 @@ class Sites:
         """(m, k). Overwrites `correlation`, if the caller already has it."""
         covariance = self.correlation(other) if correlation is None else correlation
         covariance -= self.explained @ other.explained.T
-        covariance += self.trend @ other.trend.T
+        covariance += self.trend.dot(other.trend.T)  # `@` is slow with one column
         return covariance
 
 

@@ -8,6 +8,7 @@ full variance, and errors that do not average out in the posterior do not averag
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,11 +16,13 @@ from scipy.special import ndtri
 from gpserve_engine.arrays import Floats, Indices, blocks
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
+from gpserve_engine.gp.expansion import Expansion
 from gpserve_engine.gp.lookahead import Lookahead, Sites
 from gpserve_engine.gp.posterior import NUGGET, SOLVE_ROWS
 from gpserve_engine.models.emulator import DRAWS
 from gpserve_engine.models.hyperparameter_samples import apportion, hyperparameter_samples
 from gpserve_engine.models.support import bounded
+from gpserve_engine.threads import in_threads
 
 SAMPLE_PAIRS = 8  # of draws, for each hyperparameter sample
 ANCHORS = 64
@@ -40,18 +43,23 @@ class _Family:
     normals: Floats  # (draws, k) at the anchors
     local_normals: Floats  # (draws, k) around them
 
+    @cached_property
+    def _anchors(self) -> Expansion:
+        return Expansion(self.lookahead.anchors.kernel, self.lookahead.anchors.points)
+
     def latent(self, x: Floats, noise: Floats | None) -> tuple[Floats, Floats]:
         """The mean (m,) and the draws (draws, m), on the scale of the output transform."""
         component, anchors = self.component, self.lookahead.anchors
         sites = Sites.of(component, x)
-        correlation = sites.correlation(anchors)
-        nearest = correlation.argmax(axis=1)
-        loadings = sites.covariance(anchors, correlation) @ self.lookahead.whitener
-        rest = component.scale * np.maximum(sites.variance - np.vecdot(loadings, loadings), 0)
+        correlation = self._anchors.cross(sites.points)  # (k, m)
+        nearest = correlation.argmax(axis=0)
+        loadings = self.lookahead.whitener.T @ anchors.covariance(sites, correlation)
+        explained = np.einsum("km,km->m", loadings, loadings)
+        rest = component.scale * np.maximum(sites.variance - explained, 0)
         nugget = component.white_variance(include_noise=False)
         draws = self.local_normals.take(nearest, axis=1)
         draws *= np.sqrt(rest + nugget)
-        draws += (component.scale**0.5 * self.normals) @ loadings.T
+        draws += (component.scale**0.5 * self.normals) @ loadings
         draws += sites.mean
         if noise is not None:
             draws += (component.white_variance(include_noise=True) - nugget) ** 0.5 * noise
@@ -99,7 +107,8 @@ class BlendEnsemble:
     def __call__(self, x: Floats, noise: Floats | None = None) -> Floats:
         values = np.empty((DRAWS, len(x)))
         x = bounded(x)
-        for rows in blocks(len(x), DRAWS, at_least=2 * SOLVE_ROWS):
+
+        def fill(rows: slice) -> None:
             means, first = [], 0
             for family in self.families:
                 mean, draws = family.latent(x[rows], None if noise is None else noise[rows])
@@ -110,6 +119,8 @@ class BlendEnsemble:
             std = self.extrapolation_std(x[rows], means[: len(self.components)])
             outside = np.flatnonzero(std)
             values[:, rows.start + outside] += np.outer(self.extrapolation_scores, std[outside])
+
+        in_threads(fill, blocks(len(x), DRAWS, at_least=4 * SOLVE_ROWS))
         return np.clip(values, *self.bounds, out=values)
 
 

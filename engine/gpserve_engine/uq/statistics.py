@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.models.emulator import DRAWS, Emulator
+from gpserve_engine.threads import in_threads
 from gpserve_engine.uq.estimates import REPLICATES, Curve, Estimate, estimate, replicated_scores
 
 POINTS = 2048  # in each replicate
@@ -55,9 +56,10 @@ def _describe(
     values = model.ensemble(x, random)(x, scores[:, -1] if include_noise else None)
     level = np.median(values[:, 0])  # taken out, to keep the digits of an output with an offset
     values -= level
-    samples = np.sort(values.reshape(DRAWS, REPLICATES, POINTS))
+    samples = values.reshape(DRAWS, REPLICATES, POINTS).copy()
+    in_threads(np.ndarray.sort, samples)
     std = _std(samples, values)
-    values.sort()
+    in_threads(np.ndarray.sort, values)
     at = np.array(probabilities)
     quantiles = estimate(level + quantiles_of(samples, at), level + quantiles_of(values, at))
     return Statistics(

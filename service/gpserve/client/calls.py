@@ -24,7 +24,7 @@ from gpserve.schemas.statistics import Sensitivity, Statistics
 from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.schemas.validation import Metric, Source, Validation
 
-_POINTS_A_REQUEST = 100_000
+_POINTS_A_REQUEST = 20_000
 _JSON_VALUES = 2_000  # up to about this many in a request and its answer, text is quicker than .npz
 _FIRST_GUESS = 100  # values for each point
 

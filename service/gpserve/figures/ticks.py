@@ -1,6 +1,7 @@
 """Tick labels that say the whole number and keep clear of each other, whatever the units."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import ceil, floor, log10
 
 import numpy as np
@@ -113,6 +114,7 @@ class _Spaced(Locator):
         return stock.nonsingular(v0, v1)
 
 
+@lru_cache(maxsize=1024)  # Matplotlib asks dozens of times for each axis
 def _linear_ticks(lower: float, upper: float, most: int) -> list[float]:
     ticks = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=2)
     slack = 1e-9 * (upper - lower)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpserve.errors import TooLargeError
-from gpserve.settings import Settings
+
+if TYPE_CHECKING:
+    from gpserve.settings import Settings
 
 Cell = str | float  # a float is a number that a workbook stored as one
 
@@ -36,7 +38,7 @@ def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def within_limits(rows: Iterable[Row], settings: Settings) -> Iterator[Row]:
+def within_limits(rows: Iterable[Row], settings: "Settings") -> Iterator[Row]:
     """The rows that hold anything. Reading stops as soon as there are too many."""
     most_rows = max(settings.max_batch_rows, settings.max_points)
     limit = "max_points" if most_rows > settings.max_batch_rows else "max_batch_rows"
