@@ -45,8 +45,8 @@ def own_threads(count: int) -> Iterator[None]:
         _own_count.reset(token)
 
 
-def limit_threads(count: int) -> None:
-    """Set `thread_count` for the whole process."""
+def limit_blas(count: int) -> None:
+    """As `threadpool_limits`, without its search for the libraries, which takes milliseconds."""
     _blas().limit(limits=count)
 
 

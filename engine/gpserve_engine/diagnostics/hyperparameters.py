@@ -1,22 +1,26 @@
 """What the figures show of a model's heaviest process: its scales, prior and likelihood."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 from scipy.spatial.distance import pdist
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import BLOCK_ELEMENTS, Floats
 from gpserve_engine.diagnostics.sections import sweep
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.transforms import transform_inputs
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.threads import in_threads
 
 # Each point of the surface builds and factorises K, so a large fit is shown on some of its rows.
 LIKELIHOOD_ROWS = 1_000
-LIKELIHOOD_PROFILES = 1e7  # evaluations of the kernel's profile in one K
+LIKELIHOOD_PROFILES = 4e6  # evaluations of the kernel's profile in one K
+GRID_PROFILES = 5e7  # and in all of them, if that leaves a grid worth drawing
 LIKELIHOOD_REACH = 10.0  # the surface runs this factor to either side of the fitted scale
 
 
@@ -81,19 +85,25 @@ def likelihood_surface(model: Emulator, columns: Sequence[int]) -> LikelihoodSur
 
     # An odd count puts the fitted point on the grid, which is finest around it.
     cost = profiles * runs.observations**2
-    count = 41 if cost <= 2e4 or len(columns) == 1 else 25 if cost <= 2e5 else 13
+    count = int(np.clip((GRID_PROFILES / cost) ** (1 / len(columns)), 9, 41)) | 1
     steps = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
     fitted = hyper.length_scales[list(columns)]
     scales = [each * LIKELIHOOD_REACH**steps for each in fitted]
     grid = sweep(hyper.length_scales, columns, scales)
-    values = np.array([at(each) for each in grid])
-
-    start = np.log(grid[np.nanargmin(values), list(columns)])
     bounds = [(np.log(each[0]), np.log(each[-1])) for each in scales]
-    inward = np.where(start > np.log(fitted), -0.1, 0.1)
-    simplex = np.vstack([start, start + np.diag(inward)])
-    options = {"maxfev": count + 10, "initial_simplex": simplex}
-    best = minimize(at_logs, start, method="Nelder-Mead", bounds=bounds, options=options)
+
+    def descend(start: Floats) -> OptimizeResult:
+        inward = np.where(start > fitted, -0.1, 0.1)
+        simplex = np.log(start) + np.vstack([np.zeros_like(start), np.diag(inward)])
+        options = {"maxfev": count + 10, "initial_simplex": simplex}
+        return minimize(at_logs, simplex[0], method="Nelder-Mead", bounds=bounds, options=options)
+
+    # The minimum is nearly always by the fitted point, so that search runs beside the grid's.
+    calls = [partial(descend, fitted), *(partial(at, each) for each in grid)]
+    best, *heights = in_threads(operator.call, calls, None if cost > BLOCK_ELEMENTS else 1)
+    values = np.array(heights)
+    if (lowest := np.nanargmin(values)) != len(values) // 2:
+        best = min(descend(grid[lowest, list(columns)]), best, key=lambda found: found.fun)
     return LikelihoodSurface(
         scales=scales,
         values=values.reshape([count] * len(columns)),

@@ -82,8 +82,9 @@ def cholesky(matrix: Floats) -> Floats | None:
             return None
         if start + width < count:
             _eliminate(lower, start)
-    for column in range(1, count):
-        lower[:column, column] = 0
+    for columns in blocks(count, count, at_least=64):
+        lower[: columns.start, columns] = 0
+        lower[columns, columns] = np.tril(lower[columns, columns])
     return lower
 
 

@@ -1,6 +1,7 @@
 """Run tasks in a process of their own, which can be killed and can crash without harm."""
 
 import dataclasses
+import gc
 import logging
 import os
 import sys
@@ -20,7 +21,7 @@ from gpserve.jobs.processes import Forker, Main, Process, Spawner, ending
 from gpserve.settings import Settings
 from gpserve.tasks import File, Work
 from gpserve_engine.errors import EngineError
-from gpserve_engine.threads import limit_threads, thread_count
+from gpserve_engine.threads import blas_threads, limit_blas, own_threads
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,12 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Threads:
+    blas: int = 1
+    own: int = 1  # the engine's, which it starts only for blocks of work that are worth it
+
+
+@dataclass(frozen=True)
 class Child:
     """It is sent a `Call` with its models, reports on it, gives its result, and awaits the next."""
 
@@ -73,7 +80,7 @@ class Child:
         self.process.pipe.close()
 
 
-def start(work: Work, settings: Settings, threads: int) -> Child:
+def start(work: Work, settings: Settings, threads: Threads) -> Child:
     """A process that holds what the calls of a job share."""
     child = Child(starter.start())
     child.send((work, settings, threads))
@@ -83,7 +90,8 @@ def start(work: Work, settings: Settings, threads: int) -> Child:
 def prepare() -> Main:
     """What a child runs, once all that it needs is imported."""
     tasks.load_all()
-    thread_count()  # finds the libraries, once for all forks
+    blas_threads()  # finds the libraries, once for all forks
+    gc.freeze()  # or the first full collection of each fork would walk, and so copy, all of it
     return _main
 
 
@@ -93,11 +101,12 @@ def _main(pipe: Connection) -> None:
     threading.Thread(target=_listen, args=[pipe, calls], daemon=True).start()
     logs.configure(settings)
     _give_way(settings.job_niceness)
-    limit_threads(threads)
-    while True:
-        call, model = calls.get()
-        own = {"outputs": call.outputs, "model": model, "progress": _Reporter(pipe)}
-        pipe.send(_perform(call, dataclasses.replace(shared, **own)))
+    limit_blas(threads.blas)
+    with own_threads(threads.own):
+        while True:
+            call, model = calls.get()
+            own = {"outputs": call.outputs, "model": model, "progress": _Reporter(pipe)}
+            pipe.send(_perform(call, dataclasses.replace(shared, **own)))
 
 
 def _listen(pipe: Connection, calls: SimpleQueue[tuple[Call, bytes | None]]) -> None:

@@ -25,14 +25,14 @@ class Capacity:
     def take(self, plan: Plan, *, anyway: bool) -> bool:
         """Count one more process of this job, if there is room for it or `anyway`."""
         with self._lock:
-            if taken := anyway or (plan.threads <= self.cores and plan.nbytes <= self.nbytes):
-                self.cores -= plan.threads
+            if taken := anyway or (plan.threads.blas <= self.cores and plan.nbytes <= self.nbytes):
+                self.cores -= plan.threads.blas
                 self.nbytes -= plan.nbytes
             return taken
 
     def give_back(self, plan: Plan) -> None:
         with self._lock:
-            self.cores += plan.threads
+            self.cores += plan.threads.blas
             self.nbytes += plan.nbytes
 
     @property

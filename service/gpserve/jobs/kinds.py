@@ -1,14 +1,14 @@
 """The kinds of job: what each reads from the database, and what it writes back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from gpserve.errors import InvalidError
-from gpserve.jobs.child import Call
+from gpserve.jobs.child import Call, Threads
 from gpserve.jobs.queue import Queue
 from gpserve.schemas.fits import FitRequest
 from gpserve.settings import MIB, Settings
@@ -43,7 +43,7 @@ class Plan:
     # If set, it stores results as they come, and the job may end its turn before its last call.
     keep: Callable[[sa.Connection, Results], None] | None = None
     fraction: Callable[[float], float] = lambda calls: calls  # of the job, when so many are done
-    threads: int = 1  # of each process
+    threads: Threads = field(default_factory=Threads)  # of each process
     nbytes: int = 0  # about the most that each takes
 
 
@@ -58,8 +58,9 @@ def _sized(plan: Plan, rows: int, settings: Settings) -> Plan:
     given = sum(each.x.nbytes + each.y.nbytes for each in plan.work.rows.values())
     nbytes = 256 * MIB + 20 * min(rows, _MOST_DENSE_ROWS) ** 2 + 4 * given
     processes = max(min(len(plan.calls), settings.job_memory_bytes // nbytes), 1)
-    threads = min(rows // _ROWS_PER_THREAD, settings.fit_threads // processes)
-    return replace(plan, threads=max(threads, 1), nbytes=nbytes)
+    cores = max(settings.fit_threads // processes, 1)
+    threads = Threads(blas=min(max(rows // _ROWS_PER_THREAD, 1), cores), own=cores)
+    return replace(plan, threads=threads, nbytes=nbytes)
 
 
 def _models(

@@ -44,7 +44,7 @@ class Waiters:
                 waited = time.monotonic() - started
                 if ended(state) or waited >= seconds or self._dismissed or abandoned.get()():
                     return state
-                pause = min(0.05 + waited / 4, longest_pause, seconds - waited)
+                pause = min(0.02 + waited / 8, longest_pause, seconds - waited)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(signal.wait(), pause)
         finally:

@@ -17,6 +17,7 @@ SERIES = "series"  # in place of a task: the request lists "steps", and each has
 _GRACE_SECONDS = 60
 # A failure that the request did not cause is reported for this long; then it is tried afresh.
 _RETRY_SECONDS = 10
+_FREE_SLOT_SECONDS = 0.5  # in which a worker that has one takes a job
 
 _WORTH_RETRYING = (table.c.error_status >= 500) & (table.c.ended_at < now() - _RETRY_SECONDS)
 
@@ -60,7 +61,8 @@ def is_awaited(connection: sa.Connection, analysis_id: int) -> bool:
     own = table.alias()
     queue = sa.select(own.c.queue).filter_by(id=analysis_id).scalar_subquery()
     others = sa.select(table.c.id).filter_by(state="queued", queue=queue)
-    return connection.scalar(others.where(table.c.created_at < now() - 0.5).limit(1)) is not None
+    overdue = others.where(table.c.created_at < now() - _FREE_SLOT_SECONDS)
+    return connection.scalar(overdue.limit(1)) is not None
 
 
 def insert(connection: sa.Connection, surrogate: StoredSurrogate, key: str, **values: Any) -> int:

@@ -1,0 +1,169 @@
+"""Jobs of many outputs, which several processes share."""
+
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import psutil
+import pytest
+
+from gpserve import machine
+from gpserve.jobs import child, runner
+from gpserve.jobs.crew import Capacity
+from gpserve.jobs.runner import Runner
+from gpserve.runtime.node import open_node
+from gpserve.schemas.fits import FitRequest
+from gpserve.schemas.rows import Batch
+from gpserve.schemas.surrogates import Definition
+from gpserve.settings import MIB, Settings
+from gpserve.storage import analyses, jobs, model_format
+from gpserve.storage import fits as stored_fits
+from gpserve.storage.jobs import Job
+from gpserve.tasks.fits import fit_surrogate
+from gpserve.usecases import analyses as asking
+from gpserve.usecases import evaluations, fits, surrogates
+from gpserve.usecases.analyses import Analysis, _collect_or_start
+from harness import add, create, eventually, fit, has_ended, start_slow_fit
+
+NAMES = [f"y{k}" for k in range(5)]
+X = np.random.default_rng(0).uniform(size=(12, 2))
+Y = np.sin(X @ np.random.default_rng(1).uniform(1, 4, size=(2, 5)))
+Y[:3, 1] = Y[:, 3] = np.nan  # one output lacks some runs, and another all
+PLAIN = {"kernel": "matern52", "trend": "constant", "restarts": 0, "noise": "none"}
+PLAIN |= {"output_transform": "none", "input_transform": "none"}
+
+
+@contextmanager
+def node_with_runs(database):
+    settings = Settings(database=database, worker=False, job_niceness=0, fit_threads=3)
+    variables = {"inputs": [{"name": "a"}, {"name": "b"}], "outputs": [{"name": n} for n in NAMES]}
+    with open_node(settings) as node:
+        surrogates.create(node, Definition(name="s", **variables))
+        evaluations.add(node, "s", "train", lambda _: Batch(X, Y))
+        yield node
+
+
+def run(node, job, capacity):
+    Runner(node.database, node.queue, node.settings, capacity, threading.Event()).run(job)
+
+
+def test_a_fit_is_the_same_on_as_many_processes_as_cores_and_memory_allow(
+    sqlite_database, monkeypatch
+):
+    started, begin, found = [], child.start, set()
+    monkeypatch.setattr(child, "start", lambda *given: started.append(1) or begin(*given))
+
+    with node_with_runs(sqlite_database) as node:
+        for cores, mebibytes, processes in [(1, 9_000, 1), (3, 9_000, 3), (3, 600, 2), (0, 0, 1)]:
+            started.clear()
+            number, capacity = fits.start(node, "s", FitRequest()), Capacity(cores, mebibytes * MIB)
+            run(node, Job("fits", number), capacity)
+
+            assert len(started) == processes
+            assert (capacity.cores, capacity.nbytes) == (cores, mebibytes * MIB)
+            reports = fits.get(node, "s", number).outputs
+            with node.database.read() as connection:
+                found.add((repr(reports), stored_fits.load_model(connection, number)))
+
+    [(_, content)] = found
+    assert [reports[name].state == "failed" for name in reports] == [0, 0, 0, 1, 0]
+    assert model_format.decode(content).output_names == ("y0", "y1", "y2", "y4")
+
+
+def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch):
+    monkeypatch.setattr(runner, "_CHECK_SECONDS", 0)
+    monkeypatch.setattr(runner, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(analyses, "_FREE_SLOT_SECONDS", -1)
+    steps = [Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",), [name]) for name in NAMES]
+
+    def active(node):
+        with node.database.read() as connection:
+            return {job.id for job in jobs.active(connection)}
+
+    with node_with_runs(database) as node:
+        run(node, Job("fits", fits.start(node, "s", FitRequest(**PLAIN))), Capacity(1, 0))
+        series = _collect_or_start(node, "s", steps, 1)
+        figure = asking.start(node, "s", Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",)))
+
+        run(node, analyses.job(series.id), Capacity(1, 0))
+        again = _collect_or_start(node, "s", steps, 1)
+        assert (again.id, active(node)) == (series.id, {series.id, figure})
+        assert 0 < again.done < len(steps)
+
+        run(node, analyses.job(figure), Capacity(1, 0))
+        last = asking.start(node, "s", steps[-1])  # somebody asks for this one alone
+        for _ in steps:
+            run(node, analyses.job(series.id), Capacity(1, 0))
+        assert active(node) == set()
+        with node.database.read() as connection:
+            [content] = analyses.contents(connection, [last]).values()
+        assert model_format.decode(content).output_names == ("y4",)
+
+
+def test_validation_of_many_outputs_is_one_job_that_needs_no_polling(server, api):
+    path = create(api, ["a", "b"], NAMES)
+    add(api, path, X, Y)
+    add(api, path, X[:4] + 0.01, Y[:4], "test")
+    fit(api, path, **PLAIN)
+    ended = len(server.logged("Job ended"))
+
+    assert api.get(f"{path}/validation?wait=0").status_code == 202
+    series = eventually(lambda: server.jobs(path)[1:])[0]["job"]
+    eventually(lambda: series in [each["job"] for each in server.logged("Job ended")[ended:]])
+
+    together = api.get(f"{path}/validation?wait=0").json()["outputs"]
+    assert api.get(f"{path}/validation?wait=0&output=y2").json()["outputs"]["y2"] == together["y2"]
+    assert len(server.jobs(path)) == 2
+    fit(api, path, **PLAIN)
+    assert (
+        api.get(f"{path}/validation?wait=120&output=y1").json()["outputs"]["y1"] == together["y1"]
+    )
+
+
+def test_no_process_of_a_fit_outlives_a_crash_a_cancellation_or_its_worker(start, sqlite_database):
+    server = start("serve", sqlite_database, fit_threads=4, job_memory_bytes="4GiB").ready()
+
+    def crew(path, attempt, size):
+        forker = server.job_process(path, attempt).parent()
+        return eventually(lambda: len(found := forker.children()) == size and found)
+
+    path = start_slow_fit(server.api)
+    first = crew(path, 0, 4)
+    first[-1].kill()
+    second = crew(path, 1, 2)  # half as many, in case they lacked memory
+    assert all(map(has_ended, first))
+
+    server.api.post(f"{path}/fits/1/cancel")
+    assert eventually(lambda: all(map(has_ended, second)))
+
+    third = crew(start_slow_fit(server.api), 0, 4)
+    psutil.Process(server.popen.pid).kill()
+    assert eventually(lambda: all(map(has_ended, third)))
+
+
+@pytest.mark.parametrize(
+    ("files", "is_limited"),
+    [
+        ({"cpu.max": "50000 100000\n", "memory.max": "4096\n"}, True),
+        ({"cpu.max": "max 100000\n", "memory.max": "max\n"}, False),
+        (
+            {
+                "cpu/cpu.cfs_quota_us": "100000\n",
+                "cpu/cpu.cfs_period_us": "100000\n",
+                "memory/memory.limit_in_bytes": "4096\n",
+            },
+            True,
+        ),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, False),
+    ],
+)
+def test_a_containers_limits_count(tmp_path, monkeypatch, files, is_limited):
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    settings, whole = Settings(), (8, psutil.virtual_memory().total // 2)
+
+    assert (settings.fit_threads, settings.job_memory_bytes) == ((1, 2048) if is_limited else whole)
