@@ -1,4 +1,4 @@
-"""Migration 0002, on the rows of a 0.1.0 database, in SQLite and in PostgreSQL."""
+"""The migrations that convert what is stored, in SQLite and in PostgreSQL."""
 
 import io
 import json
@@ -16,8 +16,9 @@ from alembic.config import Config
 from gpserve import storage, tasks
 from gpserve.errors import InvalidError
 from gpserve.jobs.runner import Runner
+from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
-from gpserve.storage import model_format, tables
+from gpserve.storage import evaluations, model_format, surrogates, tables
 from gpserve.storage.database import Database
 from gpserve.storage.jobs import Job
 from gpserve.storage.migrate import migrate
@@ -25,16 +26,19 @@ from gpserve.storage.migrate import migrate
 QUEUED = Path(__file__).with_name("fixtures") / "0.1.0" / "queued.db"
 
 
+def upgrade(connection, revision):
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(storage.__file__).with_name("migrations")))
+    command.upgrade(config, revision)
+
+
 @pytest.fixture
 def old(database, tmp_path):
     """A database of each kind with schema 0001, and the rows of `QUEUED`."""
-    config = Config()
-    config.set_main_option("script_location", str(Path(storage.__file__).with_name("migrations")))
     source = Database(f"sqlite:///{shutil.copy(QUEUED, tmp_path)}")
     with closing(source), closing(Database(database)) as target:
         with source.read() as reading, target.write() as writing:
-            config.attributes["connection"] = writing
-            command.upgrade(config, "0001")
+            upgrade(writing, "0001")
             for name in ("surrogates", "evaluations", "fits", "models", "analyses"):
                 table = sa.Table(name, sa.MetaData(), autoload_with=writing)
                 rows = reading.execute(sa.select(table)).mappings()
@@ -120,3 +124,52 @@ def test_a_figure_that_was_being_drawn_is_drawn_again(old):
 
     drawn = json.loads(column(old, analyses.c.id, analyses.c.content)[job.id])
     assert len(drawn["ids"]) == len(drawn["mean"]) == drawn["count"] == 20
+
+
+def row_of_schema_4(row_id, rng):
+    """Only some blocks have any noise, gradients, labels or withdrawn rows."""
+    a, b, c = rng.standard_normal(3).tolist()
+    is_odd = row_id > 4_100 and row_id % 3 == 0
+    return {
+        "id": row_id,
+        "split": "train" if row_id % 7 else "test",
+        "added_in": 1 + row_id // 1_000,
+        "withdrawn_in": 6 if is_odd and row_id % 2 else None,
+        "restored_as": 4_200 if row_id == 4_101 else None,
+        "x": [a, 5e-324],
+        "y": [b, None if is_odd else c],
+        "y_std": [None, abs(c) if row_id % 2 else None] if is_odd else None,
+        "fidelity": row_id % 2,
+        "gradients": [[a, None], [None, None]] if is_odd else None,
+        "label": f"\0{row_id}" if is_odd else None,
+        "created_at": 1e9 + row_id,
+    }
+
+
+def test_every_run_is_kept_when_rows_become_blocks(database):
+    rng, declared = np.random.default_rng(0), [{"name": name} for name in "abpq"]
+    rows = [row_of_schema_4(row_id, rng) for row_id in range(1, 4_201)]
+    definition = {"inputs": declared[:2], "outputs": declared[2:], "fidelities": ["low", "high"]}
+    with closing(Database(database)) as opened:
+        with opened.write() as connection:
+            upgrade(connection, "0004")
+            for name in ("empty", "full"):
+                surrogates.insert(connection, Definition(name=name, **definition))
+            owner = surrogates.get(connection, "full")
+            table = sa.Table("evaluations", sa.MetaData(), autoload_with=connection)
+            connection.execute(sa.insert(table).values(surrogate_id=owner.id), rows)
+
+        migrate(opened)
+
+        with opened.read() as connection:
+            found = evaluations.describe(connection, owner, np.arange(1, 4_201), ())
+            counts = surrogates.describe(connection, owner.id).evaluations
+            seen = evaluations.Selection(owner, "train", revision=4).ids(connection)
+    same = ("id", "split", "restored_as", "x", "y", "y_std", "gradients", "label")
+    for row, run in zip(rows, found, strict=True):
+        assert [getattr(run, part) for part in same] == [row[part] for part in same]
+        assert run.fidelity == definition["fidelities"][row["fidelity"]]
+        assert run.withdrawn == bool(row["withdrawn_in"])
+        assert run.created_at.timestamp() == row["created_at"]
+    assert counts.train == sum(row["split"] == "train" and not row["withdrawn_in"] for row in rows)
+    assert seen.tolist() == [row_id for row_id in range(1, 4_000) if row_id % 7]

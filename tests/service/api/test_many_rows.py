@@ -33,7 +33,9 @@ def csv(api, path, **query):
 
 
 def test_any_history_gives_the_rows_that_a_plain_list_does(api):
-    path, rng = create(api, ["a", "b"], ["y"], fidelities=["low", "high"]), np.random.default_rng(0)
+    with Client(str(api.base_url)) as client:
+        made = client.create(f"s-{uuid.uuid4().hex}", ["a", "b"], ["y"], fidelities=["low", "high"])
+    path, rng = f"/v1/surrogates/{made.name}", np.random.default_rng(0)
     runs = pd.DataFrame()
     for size in (3, 1, 9_000, 1, 2, 700, 1, 5_000, 1):
         new = pd.DataFrame(rng.random((size, 3)), columns=["a", "b", "y"])
