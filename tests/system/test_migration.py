@@ -15,6 +15,8 @@ from alembic.config import Config
 
 from gpserve import storage, tasks
 from gpserve.errors import InvalidError
+from gpserve.jobs.crew import Capacity
+from gpserve.jobs.queue import Queue
 from gpserve.jobs.runner import Runner
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Settings
@@ -120,7 +122,8 @@ def test_a_figure_that_was_being_drawn_is_drawn_again(old):
         job = Job("analyses", connection.execute(claimed).scalar_one())
 
     migrate(old)
-    Runner(old, Settings(job_niceness=0), threading.Event()).run(job)
+    settings = Settings(job_niceness=0)
+    Runner(old, Queue(old, settings), settings, Capacity(1, 0), threading.Event()).run(job)
 
     drawn = json.loads(column(old, analyses.c.id, analyses.c.content)[job.id])
     assert len(drawn["ids"]) == len(drawn["mean"]) == drawn["count"] == 20

@@ -90,26 +90,29 @@ def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch)
         assert (again.id, active(node)) == (series.id, {series.id, figure})
         assert 0 < again.done < len(steps)
 
-        run(node, analyses.job(figure), Capacity(1, 0))
         last = asking.start(node, "s", steps[-1])  # somebody asks for this one alone
         for _ in steps:
             run(node, analyses.job(series.id), Capacity(1, 0))
-        assert active(node) == set()
-        with node.database.read() as connection:
-            [content] = analyses.contents(connection, [last]).values()
-        assert model_format.decode(content).output_names == ("y4",)
+        assert active(node) == {figure, last}
+        assert _collect_or_start(node, "s", steps, 1) == (last, False, len(steps) - 1)
+
+        with node.write("s") as (connection, surrogate):  # as if a series had got there first
+            key = analyses.row(connection, last).key
+            analyses.keep(connection, surrogate, key, task="fit", content=b"found")
+            assert analyses.contents(connection, [last]) == {last: b"found"}
+        assert active(node) == {figure}
 
 
-def test_validation_of_many_outputs_is_one_job_that_needs_no_polling(server, api):
+def test_validation_of_many_outputs_is_one_job_that_needs_no_polling(sqlite_server):
+    server, api = sqlite_server, sqlite_server.api
     path = create(api, ["a", "b"], NAMES)
     add(api, path, X, Y)
     add(api, path, X[:4] + 0.01, Y[:4], "test")
     fit(api, path, **PLAIN)
-    ended = len(server.logged("Job ended"))
 
     assert api.get(f"{path}/validation?wait=0").status_code == 202
     series = eventually(lambda: server.jobs(path)[1:])[0]["job"]
-    eventually(lambda: series in [each["job"] for each in server.logged("Job ended")[ended:]])
+    eventually(lambda: series in [each["job"] for each in server.logged("Job ended")])
 
     together = api.get(f"{path}/validation?wait=0").json()["outputs"]
     assert api.get(f"{path}/validation?wait=0&output=y2").json()["outputs"]["y2"] == together["y2"]
