@@ -25,7 +25,7 @@ from gpserve.schemas.base import to_json
 from gpserve.schemas.rows import Batch, Dataset, Matrix, quoted
 from gpserve.schemas.surrogates import Definition
 
-_BYTES_A_REQUEST, _ROWS_A_REQUEST = 32_000_000, 100_000
+_ROWS_A_REQUEST, _BYTES_A_REQUEST, _FIELD_BYTES_A_REQUEST = 100_000, 60_000_000, 20_000_000
 _MOST_JSON_VALUES = 1_000  # so few do not wait in the service's queue of large requests
 _LONGEST_LABEL = 50
 
@@ -77,8 +77,11 @@ def bodies(batch: Batch, definition: Definition) -> Iterator[dict[str, Any]]:
     values = sum(each.size for each in vars(batch).values() if isinstance(each, np.ndarray))
     labels = [label for label in batch.labels or () if label is not None]
     is_binary = values > _MOST_JSON_VALUES and all(map(_suits_an_array, labels))
-    row_bytes = (8 if is_binary else 25) * values // count + 8 * text_values(definition, labels)
-    step = min(1 + _BYTES_A_REQUEST // row_bytes, _ROWS_A_REQUEST)
+    nbytes = 8 * (values + count * text_values(definition, labels if is_binary else ()))
+    if not is_binary:
+        nbytes += 17 * values + len(to_json(batch.labels))  # a number takes up to 25 characters
+    most_bytes = _FIELD_BYTES_A_REQUEST if definition.field_names else _BYTES_A_REQUEST
+    step = min(1 + most_bytes * count // nbytes, _ROWS_A_REQUEST)
     for start in range(0, count, step):
         part = take(batch, range(start, min(start + step, count)))
         if is_binary:

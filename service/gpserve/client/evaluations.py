@@ -41,7 +41,7 @@ class Evaluations(Resources):
         """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
 
         `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
-        Past 100,000 runs or 32 MB they go in parts, and an error says how many were stored.
+        More than a request holds go in parts, and an error then says how many were stored.
         """
         definition = self.definition(name)
         batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
