@@ -59,7 +59,8 @@ class Limits(BaseSettings):
     max_batch_values: PositiveInt = 50_000_000
     max_stored_rows: PositiveInt = 2_000_000
     max_stored_values: PositiveInt = 500_000_000
-    max_fit_rows: PositiveInt = 10_000
+    max_fit_rows: PositiveInt = 1_000_000
+    max_exact_rows: PositiveInt = 10_000
     max_fit_values: PositiveInt = 20_000_000
     max_fit_field_values: PositiveInt = 50_000_000
     max_points: PositiveInt = 100_000

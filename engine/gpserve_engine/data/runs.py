@@ -180,9 +180,8 @@ class Runs:
         """The successful runs, each once, sorted so that their order cannot affect a fit."""
         succeeded = self.take(np.isfinite(self.y))
         table = np.column_stack([succeeded.x, succeeded.y, succeeded.known_noise])
-        _, first = np.unique(table, axis=0, return_index=True)
         cheaper = tuple(each.usable() for each in self.cheaper)
-        return replace(succeeded.take(first), cheaper=cheaper)
+        return replace(succeeded.take(_distinct(table).first), cheaper=cheaper)
 
     def repeats(self) -> list[Indices]:
         """The groups of two or more rows that share their inputs."""
@@ -190,21 +189,32 @@ class Runs:
 
     def conflicts(self) -> list[Indices]:
         """The groups of rows that share their inputs and differ with no known noise to say why."""
-        exact = self.known_noise == 0
-        # Not `repeats`: runs that are whole turns apart are bound to differ by round-off.
-        groups = (group[exact[group]] for group in members(_distinct(self.x).of_row))
-        return [group for group in groups if len(group) > 1 and np.ptp(self.y[group]) > 0]
+        rows = np.flatnonzero(self.known_noise == 0)
+        # Not `sites`: runs that are whole turns apart are bound to differ by round-off.
+        first, site, _ = _distinct(self.x[rows])
+        differs = np.bincount(site, self.y[rows] != self.y[rows[first]][site])[site] > 0
+        return [rows[differs][group] for group in members(site[differs])]
 
 
 def members(labels: Indices) -> list[Indices]:
     """The rows of each label that two or more have."""
-    return [np.flatnonzero(labels == each) for each in np.flatnonzero(np.bincount(labels) > 1)]
+    counts = np.bincount(labels)
+    rows = np.flatnonzero(counts[labels] > 1)
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    return np.split(rows, np.cumsum(counts[counts > 1]))[:-1]
 
 
 def _distinct(x: Floats) -> Sites:
-    return Sites(
-        *np.unique(x, axis=0, return_index=True, return_inverse=True, return_counts=True)[1:]
-    )
+    """As `np.unique` along rows, but quicker: one column often tells all the rows apart."""
+    ranks = np.zeros(len(x), dtype=np.intp)
+    for column in x.T:
+        values, own = np.unique(column, return_inverse=True)
+        ranks = ranks * len(values) + own
+        if ranks.max(initial=0) >= len(x) - 1:  # ranked again before they can overflow
+            ranks = np.unique(ranks, return_inverse=True)[1]
+            if ranks.max(initial=0) >= len(x) - 1:
+                break
+    return Sites(*np.unique(ranks, return_index=True, return_inverse=True, return_counts=True)[1:])
 
 
 def is_flat(values: Floats, tolerance: float = ROUND_OFF) -> bool:

@@ -21,7 +21,7 @@ from gpserve_engine.fitting.fields.refit import field_on_runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import on_runs
-from gpserve_engine.models.emulator import Emulator, Prediction
+from gpserve_engine.models.emulator import Emulator, Prediction, interval_width
 from gpserve_engine.models.field import Field
 
 # (most rows, folds). Few rows need many folds, since each row moves the hyperparameters. With
@@ -52,6 +52,12 @@ def cross_validate(
     A field does not hold its runs' values, so it needs them as `runs`.
     `tuned_on` (n,) marks the runs that the hyperparameters were fitted to, if not all were.
     """
+    if isinstance(model, Emulator) and (some := model.unseen):
+        # Among so many runs, these had next to no say in the hyperparameters, and none in the std.
+        width = interval_width(0.95, model.tail_weight)
+        predicted = model.held_out(some, width).widened(model.unmodelled_noise(some), width)
+        held = HeldOut(some.row_ids, some.y, predicted, model.tail_weight)
+        return CrossValidation(held, held, refits=0)
     runs = model.runs if runs is None else runs
     scored = scored_rows(runs)
     closed_form = np.array(_left_out(model, runs, scored))

@@ -18,6 +18,7 @@ from gpserve_engine.models.field import Field
 FOLDS = 5
 STEP = 1.5  # from one size to the next
 SIZES = 6
+LARGE_STEP, LARGE_SIZES = 2.5, 4
 
 # (most rows, random subsets of each size). Large subsets cost more and vary less.
 _REPEATS = ((200, 5), (500, 3))
@@ -48,13 +49,21 @@ def learning_curve(
     schedule = _FIELD_REPEATS if isinstance(runs, FieldRuns) else _REPEATS
     repeats = next((count for most, count in schedule if refit_rows(runs) <= most), 1)
     random, everything = np.random.default_rng(0), np.arange(len(runs))
-    if test is None:
+    unseen = model.unseen if isinstance(model, Emulator) else None
+    if test is None and unseen and isinstance(runs, Runs):
+        is_unseen = np.isin(runs.groups, runs.groups[runs.find(unseen.x)])
+        trials: list[tuple[Indices, Runs | FieldRuns]] = [(everything[~is_unseen], unseen)]
+    elif test is None:
         folds = split(runs, FOLDS)[:repeats]
         trials = [(np.setdiff1d(everything, fold), runs.take(fold)) for fold in folds]
     else:
         trials = [(everything, test)] * repeats
     trials = [(random.permutation(pool), others) for pool, others in trials]
-    sizes = _sizes(min(len(pool) for pool, _ in trials))
+    largest = min(len(pool) for pool, _ in trials)
+    # Together, the refits of a large fit should cost about what it did.
+    sizes = (
+        _sizes(largest / LARGE_STEP, LARGE_STEP)[-LARGE_SIZES:] if unseen else _sizes(largest, STEP)
+    )
     rows_a_run = runs.observations / len(runs) if isinstance(runs, Runs) else 1
     sizes = sizes[sizes * rows_a_run <= (most_rows or np.inf)]
 
@@ -92,6 +101,6 @@ def _predicted(
     return fitted.mean(others.x)
 
 
-def _sizes(largest: int) -> Indices:
-    sizes = np.unique(np.round(largest / STEP ** np.arange(SIZES)).astype(np.intp))
+def _sizes(largest: float, step: float) -> Indices:
+    sizes = np.unique(np.round(largest / step ** np.arange(SIZES)).astype(np.intp))
     return sizes[sizes >= 4]

@@ -51,7 +51,7 @@ def check_rows(usable: Runs, *, linear_trend: bool) -> None:
                 f"Row {usable.row_ids[rows[0]]} holds a number beyond {LARGEST_VALUE:g} in size: "
                 "withdraw it, or change the units."
             )
-    distinct = len(np.unique(usable.x, axis=0))
+    distinct = len(usable.sites.first)
     needed, purpose = FEWEST_ROWS, "A fit"
     if linear_trend and distinct >= FEWEST_ROWS:
         columns = Problem(usable, FitOptions()).inputs.rising

@@ -21,6 +21,7 @@ from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.limits import about_mixtures, box_points, design_limits, in_words
 from gpserve_engine.models.piecewise import Piecewise
+from gpserve_engine.models.two_scale import TwoScale
 from gpserve_engine.wording import listed, percent
 
 NOTABLE_WARP = 0.5  # the scale is then 1.6 times as fine at one end of the range as at the other
@@ -48,7 +49,7 @@ def warnings(model: Emulator, held_out_error: float) -> Iterator[Notice]:
     if mixtures := about_mixtures(runs):
         yield Notice("mixture", mixtures)
     if groups := runs.conflicts():
-        named = "; ".join(listed(sorted(runs.row_ids[each])) for each in groups[:5])
+        named = "; ".join(listed(np.sort(runs.row_ids[each])) for each in groups[:5])
         more = f" (and {len(groups) - 5} more groups)" if len(groups) > 5 else ""
         yield Notice(
             "repeated_inputs",
@@ -110,6 +111,12 @@ def explain_parts(model: Emulator) -> Iterator[str]:
             least, most = np.quantile(model.learned_std(runs.x), [0, 1])
             source = "the runs' y_std" if model.stated else "the runs' scatter"
             yield f"The noise of a new run is learned from {source}: {least:.2g} to {most:.2g}."
+        case TwoScale():
+            nearest = f", and the {model.fine.size} runs nearest to a point add the detail"
+            yield (
+                f"The {len(runs):,} runs are approximated: {len(model.parts[0].runs):,} inducing "
+                f"points carry a surface through them{nearest * bool(model.fine.size)}."
+            )
         case Hedged():
             if model.local_scale:
                 yield "The error is uneven, so the std follows the held-out errors of nearby runs."
@@ -146,7 +153,7 @@ def explain(model: Blend, selection: Selection, options: FitOptions) -> Iterator
     warps = leader.parameters.input_warps
     if warped := [runs.input_name(j) for j, warp in enumerate(warps) if abs(warp) > NOTABLE_WARP]:
         yield f"A log scale is used for {listed(warped)}, where one end of the range matters more."
-    yield from _explain_noise(component, runs.y, options)
+    yield from explain_noise(component, runs.y, options)
     if has_skill(runs, error) and (idle := idle_inputs(model, error / spread)):
         yield f"No effect of {listed([runs.input_name(j) for j in idle])} is seen in these runs."
     if len(model.components) > 1:
@@ -174,7 +181,7 @@ def idle_inputs(model: Blend, relative_error: float) -> list[int]:
     return [int(j) for j in varied[np.sqrt(np.mean(changes**2, axis=1)) < limit]]
 
 
-def _explain_noise(component: Component, y: Floats, options: FitOptions) -> Iterator[str]:
+def explain_noise(component: Component, y: Floats, options: FitOptions) -> Iterator[str]:
     hyper = component.hyperparameters
     if options.noise == "auto" and hyper.noise:
         typical = hyper.noise / np.median(hyper.output_transform.slope(y))

@@ -20,12 +20,14 @@ from gpserve_engine.fitting.gradients.choosing import vouched_for
 from gpserve_engine.fitting.gradients.enhancing import enhance
 from gpserve_engine.fitting.grids import best_between_levels
 from gpserve_engine.fitting.hedging import hedge, tail_weight
-from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.large.fit import fit_many
+from gpserve_engine.fitting.options import EXACT_ROWS, FitOptions
 from gpserve_engine.fitting.regimes import find_regimes, is_rough
 from gpserve_engine.fitting.screening import Screened, screen
-from gpserve_engine.fitting.search import most_bytes
+from gpserve_engine.fitting.search import most_exact_bytes
 from gpserve_engine.models.bounded import bounded_by, within_bounds
 from gpserve_engine.models.emulator import Emulator
+from gpserve_engine.models.two_scale import row_bytes
 
 __all__ = ["check", "fit_model", "most_bytes"]
 
@@ -42,6 +44,8 @@ def fit_model(
     if runs.cheaper:
         return fit_levels(runs, options, progress, fit_model)
     usable = replace(runs.usable(), bounds=NO_BOUNDS, gradients=None)
+    if options.approximates(len(usable)):
+        return fit_many(runs, options, progress, fit_model)
     share = 0.8 if runs.observations == len(runs) else 0.1  # of the time
     first = fit_blend(usable, options, lambda fraction: progress(share * fraction))
     screened = screen(usable, *first.held_out) if options.screens else Screened(usable)
@@ -75,6 +79,13 @@ def fit_model(
         warnings=(*explanation.warnings(model, fitted.expected_error), *about_gradients),
         explanation=(*explanation.explain_parts(model), *fitted.model.explanation),
     )
+
+
+def most_bytes(rows: int, inputs: int, derivatives: int = 0, options: FitOptions = DEFAULTS) -> int:
+    """The memory of the largest model that a fit to this many rows, and derivatives, can give."""
+    if options.approximates(rows):
+        return most_exact_bytes(EXACT_ROWS, inputs, derivatives) + row_bytes(rows, inputs)
+    return most_exact_bytes(rows, inputs, derivatives)
 
 
 def _fit_kept(kept: Runs, first: Fitted, options: FitOptions) -> Fitted:

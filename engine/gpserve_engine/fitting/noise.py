@@ -33,12 +33,17 @@ def from_stated(model: Emulator) -> Emulator:
     stated = runs.take(runs.known_noise > 0)
     if 2 * len(stated) < len(runs) or len(stated.sites.first) < 3:
         return model
+    log_variance = log_variance_of(stated)
+    return Heteroscedastic(parts=(model,), runs=runs, log_variance=log_variance, stated=True)
+
+
+def log_variance_of(stated: Runs) -> Emulator:
+    """A model of the log of the variance that each of these runs states."""
     first, site, counts = stated.sites
     logs = np.bincount(site, 2 * np.log(stated.known_noise)) / counts
     rows = np.sort(np.random.default_rng(0).permutation(len(first))[:MOST_STATED])
     targets = replace(stated.take(first), y=logs, y_std=None, gradients=None).take(rows)
-    log_variance = fit_blend(targets, replace(_LOG_VARIANCE, noise="auto")).model
-    return Heteroscedastic(parts=(model,), runs=runs, log_variance=log_variance, stated=True)
+    return fit_blend(targets, replace(_LOG_VARIANCE, noise="auto")).model
 
 
 def if_it_varies(even: Fitted, options: FitOptions) -> Fitted | None:

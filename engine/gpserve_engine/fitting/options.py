@@ -10,6 +10,9 @@ from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.posterior import Trend
 from gpserve_engine.gp.transforms import TransformName
 
+EXACT_ROWS = 4_000  # above this the approximation is as accurate, and several times as quick
+MOST_EXACT_ROWS = 10_000  # the factor of so many takes 800 MB
+
 
 @dataclass(frozen=True)
 class FitOptions:
@@ -29,6 +32,7 @@ class FitOptions:
     restarts: int = 2
     seed: int = 0
     outliers: Literal["auto", "keep"] = "auto"
+    approximation: Literal["auto", "none"] = "auto"
 
     @property
     def is_textbook(self) -> bool:
@@ -47,8 +51,13 @@ class FitOptions:
     @property
     def chooses_form(self) -> bool:
         """Whether the fit may take the output apart, which would not honour most options."""
-        plain = replace(self, restarts=2, seed=0, outliers="auto")
+        plain = replace(self, restarts=2, seed=0, outliers="auto", approximation="auto")
         return plain in (FitOptions(), FitOptions(noise="none"))
+
+    def approximates(self, rows: int) -> bool:
+        """A user who names the process gets just that process, for as long as it can be had."""
+        is_named = self.kernel != "auto" or not self.calibrate
+        return self.approximation == "auto" and rows > (MOST_EXACT_ROWS if is_named else EXACT_ROWS)
 
     def input_transforms(self, types: tuple[InputType, ...]) -> tuple[TransformName, ...]:
         """What was chosen for each input. One choice for all leaves out levels and angles."""

@@ -8,12 +8,14 @@ from gpserve_engine.arrays import Flags
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.checks import check_rows, check_side, refuse_conflicts
-from gpserve_engine.fitting.explanation import warnings
+from gpserve_engine.fitting.explanation import NO_SKILL, warnings
 from gpserve_engine.fitting.fidelities.explanation import with_findings
 from gpserve_engine.fitting.fidelities.fit import EXPLAINED, level_runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.choosing import vouched_for
 from gpserve_engine.fitting.gradients.refit import with_trusted_gradients
+from gpserve_engine.fitting.large.screening import failure_codes, screen_many
+from gpserve_engine.fitting.options import MOST_EXACT_ROWS
 from gpserve_engine.fitting.screening import Screened, screen
 from gpserve_engine.models.blind_spots import Peaks
 from gpserve_engine.models.bounded import bounded_by, within_bounds
@@ -21,9 +23,11 @@ from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.local_scale import LocalScale
+from gpserve_engine.models.surfaces import thinned
 
 _REMEDY = "fit again without from_fit"
 _EXPLANATION = "The components and hyperparameters are those of an earlier fit."
+FEWEST_NEW, LEAST_COVERAGE = 30, 0.75  # of two stds, among the runs that are new to a large fit
 SURPRISING = 1.5  # the root mean square of new runs' held-out errors, in stds
 
 
@@ -31,6 +35,12 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     """The model on `runs`. New ones are screened, and their errors can widen the std near them."""
     usable = runs.usable()
     _check_declared_logs(model, usable)
+    if model.unseen:
+        return _on_many_runs(model, runs)
+    if len(usable) > MOST_EXACT_ROWS >= len(model.runs):
+        raise EngineError(
+            f"The earlier fit is exact, which {len(usable):,} rows cannot be: {_REMEDY}."
+        )
     model = _on_cheaper_runs(model, runs)
     screened, is_fitted = Screened(usable), np.isin(usable.row_ids, model.runs.row_ids)
     # Runs that were set aside are judged again, since new ones may bear them out.
@@ -47,17 +57,48 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
         lambda runs: Fitted(on_runs(model, runs).unbounded),
     )
     core = _hedged(fitted, ~np.isin(fitted.model.runs.row_ids, model.runs.row_ids), screened.peaks)
-    updated = replace(
-        bounded_by(core),
-        failed_runs=sum(each.failed for each in (*runs.cheaper, runs)),
-        screens=model.screens,
-        set_aside=screened.set_aside,
-        tail_weight=model.tail_weight,
-        explanation=(_EXPLANATION,),
-    )
+    updated = _in_place_of(model, bounded_by(core), runs, screened)
     if isinstance(core, Multifidelity):
         return with_findings(updated, core)
     return replace(updated, warnings=(*warnings(updated, fitted.error), *about_gradients))
+
+
+def _in_place_of(earlier: Emulator, model: Emulator, runs: Runs, screened: Screened) -> Emulator:
+    return replace(
+        model,
+        failed_runs=sum(each.failed for each in (*runs.cheaper, runs)),
+        screens=earlier.screens,
+        set_aside=screened.set_aside,
+        tail_weight=earlier.tail_weight,
+        explanation=(_EXPLANATION,),
+    )
+
+
+def _on_many_runs(model: Emulator, runs: Runs) -> Emulator:
+    """Its intervals stay as they were calibrated, so the new runs must bear them out."""
+    screened = Screened(usable := replace(runs.usable(), gradients=None))
+    if model.screens:
+        is_fitted = np.isin(usable.row_ids, model.runs.row_ids)
+        screened = screen_many(usable, model, failure_codes(usable, model.set_aside), is_fitted)
+    kept = screened.kept
+    if len(kept) < len(model.runs) / 2:
+        raise EngineError(f"Under half of the earlier fit's rows are left: {_REMEDY}.")
+    new = kept.take(thinned(np.flatnonzero(~np.isin(kept.row_ids, model.runs.row_ids))))
+    if len(new) >= FEWEST_NEW:
+        predicted = model.predict(new.x).widened(model.unmodelled_noise(new), 0.0)
+        if np.mean(np.abs(new.y - predicted.mean) <= 2 * predicted.std) < LEAST_COVERAGE:
+            raise EngineError(f"The earlier fit's intervals do not hold the new runs: {_REMEDY}.")
+    core = on_runs(model, kept).unbounded
+    if screened.peaks:
+        core = _as_hedged(core, screened.peaks)
+    updated = _in_place_of(model, bounded_by(core), runs, screened)
+    error = kept.y.std() * any(each == NO_SKILL for each in model.warnings)
+    return replace(updated, warnings=tuple(warnings(updated, error)))
+
+
+def _as_hedged(model: Emulator, peaks: Peaks | None) -> Hedged:
+    hedged = model if isinstance(model, Hedged) else Hedged(parts=(model,), runs=model.runs)
+    return replace(hedged, blind_spots=(*hedged.blind_spots, *filter(None, [peaks])))
 
 
 def _on_cheaper_runs(model: Emulator, runs: Runs) -> Emulator:
@@ -83,7 +124,7 @@ def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:
         return replace(model, inflation=model.inflation * factor)
     if not (is_surprised or peaks):
         return model
-    hedged = model if isinstance(model, Hedged) else Hedged(parts=(model,), runs=runs)
+    hedged = _as_hedged(model, peaks)
     if is_surprised:
         old = runs.x[~is_new] if np.sum(~is_new) > 1 else runs.x
         scale = hedged.local_scale or LocalScale.of(
@@ -92,7 +133,7 @@ def _hedged(fitted: Fitted, is_new: Flags, peaks: Peaks | None) -> Emulator:
         # Each stands for all of them, since one error says little about the next.
         squares = 2 * np.maximum(squares, squares.mean())
         hedged = replace(hedged, local_scale=scale.including(runs.x[is_new], squares))
-    return replace(hedged, blind_spots=(*hedged.blind_spots, *filter(None, [peaks])))
+    return hedged
 
 
 def on_runs(model: Emulator, runs: Runs) -> Emulator:

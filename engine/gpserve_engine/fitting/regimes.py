@@ -50,8 +50,10 @@ class _Split:
 def find_regimes(smooth: Fitted, seed: int) -> Fitted | None:
     """The output as branches, if that is clearly better than this one surface."""
     runs, (errors, stds) = smooth.model.runs, smooth.held_out
+    if len(runs) > MOST_ROWS and is_rough(smooth):
+        return _from_a_sample(smooth, seed)
     fewest = max(20, 5 * runs.varying.sum())
-    if not (fewest <= len(runs.sites.first) <= len(runs) <= MOST_ROWS and is_rough(smooth)):
+    if not (fewest <= len(runs.sites.first) and is_rough(smooth)):
         return None
     scores, best = np.abs(errors) / stds, smooth
     density = float(log_densities(scores, stds).mean())
@@ -64,6 +66,16 @@ def find_regimes(smooth: Fitted, seed: int) -> Fitted | None:
         if len(split.components) == MOST_BRANCHES or best.error < LEAST_ERROR / 10 * runs.y.std():
             break
     return None if best is smooth else best
+
+
+def _from_a_sample(smooth: Fitted, seed: int) -> Fitted | None:
+    """The branches are sought among some of the runs, and then take them all."""
+    runs = smooth.model.runs
+    some = runs.take(np.sort(np.random.default_rng(seed).permutation(len(runs))[:MOST_ROWS]))
+    if not (found := find_regimes(Fitted(smooth.model.condition(some)), seed)):
+        return None
+    whole = Fitted(found.model.condition(runs))
+    return whole if whole.is_clearly_better_than(smooth) else None
 
 
 def is_rough(fitted: Fitted) -> bool:

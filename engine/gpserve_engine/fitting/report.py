@@ -7,6 +7,8 @@ from gpserve_engine.gp.posterior import Trend
 from gpserve_engine.gp.transforms import TransformName
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.field import Field
+from gpserve_engine.models.layers import layers
+from gpserve_engine.models.two_scale import TwoScale
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class ComponentReport:
 
 
 @dataclass(frozen=True)
+class Approximation:
+    inducing_points: int
+    neighbours: int
+
+
+@dataclass(frozen=True)
 class Report:
     components: tuple[ComponentReport, ...]
     warnings: tuple[Notice, ...]
@@ -34,6 +42,7 @@ class Report:
     rows: int  # distinct successful runs
     failed_runs: int
     set_aside: tuple[int, ...]
+    approximation: Approximation | None
 
 
 def describe(model: Emulator | Field) -> Report:
@@ -45,7 +54,16 @@ def describe(model: Emulator | Field) -> Report:
         len(model.runs),
         model.failed_runs,
         model.set_aside,
+        None if isinstance(model, Field) else approximation_of(model),
     )
+
+
+def approximation_of(model: Emulator) -> Approximation | None:
+    """None if it is exact, and so is any cheaper fidelity that it draws on."""
+    core = layers(model.surface)[-1]
+    if not isinstance(core, TwoScale):
+        return None
+    return Approximation(len(core.parts[0].runs), core.fine.size)
 
 
 def _describe_component(component: Component) -> ComponentReport:

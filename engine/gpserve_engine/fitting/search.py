@@ -58,8 +58,7 @@ def select(problem: Problem, progress: Callable[[float], None]) -> Selection:
     return Selection(blend, tried)
 
 
-def most_bytes(rows: int, inputs: int, derivatives: int = 0) -> int:
-    """The memory of the largest model that a fit to this many rows, and derivatives, can give."""
+def most_exact_bytes(rows: int, inputs: int, derivatives: int) -> int:
     most = max(min(rows + derivatives, MOST_ROWS), rows)
     sizes = (most, max(min(most, BLEND_ROWS), rows))  # some derivatives may go unused
     return max(blend_bytes(each, inputs, _most_components(each)) for each in sizes)

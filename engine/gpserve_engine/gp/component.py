@@ -33,6 +33,7 @@ class Hyperparameters:
     # NaN for an input whose derivatives are not used, and None if none are.
     gradient_noise: Floats | None = None
     gradient_bias: Floats | None = None  # (d,) the factor by which they are off, if they are
+    mixing: Floats | None = None  # (axes, axes) with rows of length 1, if the axes are oblique
 
     @cached_property
     def inputs(self) -> InputTransforms:
@@ -52,6 +53,11 @@ class Hyperparameters:
 
     def points(self, x: Floats, centre: Floats) -> Floats:
         """Inputs (m, d) on the kernel's axes."""
+        scaled = self.scaled(x, centre)
+        return scaled if self.mixing is None else scaled @ self.mixing
+
+    def scaled(self, x: Floats, centre: Floats) -> Floats:
+        """`points` before any mixing, where each axis belongs to one input."""
         centred = self.inputs.forward(x) - centre
         if self.embedding is None:
             return centred / self.length_scales
@@ -59,6 +65,8 @@ class Hyperparameters:
 
     def pull_back(self, x: Floats, gradient: Floats) -> Floats:
         """The chain rule, from a gradient (..., m, axes) at `points` to one (..., m, d) at x."""
+        if self.mixing is not None:
+            gradient = gradient @ self.mixing.T
         if self.embedding:
             gradient = self.embedding.pull_back(x, gradient)
         return gradient * self.inputs.slope(x) / self.length_scales
@@ -96,8 +104,11 @@ class Component:
     noise_inflation: float = 1.0  # and on fitted noise
 
     @classmethod
-    def condition(cls, hyperparameters: Hyperparameters, runs: Runs) -> "Component":
-        hyper, centre = hyperparameters, hyperparameters.centre(runs.x)
+    def condition(
+        cls, hyperparameters: Hyperparameters, runs: Runs, centre: Floats | None = None
+    ) -> "Component":
+        hyper = hyperparameters
+        centre = hyper.centre(runs.x) if centre is None else centre
         z, slope = hyper.output_transform.forward(runs.y), hyper.output_transform.slope(runs.y)
         noise = hyper.noise**2 + (runs.known_noise * slope) ** 2
         diagonal = np.minimum(noise + hyper.nugget, 1e60 * hyper.variance) / hyper.variance

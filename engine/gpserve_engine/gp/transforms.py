@@ -4,7 +4,7 @@ Each is defined, and invertible, on the whole real line: no query falls outside 
 """
 
 from dataclasses import dataclass
-from math import exp, log
+from math import exp, inf, log
 from typing import Literal
 
 import numpy as np
@@ -31,6 +31,10 @@ class Identity:
     def name(self) -> TransformName:
         return "none"
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -inf, inf
+
     def forward(self, value: Floats) -> Floats:
         return value
 
@@ -55,6 +59,13 @@ class Log:
     @property
     def name(self) -> TransformName:
         return "log" if self.declared else ShiftedLog(self.origin)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """By asking for a log of the output, a user vouches for its sign."""
+        if not self.declared:
+            return -inf, inf
+        return (self.near, inf) if self.sign > 0 else (-inf, -self.near)
 
     def forward(self, value: Floats) -> Floats:
         distance = self.sign * (value - self.origin)

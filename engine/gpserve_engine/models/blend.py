@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.runs import Runs, members
+from gpserve_engine.data.runs import NO_BOUNDS, Runs, members
 from gpserve_engine.gp import sampling
 from gpserve_engine.gp.component import Component
+from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.gp.lookahead import ComponentBelief
 from gpserve_engine.gp.transforms import Log
 from gpserve_engine.models.differences import central_differences
@@ -34,11 +35,9 @@ class Blend(Emulator):
         transforms = [each.hyperparameters.input_transforms for each in self.components]
         return Support.of(self.runs, transforms)
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[float, float]:
-        if (log := self._declared_log) is None:
-            return -np.inf, np.inf
-        return (log.near, np.inf) if log.sign > 0 else (-np.inf, -log.near)
+        return self.components[0].hyperparameters.output_transform.bounds
 
     @cached_property
     def weights(self) -> Floats:
@@ -65,7 +64,8 @@ class Blend(Emulator):
         return len(self.components) * each + 2 * points * self.operations_per_point
 
     def scaled_inputs(self, x: Floats) -> Floats:
-        return self.components[0].points(x)
+        first = self.components[0]
+        return np.clip(first.hyperparameters.scaled(x, first.centre), -FAR, FAR)
 
     def condition(self, runs: Runs) -> Self:
         return replace(self, runs=runs, components=tuple(each.on(runs) for each in self.components))
@@ -182,14 +182,8 @@ class Blend(Emulator):
             self._confine(median + up),
         )
 
-    @cached_property
-    def _declared_log(self) -> Log | None:
-        """By asking for a log of the output, a user vouches for its sign."""
-        transform = self.components[0].hyperparameters.output_transform
-        return transform if isinstance(transform, Log) and transform.declared else None
-
     def _confine(self, values: Floats) -> Floats:
-        return values if self._declared_log is None else np.clip(values, *self.bounds)
+        return values if self.bounds == NO_BOUNDS else np.clip(values, *self.bounds)
 
     def _extrapolation_std(self, x: Floats, latent_means: Sequence[Floats]) -> Floats:
         """The std (m,) added where the inputs or the output have left the range that runs support.

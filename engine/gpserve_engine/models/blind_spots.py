@@ -7,6 +7,7 @@ as sharp as it was.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -179,7 +180,7 @@ class Peaks(BlindSpot):
         origin, width = kept.x.min(axis=0), np.ptp(kept.x, axis=0)
         units = np.where(width > 0, width, 1)
         others, centres = KDTree((kept.x[kept.sites.first] - origin) / units), (x - origin) / units
-        spacing = np.median(others.query(others.data, [2])[0])
+        spacing = np.median(others.query(others.data[:: 1 + others.n // 10_001], [2])[0])
         radii = np.maximum(others.query(centres)[0], spacing)
         return cls(origin, units, centres, radii, np.minimum(np.abs(errors) / 1.5, 5 * kept.spread))
 
@@ -235,5 +236,8 @@ class Outskirts(BlindSpot):
         return np.asarray(np.clip(along.max(axis=1, keepdims=True), 0, 1e150))
 
     def given(self, runs: Runs) -> "Outskirts":
-        offsets = ((runs.x - self.origin) @ self.slopes).max(axis=0)
+        strips = (runs.x[rows] for rows in blocks(len(runs), len(self.offsets), at_least=256))
+        offsets = reduce(
+            np.maximum, (((x - self.origin) @ self.slopes).max(axis=0) for x in strips)
+        )
         return Outskirts(self.origin, self.slopes, np.maximum(self.offsets, offsets * (1 + 1e-9)))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp import propagation
@@ -13,6 +13,7 @@ from gpserve_engine.gp.sampling import square_root
 from gpserve_engine.models.blend import Blend
 
 MOST_SITES = 400
+MOST_CLASSIFIED = 1_000
 CERTAIN = 5.0  # stds; an inequality that holds by more teaches nothing
 LEAST_SHARE = 1e-3
 
@@ -46,6 +47,9 @@ def classifier(component: Component, runs: Runs, sides: Floats) -> tuple[Blend, 
 
     The component has no trend, no transform of its output, and a variance of 1.
     """
+    if len(runs) > MOST_CLASSIFIED:
+        rows = _most_telling(component, runs, sides)
+        runs, sides = runs.take(rows), sides[rows]
     points = component.points(runs.x)
     prior = component.hyperparameters.kernel.cross(points, points) * np.outer(sides, sides)
     sites = propagation.positive(np.zeros(len(runs)), prior)
@@ -53,3 +57,11 @@ def classifier(component: Component, runs: Runs, sides: Floats) -> tuple[Blend, 
     runs = runs.take(sites.shares > min(LEAST_SHARE, np.sort(sites.shares)[-3:][0] / 2))
     fitted = Blend(components=(component.on(runs),), runs=runs, is_branch=True)
     return fitted, float(sites.log_chances.sum())
+
+
+def _most_telling(gate: Component, runs: Runs, sides: Floats) -> Indices:
+    """The runs whose side a gate is least sure of, and some others to hold it elsewhere."""
+    mean, variance = gate.latent(runs.x)
+    scores = sides * mean / np.sqrt(variance + 1e-12)
+    scores[np.random.default_rng(0).permutation(len(runs))[: MOST_CLASSIFIED // 4]] = -np.inf
+    return np.sort(np.argsort(scores, kind="stable")[:MOST_CLASSIFIED])

@@ -111,6 +111,10 @@ class Composite(Emulator):
         combine = self.draw_combiner(DRAWS, random)
         return lambda x, noise=None: combine(bounded(x), [each(x, noise) for each in parts], noise)
 
+    @property
+    def unseen(self) -> Runs | None:
+        return self.parts[0].unseen
+
     def beliefs(self) -> list[Belief]:
         return [MomentBelief(self)]
 

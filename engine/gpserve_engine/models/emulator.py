@@ -164,6 +164,11 @@ class Emulator(ABC):
         width = interval_width(level, self.tail_weight)
         return self.held_out(self.runs, width).widened(self.unmodelled_noise(self.runs), width)
 
+    @property
+    def unseen(self) -> Runs | None:
+        """Some runs to judge it by, if it has too many to leave out each."""
+        return None
+
     @abstractmethod
     def beliefs(self) -> list[Belief]:
         """What acquisitions work on; the heaviest comes first."""

@@ -72,8 +72,7 @@ class Hedged(Widened):
         return self._stretch(x) * self.parts[0].noise_std(x, y)
 
     def condition(self, runs: Runs) -> Self:
-        kept = filter(None, (each.given(runs) for each in self.blind_spots))
-        spots = (*design_blind_spots(runs), *kept)
+        spots = blind_spots_of(runs, self.blind_spots)
         return replace(self, runs=runs, parts=(self.parts[0].condition(runs),), blind_spots=spots)
 
     @property
@@ -84,3 +83,8 @@ class Hedged(Widened):
     def operations_per_point(self) -> int:
         own = 20 * sum(each.size for each in self.blind_spots)
         return super().operations_per_point + own + 10 * self.runs.x.size * bool(self.local_scale)
+
+
+def blind_spots_of(runs: Runs, earlier: tuple[BlindSpot, ...]) -> tuple[BlindSpot, ...]:
+    """Those of the runs' design, and what the runs leave of some that other runs had."""
+    return (*design_blind_spots(runs), *filter(None, (each.given(runs) for each in earlier)))

@@ -10,6 +10,9 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.models.composite import DrawCombiner, Widened
 from gpserve_engine.models.emulator import Belief, Emulator, Prediction
+from gpserve_engine.models.surfaces import thinned
+
+MANY_REPEATS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,15 @@ class Heteroscedastic(Widened):
     def condition(self, runs: Runs) -> Self:
         weighted = runs if self.stated else site_means(runs, self.learned_std(runs.x))
         return replace(self, runs=runs, parts=(self.parts[0].condition(weighted),))
+
+    @cached_property
+    def unseen(self) -> Runs | None:
+        """Its part's runs may be the means of very many repeats."""
+        points = self.parts[0].unseen
+        if not points and len(self.runs) <= MANY_REPEATS:
+            return None
+        rows = np.flatnonzero((points or self.runs).find(self.runs.x) >= 0)
+        return self.runs.take(thinned(rows))
 
     def beliefs(self) -> list[Belief]:
         return self.parts[0].beliefs()

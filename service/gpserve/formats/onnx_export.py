@@ -14,6 +14,7 @@ from gpserve.formats.onnx_fields import field_bytes, predict_field
 from gpserve.formats.onnx_graph import Graph, Tensor, side_by_side
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION, Settings
+from gpserve_engine.fitting.report import approximation_of
 from gpserve_engine.models.field import Field
 from gpserve_engine.models.support import LARGEST_INPUT
 
@@ -58,6 +59,12 @@ def file_size(fitted: FittedSurrogate) -> int:
 
 def _check_size(fitted: FittedSurrogate, settings: Settings) -> None:
     remedy = "Export an archive, which `gpserve.load` predicts from, fit fewer rows or outputs"
+    for name, model in fitted.models.items():
+        if not isinstance(model, Field) and approximation_of(model):
+            raise TooLargeError(
+                f"The model of {name!r} is approximated, and ONNX takes only exact ones. {remedy}, "
+                f'or up to {settings.max_exact_rows:,} rows, fit with "approximation": "none".'
+            )
     if (size := file_size(fitted)) > LARGEST_FILE:
         raise TooLargeError(
             f"This model would take {size / 2**30:.1f} GiB, and an ONNX file holds at most 2. "

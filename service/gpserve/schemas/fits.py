@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from gpserve.schemas.base import Answer, Caveat, Number, Request, Seed, examples
+from gpserve.schemas.base import IF_SET, Answer, Caveat, Number, Request, Seed, examples
 
 # Spelt out, so that the client need not import the engine. A test holds it to the engine's list.
 Kernel = Literal[
@@ -54,6 +54,8 @@ class Options(Request):
     """false gives the textbook posterior standard deviation."""
     outliers: Literal["auto", "keep"] = "auto"
     """`auto` sets aside runs that the others flatly contradict, and names them."""
+    approximation: Literal["auto", "none"] = "auto"
+    """`auto` approximates above 4,000 rows; above 10,000 with a `kernel` or without `calibrate`."""
     restarts: Annotated[int, Field(ge=0, le=100)] | None = None
     """Further starts of the optimiser, from seeded random points."""
     seed: Seed | None = None
@@ -103,6 +105,16 @@ class Component(Answer):
     """What calibration multiplies the textbook standard deviation by."""
 
 
+class Approximation(Answer):
+    """How a model of very many runs stands in for the exact process."""
+
+    method: Literal["inducing_points_and_neighbours"] = "inducing_points_and_neighbours"
+    inducing_points: int
+    """Runs that carry a surface through all of the runs."""
+    neighbours: int
+    """How many of the runs nearest to a point add the detail; 0 if they would add nothing."""
+
+
 class OutputFit(Answer):
     state: Literal["succeeded", "failed"]
     error: str | None = None
@@ -116,6 +128,8 @@ class OutputFit(Answer):
     """What was chosen and why, a sentence each."""
     warnings: list[Caveat] = Field(default_factory=list)
     components: list[Component] = Field(default_factory=list)
+    approximation: Annotated[Approximation | None, IF_SET] = None
+    """Left out where the process is exact."""
 
 
 class Fit(Answer):

@@ -17,6 +17,7 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Array, Payload, Work, task
 from gpserve.tasks.fits import field_runs_of, runs_of
 from gpserve.tasks.inputs import assumptions, inputs_of
+from gpserve_engine.arrays import Indices
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
@@ -169,8 +170,8 @@ def _current_model(work: Work, request: NewSuggestions, output: str) -> Model | 
     if isinstance(model, Field) and request.strategy in GOAL_SEEKING:
         return fit_summary(field_runs_of(*source), "maximum")
     runs = runs_of(*source)
-    now, then = _ids(runs.usable()), _ids(leading(model).runs) | {*model.set_aside}
-    if now == then:
+    now, then = _ids(runs.usable()), np.union1d(_ids(leading(model).runs), model.set_aside)
+    if np.array_equal(now, then):
         return model
     if len(now) <= len(then) + _MOST_LATER_RUNS:
         with suppress(EngineError):  # the new runs contradict the hyperparameters
@@ -180,5 +181,5 @@ def _current_model(work: Work, request: NewSuggestions, output: str) -> Model | 
     return None
 
 
-def _ids(runs: Runs) -> set[int]:
-    return {row for each in (*runs.cheaper, runs) for row in each.row_ids.tolist()}
+def _ids(runs: Runs) -> Indices:
+    return np.sort(np.concatenate([each.row_ids for each in (*runs.cheaper, runs)]))

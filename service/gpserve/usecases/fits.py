@@ -1,6 +1,7 @@
 """Request, read, wait for, cancel and delete fits."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from gpserve.storage import evaluations, fits, jobs, model_format, receipts, sur
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fits import check_rows
+from gpserve.tasks.fits import check_rows, options_of
 from gpserve.usecases.surrogates import refuse_open_suggestions
 from gpserve_engine.fitting.fields.fit import field_bytes
 from gpserve_engine.fitting.fit import most_bytes
+from gpserve_engine.fitting.options import MOST_EXACT_ROWS
 
 _MOST_CHECKED_VALUES, _MOST_CHECKED_MODEL_BYTES = 100_000, 2 * MIB  # either takes about 50 ms
 
@@ -35,7 +37,7 @@ def start(node: Node, name: str, request: FitRequest, key: str | None = None) ->
         def queue() -> int:
             if refusal is not None:  # only now, as a retry of a fit that was accepted must succeed
                 raise refusal
-            row_count = _count_rows(node.settings, connection, surrogate)
+            row_count = _count_rows(node.settings, connection, surrogate, request)
             if request.from_fit is not None:
                 fits.served(connection, surrogate, request.from_fit)
             node.queue.admit(connection, "fits")
@@ -54,7 +56,7 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
     with node.read(name) as (connection, surrogate):
         definition, training = surrogate.definition, Selection(surrogate, "train")
         try:
-            rows = _count_rows(node.settings, connection, surrogate)
+            rows = _count_rows(node.settings, connection, surrogate, request)
             if request.from_fit is not None:  # what its options rule out, they still do
                 source = fits.served(connection, surrogate, request.from_fit)
                 _check_levels(connection, definition, source)
@@ -79,7 +81,9 @@ def _check_levels(connection: sa.Connection, definition: Definition, source: Sto
         model_format.decode(fits.load_model(connection, source.id)).require_levels(definition)
 
 
-def _count_rows(settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate) -> int:
+def _count_rows(
+    settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate, request: FitRequest
+) -> int:
     """The number of training rows, unless their model could not be fitted, kept or served."""
     definition, training = surrogate.definition, Selection(surrogate, "train")
     rows = evaluations.count(connection, training)
@@ -92,8 +96,19 @@ def _count_rows(settings: Settings, connection: sa.Connection, surrogate: Stored
     what = f"values of fields ({rows:,} rows x {sum(sizes):,})"
     settings.enforce("max_fit_field_values", rows * sum(sizes), what, remedy)
     derivatives = inputs * evaluations.count_with_gradients(connection, training)
-    nbytes = (outputs - len(sizes)) * most_bytes(rows, inputs, derivatives)
-    nbytes += sum(field_bytes(rows, inputs, size) for size in sizes)
+    nbytes = 0
+    for output in definition.outputs:
+        options = options_of(request.for_output(output.name))
+        if output.size or options.approximation == "none":
+            what = f"training rows of {output.name!r}, whose fit is exact,"
+            settings.enforce("max_exact_rows", rows, what, "Use fewer rows")
+        if request.from_fit is not None and rows <= MOST_EXACT_ROWS:  # that fit may be exact
+            options = replace(options, approximation="none")
+        nbytes += (
+            field_bytes(rows, inputs, output.size)
+            if output.size
+            else most_bytes(rows, inputs, derivatives, options)
+        )
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
     settings.enforce("model_cache_bytes", nbytes, what, remedy)
     return rows

@@ -11,7 +11,7 @@ from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fidelities import explanation
 from gpserve_engine.fitting.fidelities.linking import Linked, link
 from gpserve_engine.fitting.fidelities.weighing import weighed
-from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.options import MOST_EXACT_ROWS, FitOptions
 from gpserve_engine.models.bounded import Bounded
 from gpserve_engine.models.emulator import Emulator, Notice
 from gpserve_engine.models.fidelities.model import Multifidelity
@@ -40,11 +40,15 @@ class Ladder:
 
     def fit(self, runs: Runs, options: FitOptions, progress: Progress) -> Emulator:
         """The model of these runs. Their `cheaper` are those that the ladder was fitted to."""
-        runs = self._with_shown_bounds(runs)
+        runs, sources = self._with_shown_bounds(runs), self.sources
+        if len(runs) > MOST_EXACT_ROWS:  # so many need no help, and a link to them would be dense
+            sources = ()
+        elif sources:
+            options = replace(options, approximation="none")
         alone = self.fit_alone(
             replace(runs, cheaper=()), options, lambda done: progress(0.8 * done)
         )
-        sources = [each.under(alone.runs) for each in self.sources]
+        sources = tuple(each.under(alone.runs) for each in sources)
         found = _best_link(alone, sources, options)
         if found and alone.set_aside and len(kept := _cleared(found.model, runs)) > len(alone.runs):
             alone = self.fit_alone(kept, replace(options, outliers="keep"), lambda done: None)
@@ -101,7 +105,7 @@ def with_runs(model: Emulator, runs: Runs) -> Emulator:
     return replace(model, runs=runs)
 
 
-def _best_link(alone: Emulator, sources: list[Source], options: FitOptions) -> Linked | None:
+def _best_link(alone: Emulator, sources: tuple[Source, ...], options: FitOptions) -> Linked | None:
     runs = alone.runs
     is_noisy = options.noise in ("fit", "varying")
     is_noisy |= options.noise == "auto" and bool(alone.noise_std(runs.x, runs.y).any())

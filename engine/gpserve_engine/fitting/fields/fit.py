@@ -89,7 +89,7 @@ def _fit(
 
 def _for_scores(runs: FieldRuns, options: FitOptions) -> tuple[FieldRuns, FitOptions]:
     """The transform and the screening are of the whole field, and a noise is that of each value."""
-    of_scores = replace(options, outliers="keep")
+    of_scores = replace(options, outliers="keep", approximation="none")
     if options.output_transform != "auto":
         of_scores = replace(of_scores, output_transform="none")
     if isinstance(noise := options.noise, str):

@@ -12,6 +12,7 @@ from gpserve_engine.models.blind_spots import BlindSpot, Limit
 from gpserve_engine.models.composite import Composite
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
+from gpserve_engine.models.two_scale import TwoScale
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Source:
     def held_out(self, x: Floats) -> Prediction:
         """`at`, as if no cheap run had been made at x either: a new point will have none."""
         found, rows = self.at(x), self.model.runs.find(self.pinned(x))
-        if (rows < 0).all():
+        if (rows < 0).all() or self.model.unseen:  # among very many runs, one changes nothing
             return found
         mean = np.where(rows < 0, found.mean, self._left_out.mean[rows])
         return Prediction.normal(mean, np.where(rows < 0, found.std, self._left_out.std[rows]), 0.0)
@@ -85,6 +86,8 @@ def without_noise(model: Emulator) -> Emulator:
     if isinstance(model, Blend):
         components = tuple(replace(each, noise_inflation=0.0) for each in model.components)
         return replace(model, components=components)
+    if isinstance(model, TwoScale):
+        return replace(model, noise_inflation=0.0)
     if isinstance(model, Heteroscedastic):
         return without_noise(model.parts[0])
     assert isinstance(model, Composite)

@@ -34,6 +34,8 @@ from gpserve_engine.models.state.reading import (
     require,
 )
 from gpserve_engine.models.state.runs import read_runs, write_runs
+from gpserve_engine.models.state.two_scale import read_two_scale, write_two_scale
+from gpserve_engine.models.two_scale import TwoScale
 
 MOST_PIECES = 17  # models and components, for each fidelity; more than any fit gives
 
@@ -46,6 +48,7 @@ _KINDS: dict[type[Emulator | Field], str] = {
     Heteroscedastic: "heteroscedastic",
     Multifidelity: "multifidelity",
     Piecewise: "piecewise",
+    TwoScale: "two_scale",
 }
 # A state may leave these out.
 _DEFAULTS: State = {
@@ -90,6 +93,8 @@ def to_state(model: Emulator | Field) -> State:
             state["parts"] = [_write_part(model.alone, runs)] if model.alone else []
         case Piecewise():
             state |= {"join": model.join, "labels": model.labels}
+        case TwoScale():
+            state |= write_two_scale(model)
     return state
 
 
@@ -114,16 +119,18 @@ def from_state(state: State) -> Emulator | Field:
 
 def pieces(state: State) -> int:
     """How many models and components it holds, itself included."""
-    inner = [*state.get("parts", ()), *filter(None, map(state.get, ("log_variance", "source")))]
-    return 1 + len(state.get("components", ())) + sum(map(pieces, inner))
+    return 1 + len(state.get("components", ())) + sum(map(pieces, _inner(state)))
 
 
 def held_rows(state: State) -> int:
-    """The most rows that reading it can copy: each piece may hold those of every fidelity."""
-    own = np.size(state["ids"]) + sum(np.size(each["ids"]) for each in state.get("cheaper", ()))
-    if state.get("kind") == "field":
-        return own + sum(map(held_rows, state["parts"]))
-    return own * pieces(state)
+    """The most rows that reading it can copy: each piece has its own, and any cheaper ones."""
+    cheaper = sum(np.size(each["ids"]) for each in state.get("cheaper", ()))
+    own = np.size(state["ids"]) * (1 + len(state.get("components", ())))
+    return own + cheaper * pieces(state) + sum(map(held_rows, _inner(state)))
+
+
+def _inner(state: State) -> list[State]:
+    return [*state.get("parts", ()), *filter(None, map(state.get, ("log_variance", "source")))]
 
 
 def _check_pieces(state: State) -> None:
@@ -144,8 +151,10 @@ def _write_part(part: Emulator, whole: Runs) -> State:
 def _read_part(state: State, whole: Runs) -> Emulator:
     if "x" not in state:
         require(np.size(state["ids"]) <= len(whole), "ids")
-        rows = {each: row for row, each in enumerate(whole.row_ids.tolist())}
-        state = state | {"x": whole.x[[rows[each] for each in np.ravel(state["ids"]).tolist()]]}
+        ids, order = np.ravel(state["ids"]), np.argsort(whole.row_ids)
+        rows = order[np.searchsorted(whole.row_ids, ids, sorter=order)]
+        require(np.array_equal(whole.row_ids[rows], ids), "ids")
+        state = state | {"x": whole.x[rows]}
     require(np.shape(state["x"])[1] == whole.x.shape[1], "x")
     return _read(state | {"input_names": whole.input_names}, whole.cheaper)
 
@@ -185,6 +194,8 @@ def _read(state: State, cheaper: tuple[Runs, ...] = ()) -> Emulator:
         labels = read_indices(state, "labels", len(runs), below=len(parts) - is_jump)
         return Piecewise(join=join, labels=labels, **common)
     require(len(parts) == 1, "parts")
+    if state["kind"] == "two_scale":
+        return read_two_scale(state, common)
     if state["kind"] == "censored":
         power = float(read_array(state, "power", above=0.99, below=10))
         return Censored(onset=float(read_array(state, "onset")), power=power, **common)

@@ -1,6 +1,6 @@
 """The state of one Gaussian process: its hyperparameters and weights, but not its factor."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import get_args
 
 import numpy as np
@@ -42,6 +42,7 @@ def write_component(component: Component) -> State:
         "embedding": hyper.embedding and hyper.embedding.loadings,
         "gradient_noise": hyper.gradient_noise,
         "gradient_bias": hyper.gradient_bias,
+        "mixing": hyper.mixing,
         "centre": component.centre,
         "trend_columns": posterior.basis.columns.tolist(),
         "diagonal": posterior.diagonal,
@@ -70,6 +71,11 @@ def read_component(state: State, runs: Runs) -> Component:
         if state.get("gradient_bias") is None
         else read_array(state, "gradient_bias", inputs, above=0.1, below=10),
     )
+    if state.get("mixing") is not None:
+        axes = len(hyper.owners)
+        hyper = replace(
+            hyper, mixing=read_array(state, "mixing", axes, axes, above=-1e9, below=1e9)
+        )
     basis = Basis(
         hyper.trend != "zero", np.arange(len(hyper.owners))[read_list(state, "trend_columns")]
     )

@@ -31,6 +31,7 @@ from gpserve_engine.diagnostics.validation import TWO_SIGMA, leading
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.field import Field
+from gpserve_engine.models.surfaces import thinned
 
 _BLOCK_VALUES = 2_000_000  # of a field that are predicted at once
 _QUICK_OPERATIONS = 3e5  # for one point, up to which a field gets the usual grid
@@ -216,6 +217,7 @@ class View:
         dear = leading(self.model).runs
 
         def scatter(runs: Runs) -> Scatter:
+            runs = runs.take(thinned(np.arange(len(runs))))
             x = dear.wrapping(runs.x)
             return Scatter(x[:, column], heights(x, runs.y), runs.fidelity)
 

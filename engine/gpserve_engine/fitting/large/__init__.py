@@ -1,0 +1,1 @@
+"""Fits to more runs than one factor can hold."""
