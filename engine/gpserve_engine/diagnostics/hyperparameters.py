@@ -85,7 +85,7 @@ def likelihood_surface(model: Emulator, columns: Sequence[int]) -> LikelihoodSur
 
     # An odd count puts the fitted point on the grid, which is finest around it.
     cost = profiles * runs.observations**2
-    count = int(np.clip((GRID_PROFILES / cost) ** (1 / len(columns)), 9, 41)) | 1
+    count = int(np.clip((GRID_PROFILES / cost) ** (1 / len(columns)), 7, 41)) | 1
     steps = np.sinh(np.linspace(-2, 2, count)) / np.sinh(2)
     fitted = hyper.length_scales[list(columns)]
     scales = [each * LIKELIHOOD_REACH**steps for each in fitted]
