@@ -109,8 +109,7 @@ class FittedSurrogate:
         def at(x: Matrix) -> dict[str, dict[str, Matrix]]:
             return {name: quantities(name, x) for name in self.models}
 
-        shares = 1 if "covariance" in include else self._shares(len(x))
-        if shares < 2:
+        if len(x) <= _SHARE_POINTS or "covariance" in include or (shares := self._shares(x)) < 2:
             return at(x)
         parts = in_threads(at, np.array_split(x, shares), threads)
         return {
@@ -118,10 +117,10 @@ class FittedSurrogate:
             for name, arrays in parts[0].items()
         }
 
-    def _shares(self, points: int) -> int:
+    def _shares(self, x: Matrix) -> int:
         """How many parts are each worth a thread. Threads do not count, so results are the same."""
-        worth = points * self.operations_per_point / len(self.models) / _SHARE_OPERATIONS
-        return min(int(worth), points // _SHARE_POINTS, _MOST_SHARES)
+        worth = len(x) * self.operations_per_point / len(self.models) / _SHARE_OPERATIONS
+        return min(int(worth), len(x) // _SHARE_POINTS, _MOST_SHARES)
 
     def extrapolated(self, x: Matrix) -> NDArray[np.bool_]:
         """For each point, whether it lies outside the data of any output."""

@@ -87,7 +87,7 @@ class Expansion:
             branches = np.empty((2, *block.shape))
             for g, h in zip(terms[:, :, rows], others, strict=True):
                 np.matmul(g, h, out=branches)
-                block *= np.minimum(*branches, out=branches[0])
+                block *= np.minimum(branches[0], branches[1], out=branches[0])
 
         for_blocks(fill, blocks(*matrix.shape, at_least=_BLOCK_ROWS))
         return matrix

@@ -60,7 +60,7 @@ def matern32(squared: Floats, decay: Floats | None) -> Floats:
 
 def _exp_in_place(exponent: Floats) -> Floats:
     # The floor keeps products of correlations clear of denormal numbers, which are very slow.
-    exponent.clip(-100.0, 0.0, out=exponent)
+    np.maximum(exponent, -100.0, out=exponent)
     return np.exp(exponent, out=exponent)
 
 

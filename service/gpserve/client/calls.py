@@ -147,7 +147,7 @@ class Calls(Suggesting):
         }
         ask = partial(self.result, "POST", f"{path_of(name)}/samples", params={"fit": fit})
         response = self._at(
-            name, x, lambda *points: ask(arrays=_body(*points, options), wants_arrays=True)
+            name, x, lambda x, known: ask(arrays=_body(x, known, options), wants_arrays=True)
         )
         members = read_members(response.content)
         return {

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import Arrays
-from gpserve.schemas.rows import Matrix, cells_of, quoted, read_number
+from gpserve.schemas.rows import Matrix, cells_of, quoted, read_number, unknown
 from gpserve.schemas.surrogates import Definition, spans
 
 
@@ -30,15 +30,16 @@ def read_gradients(rows: Arrays, definition: Definition) -> Matrix:
     """(n, outputs, inputs). What is NaN, or left out by name, is not known."""
     shape = (len(rows), len(definition.outputs), len(definition.inputs))
     widths = dict.fromkeys(definition.output_names, shape[2])
-    if isinstance(rows.data, dict):
-        rows = Arrays(dict.fromkeys(widths, np.broadcast_to(np.nan, shape[::2])) | rows.data)
-    elif rows.data.shape == shape:
-        rows = Arrays(rows.data.reshape(len(rows), -1))
-    elif shape[1] > 1 or rows.data.shape != shape[::2]:
+    data = rows.data
+    if isinstance(data, dict):
+        data = dict.fromkeys(widths, unknown(shape[::2])) | data
+    elif data.shape == shape or (shape[1] == 1 and data.shape == shape[::2]):
+        data = data.reshape(len(rows), -1)
+    else:
         raise InvalidError(
-            f"gradients has the shape {rows.data.shape}, but needs {shape}: rows, outputs, inputs."
+            f"gradients has the shape {data.shape}, but needs {shape}: rows, outputs, inputs."
         )
-    columns = by_name(rows, widths, "gradients")
+    columns = by_name(Arrays(data), widths, "gradients")
     return side_by_side(columns, widths, "gradients", gaps=True).reshape(shape)
 
 

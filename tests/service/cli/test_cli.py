@@ -261,3 +261,14 @@ def test_a_fit_that_fails_has_a_code_of_its_own(gpserve, start, sqlite_database,
     result = gpserve("fit", runs.name, "--outputs", "mass..sag", *slow, "--url", node.url, code=4)
 
     assert "time limit" in result.stderr
+
+
+def test_the_real_command_answers_alike_without_the_imports_that_it_spares(gpserve, sqlite_server):
+    command = [sys.executable, "-X", "importtime", "-m", "gpserve", "show", "beam", "--json"]
+
+    done = subprocess.run([*command, "--url", sqlite_server.url], capture_output=True, text=True)
+
+    assert done.stdout == gpserve("show", "beam", "--json").stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "httpx" in imported
+    assert not imported & {"scipy", "pydantic_settings", "bs4", "rich.progress"}
