@@ -38,6 +38,21 @@ def test_the_readmes_curl_lines_work_as_typed(server):
     assert tip["mean"] == pytest.approx([truth], rel=0.02)
 
 
+def test_the_npz_examples_work_as_typed(sqlite_server, tmp_path, monkeypatch):
+    section = read("docs/api.md").replace("http://127.0.0.1:8000", sqlite_server.url)
+    python, shell = re.findall(r"```\w+\n(.*?)```", section.partition("## Arrays as")[2], re.S)[:2]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    exec(python, names := {})
+    subprocess.run(["bash", "-c", shell], check=True)
+
+    with np.load("points.npz") as points, np.load("found.npz") as found:
+        truth, mean = beam.evaluate(points["x"][:50]), found["outputs/tip_deflection/mean"]
+    assert mean[:50] == pytest.approx(truth["tip_deflection"], rel=0.02)
+    assert mean.tolist() == names["found"]["outputs/tip_deflection/mean"].tolist()
+
+
 def test_every_setting_is_documented_with_its_default():
     documented = dict(re.findall(r"^\| `([A-Z_]+)` \|(.*?)\|", read("docs/deployment.md"), re.M))
 

@@ -31,11 +31,17 @@ def post(api, path, **members):
     return api.post(path, content=saved(**members), headers=BOTH_WAYS)
 
 
-def zipped(member, compression=zipfile.ZIP_STORED):
+def zipped(member):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", compression) as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("x.npy", member)
     return file.getvalue()
+
+
+def understated(archive):
+    """The zip's directory says that its member unpacks to 200 bytes."""
+    at = archive.rindex(b"PK\x01\x02") + 24
+    return archive[:at] + (200).to_bytes(4, "little") + archive[at + 4 :]
 
 
 def header(shape, descr="<f8"):
@@ -127,6 +133,7 @@ REFUSED = {
     "not valid Unicode": zipped(header((1,), "<U1") + b"\xff" * 4),
     "not an array": zipped(b"0,0,0"),
     "damaged or incomplete": saved(x=X)[:-30],
+    "Bad CRC": understated(saved(np.savez_compressed, x=np.zeros((10**5, 3)))),
     "not a .npz file": b'{"x": [[0, 0, 0]]}',
 }
 

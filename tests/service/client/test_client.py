@@ -55,6 +55,20 @@ def pauses(monkeypatch):
     return taken
 
 
+def test_many_points_travel_as_npz_and_get_the_numbers_of_json(sqlite_server):
+    x, between = beam_rows(3, 15_000)[0], Between()
+    with Client(sqlite_server.url, transport=between) as client:
+        client.predict("beam", [[0, 1, 2]])
+        found = client.predict("beam", x, level=0.5, include=["gradient"])
+
+    forms = [(each.headers["Content-Type"], each.headers["Accept"]) for each in between.requests]
+    assert forms == [("application/json", "*/*"), ("application/x-npz", "application/x-npz")]
+    expected = predict(sqlite_server.api, BEAM, x, level=0.5, include=["gradient"])
+    assert (found.fit, found.extrapolated.tolist()) == (expected["fit"], expected["extrapolated"])
+    tip = {quantity: each.tolist() for quantity, each in found.arrays()["tip_deflection"].items()}
+    assert tip == expected["outputs"]["tip_deflection"]
+
+
 def test_arrays_go_in_and_come_out(client, name, sqlite_api):
     y = np.where(np.arange(15) == 2, np.nan, Y[:, 0])
     seen = []
