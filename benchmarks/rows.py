@@ -1,8 +1,9 @@
 """A million runs in and out of the service, each way beside a peer that does the bare job.
 
-    python benchmarks/rows.py [upload] [reads] [archive] [--rows N] [--database URL]
+    python benchmarks/rows.py [arrays] [texts] [reads] [archive] [--rows N] [--database URL]
 
-upload   8 inputs and an output, as arrays, JSON and CSV; and their loading for a fit
+arrays   8 inputs and an output: in and out through the client, to a fit, and out as CSV
+texts    the same runs in, as batches of JSON and of CSV
 reads    requests that should not feel how many runs are stored, beside those on 100 runs
 archive  export and import of 5 inputs and an output
 
@@ -28,6 +29,8 @@ import numpy as np
 from load import serving
 
 from gpserve import Client
+from gpserve.formats.tables.writer import write_csv
+from gpserve.schemas.base import to_json
 from gpserve.storage import evaluations, surrogates
 from gpserve.storage.database import Database
 
@@ -100,7 +103,7 @@ def durable_savez(file: Path, table: np.ndarray) -> None:
         os.fsync(out.fileno())
 
 
-def upload(database: str, folder: Path, rows: int) -> None:
+def arrays(database: str, folder: Path, rows: int) -> None:
     table = np.random.default_rng(0).random((rows, 9))
     inserting = seconds(partial(plain_insert, folder / "plain.db", table))
     with service(database) as ours:
@@ -115,18 +118,22 @@ def upload(database: str, folder: Path, rows: int) -> None:
         took = seconds(partial(evaluations.load, connection, training))
         print(f"{'loading for a fit':22}{took:7.2f} s{took / selecting:16.2f} x sqlite3's SELECT")
 
-    header = ",".join([*(f"x{j}" for j in range(8)), "y"])
     with service(database) as ours:
         path = "/v1/surrogates/arrays/evaluations?format=csv"
         took = seconds(partial(ours.call, "GET", path))
         writing = seconds(partial(np.savetxt, io.BytesIO(), table, "%.17g", ","))
         ours.report("GET of all as CSV", took, "numpy.savetxt", writing)
 
-    def as_json(batch: np.ndarray) -> str:
-        return json.dumps({"x": batch[:, :-1].tolist(), "y": batch[:, -1:].tolist()})
+
+def texts(database: str, folder: Path, rows: int) -> None:
+    table = np.random.default_rng(0).random((rows, 9))
+    inserting = seconds(partial(plain_insert, folder / "texts.db", table))
+
+    def as_json(batch: np.ndarray) -> bytes:
+        return to_json({"x": batch[:, :-1].copy(), "y": batch[:, -1:].copy()})
 
     def as_csv(batch: np.ndarray) -> str:
-        return "\n".join([header, *(",".join(map(repr, row)) for row in batch.tolist())])
+        return write_csv(zip([*(f"x{j}" for j in range(8)), "y"], batch.T, strict=True))
 
     def loadtxt(body: str) -> np.ndarray:
         return np.loadtxt(io.StringIO(body), delimiter=",", skiprows=1)
@@ -188,7 +195,7 @@ def archive(database: str, folder: Path, rows: int) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (upload, reads, archive)}
+    parts = {each.__name__: each for each in (arrays, texts, reads, archive)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=1_000_000)
