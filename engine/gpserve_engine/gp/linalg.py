@@ -1,4 +1,4 @@
-"""The two long LAPACK calls of a served model, made so that other threads run meanwhile.
+"""The long LAPACK calls of a served model, made so that other threads run meanwhile.
 
 SciPy's Python wrappers hold the interpreter lock, which would stop a whole server for as long as
 a large factor takes. ctypes releases it, and SciPy publishes the routines' addresses for Cython.
@@ -118,6 +118,8 @@ def solve_rows(lower: Floats, rows: Floats) -> Floats:
     For small n, OpenBLAS is a third quicker at this than at the transpose, L^-1 B'.
     """
     solved: Floats
+    if len(rows) == 1:
+        return _solve_row(lower, rows[0])[None]
     is_brief = lower.size * len(rows) < BRIEF_OPERATIONS
     if is_brief or not (dtrsm := _dtrsm()):
         solved = blas.dtrsm(1.0, lower, rows, side=1, lower=True, trans_a=True, overwrite_b=True)
@@ -126,6 +128,19 @@ def solve_rows(lower: Floats, rows: Floats) -> Floats:
     lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, rows))
     m, n = map(_size, solved.shape)
     dtrsm(b"R", b"L", b"T", b"N", m, n, _ONE, lower.ctypes, n, solved.ctypes, m)
+    return solved
+
+
+def _solve_row(lower: Floats, row: Floats) -> Floats:
+    """dtrsm would first copy all of L into its own layout, which takes several times as long."""
+    solved: Floats
+    if lower.size < BRIEF_OPERATIONS or not (dtrsv := _routine(cython_blas, "dtrsv", "cccididi")):
+        solved = blas.dtrsv(lower, row, lower=True, overwrite_x=True)
+        return solved
+    _require_square(lower, len(row))
+    lower, solved = (np.asfortranarray(each, dtype=np.float64) for each in (lower, row))
+    n = _size(len(row))
+    dtrsv(b"L", b"N", b"N", n, lower.ctypes, n, solved.ctypes, _size(1))
     return solved
 
 

@@ -32,6 +32,8 @@ def test_large_factors_and_solves_are_right_whatever_scipy_publishes(monkeypatch
     assert_allclose(lower, np.linalg.cholesky(MATRIX), atol=1e-9)
     assert_allclose(linalg.solve_rows(lower, ROWS.copy()) @ lower.T, ROWS, atol=1e-9)
     assert linalg.cholesky(-MATRIX) is None
+    monkeypatch.setattr(linalg, "BRIEF_OPERATIONS", 0)
+    assert_allclose(linalg.solve_rows(lower, ROWS[:1].copy()) @ lower.T, ROWS[:1], atol=1e-9)
 
 
 @pytest.mark.parametrize("tile", [60, 64])
