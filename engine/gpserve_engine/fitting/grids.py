@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.options import FitOptions
@@ -20,6 +21,7 @@ from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.piecewise import Piecewise
 
 MOST_ROWS = 2_000  # each input costs as much as a factorisation
+MOST_HELD = 0.7  # of the rows
 FLATTERED = 10.0  # the error of held-out levels, over that of held-out runs
 
 
@@ -34,11 +36,30 @@ def _held_out_levels(model: Emulator) -> Iterator[_Levels]:
     runs = model.runs
     for j, column in enumerate(runs.x.T if len(runs) <= MOST_ROWS else ()):
         values, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-        is_full = runs.categorical[j] or (runs.types[j].is_integer and np.ptp(values) < len(values))
-        if FEW_LEVELS < len(values) <= len(runs.sites.first) / 3 and not is_full:
+        if _has_gaps(runs, j, values):
             held = model.held_out(runs, 0.0, level).widened(model.unmodelled_noise(runs), 0.0)
             sums = (np.bincount(level, each**2) for each in (runs.y - held.mean, held.std))
             yield _Levels(j, values, *((each / counts)[1:-1] for each in sums))
+
+
+def _has_gaps(runs: Runs, column: int, values: Floats) -> bool:
+    """Whether an input repeats these values, has enough to spare one, and can lie between them."""
+    is_full = runs.types[column].is_integer and np.ptp(values) < len(values)
+    is_repeated = FEW_LEVELS < len(values) <= len(runs.sites.first) / 3
+    return is_repeated and not (is_full or runs.categorical[column])
+
+
+def rows_at_some_levels(runs: Runs, random: np.random.Generator) -> Indices:
+    """The rows at a few inner levels of each input that is coarser than the design; often none."""
+    finest = 3 * len(runs.sites.first) ** (1 / max(runs.varying.sum(), 1))
+    is_held = np.zeros(len(runs), dtype=bool)
+    for j in random.permutation(runs.x.shape[1] * (runs.swept is None)):
+        values = np.unique(runs.x[:, j])
+        if len(values) <= finest and _has_gaps(runs, j, values) and is_held.mean() < MOST_HELD:
+            is_held |= np.isin(
+                runs.x[:, j], random.permutation(values[1:-1])[: 1 + len(values) // 20]
+            )
+    return np.flatnonzero(is_held)
 
 
 def _error(fitted: Fitted) -> float:

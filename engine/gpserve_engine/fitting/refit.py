@@ -6,6 +6,7 @@ import numpy as np
 
 from gpserve_engine.arrays import Flags
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import thinned
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.checks import check_rows, check_side, refuse_conflicts
 from gpserve_engine.fitting.explanation import NO_SKILL, warnings
@@ -23,7 +24,6 @@ from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.local_scale import LocalScale
-from gpserve_engine.models.surfaces import thinned
 
 _REMEDY = "fit again without from_fit"
 _EXPLANATION = "The components and hyperparameters are those of an earlier fit."

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import thinned
 from gpserve_engine.models.composite import DrawCombiner, Widened
 from gpserve_engine.models.emulator import Belief, Emulator, Prediction
-from gpserve_engine.models.surfaces import thinned
 
 MANY_REPEATS = 10_000
 

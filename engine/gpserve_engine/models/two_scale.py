@@ -9,6 +9,7 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import set_apart, thinned
 from gpserve_engine.gp import moments
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.kernels import SQUARED_EXPONENTIAL
@@ -20,13 +21,7 @@ from gpserve_engine.models.detail import Detail, DetailProcess, Neighbourhood
 from gpserve_engine.models.emulator import Belief, Emulator, Ensemble, Prediction
 from gpserve_engine.models.ensemble import mirrored_normals
 from gpserve_engine.models.support import bounded
-from gpserve_engine.models.surfaces import (
-    enriched_surface,
-    inducing_surface,
-    set_apart,
-    surface_mean,
-    thinned,
-)
+from gpserve_engine.models.surfaces import enriched_surface, inducing_surface, surface_mean
 
 LARGEST_FOLD = 0.25  # of the runs
 WAVES = 128  # in each draw of the detail's error

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import spanning_sample
 from gpserve_engine.fitting import explanation, noise
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.fitted import Fitted
@@ -23,7 +24,6 @@ from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.hedged import Hedged, blind_spots_of
 from gpserve_engine.models.heteroscedastic import Heteroscedastic, site_means
 from gpserve_engine.models.layers import layers
-from gpserve_engine.models.surfaces import spanning_sample
 
 Progress = Callable[[float], None]
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import spanning_sample
 from gpserve_engine.fitting.large.metric import CLUSTER_ROWS, Clusters, Metric, nearest_rows
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.component import Hyperparameters
-from gpserve_engine.models.surfaces import inducing_surface, spanning_sample
+from gpserve_engine.models.surfaces import inducing_surface
 
 CLUSTERS = 24
 DENSEST = 30_000  # rows; what only a denser design shows is left to the neighbours

@@ -7,9 +7,11 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.data.subsets import set_apart, thinned
 from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.explanation import explain_noise
 from gpserve_engine.fitting.fitted import Fitted
+from gpserve_engine.fitting.grids import rows_at_some_levels
 from gpserve_engine.fitting.large.detail import Tuning, choose_detail
 from gpserve_engine.fitting.large.surface import choose_hyperparameters, loss
 from gpserve_engine.fitting.options import FitOptions
@@ -19,13 +21,7 @@ from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.bounded import bounded_by
 from gpserve_engine.models.detail import Detail, DetailProcess
 from gpserve_engine.models.emulator import Emulator
-from gpserve_engine.models.surfaces import (
-    enriched_surface,
-    inducing_surface,
-    set_apart,
-    surface_mean,
-    thinned,
-)
+from gpserve_engine.models.surfaces import enriched_surface, inducing_surface, surface_mean
 from gpserve_engine.models.two_scale import TwoScale
 from gpserve_engine.wording import percent
 
@@ -37,7 +33,9 @@ def fit_two_scale(
     runs: Runs, pilot: Emulator, options: FitOptions, progress: Callable[[float], None]
 ) -> Fitted:
     """From usable runs, and one surface or some branches that were fitted to a sample of them."""
-    random, tuned = np.random.default_rng(options.seed), set_apart(runs)[1]
+    random = np.random.default_rng(options.seed)
+    if not len(tuned := rows_at_some_levels(runs, random)):
+        tuned = set_apart(runs)[1]
     is_fitted, groups = ~np.isin(np.arange(len(runs)), tuned), len(np.unique(runs.groups[tuned]))
     tuned = thinned(tuned)
     fitted, held = runs.take(is_fitted), runs.take(tuned)
@@ -64,7 +62,9 @@ def fit_two_scale(
     error = float(np.sqrt(np.mean(fine.errors**2)))
     is_noisy = options.noise not in ("none", 0)
     if options.noise == "auto":
-        is_noisy = fine.shows_noise and bool(error > ROUND_OFF * runs.y.std())
+        # The surface misses noise in the runs that it has seen, as much as in the others.
+        seen = np.std((residuals / slopes)[is_fitted])
+        is_noisy = fine.shows_noise and bool(ROUND_OFF * runs.y.std() < error < 2 * seen)
     model = TwoScale(
         parts=(surface,),
         runs=runs,

@@ -21,6 +21,7 @@ from gpserve.tasks import Work
 from gpserve.tasks.figures.drawing import FigureParameters, output_named
 from gpserve.tasks.inputs import inputs_of
 from gpserve_engine.data.runs import Runs, is_flat
+from gpserve_engine.data.subsets import thinned
 from gpserve_engine.diagnostics.sections import (
     explored,
     most_varied_point,
@@ -31,7 +32,6 @@ from gpserve_engine.diagnostics.validation import TWO_SIGMA, leading
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.field import Field
-from gpserve_engine.models.surfaces import thinned
 
 _BLOCK_VALUES = 2_000_000  # of a field that are predicted at once
 _QUICK_OPERATIONS = 3e5  # for one point, up to which a field gets the usual grid
