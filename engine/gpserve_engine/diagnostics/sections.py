@@ -23,11 +23,16 @@ def influence(model: Emulator | Field) -> Floats:
 
     Unlike a length scale, this counts the trend too. A scalar's is on the latent scale.
     """
-    x = np.random.default_rng(0).permutation(explored(model))[:128]
+    x = _some_points(model, 128)
     if not isinstance(model, Field):
         return _moves(model.beliefs()[0].mean, x)
     moves = np.array([_moves(each.mean, x) for each in model.scores[:_RANKING_SCORES]])
     return np.asarray(np.hypot.reduce(np.sqrt(model.score_weights[: len(moves), None]) * moves))
+
+
+def _some_points(model: Emulator | Field, count: int) -> Floats:
+    x = explored(model)
+    return x[np.random.default_rng(0).permutation(len(x))[:count]]
 
 
 def _moves(mean: Callable[[Floats], Floats], x: Floats) -> Floats:
@@ -47,7 +52,7 @@ def ranked_inputs(model: Emulator | Field) -> list[int]:
 
 def most_varied_point(field: Field) -> int:
     """The index of the value that differs most from run to run."""
-    x = np.random.default_rng(0).permutation(explored(field))[:32]
+    x = _some_points(field, 32)
     return int(np.ptp(field.mean(x), axis=0).argmax())
 
 

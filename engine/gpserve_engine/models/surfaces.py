@@ -15,18 +15,21 @@ from gpserve_engine.models.blend import Blend
 from gpserve_engine.models.emulator import Belief, Emulator
 from gpserve_engine.threads import in_threads
 
-MOST_POINTS = 3_000  # a prediction's std costs their square
+# Of so many runs, so many are inducing points. A prediction's std costs their square, and they
+# matter less as neighbours come closer.
+RUNS, POINTS = (8_000, 20_000), (3_000, 2_000)
 CANDIDATES = 2  # for each of them
 ROWS_A_POINT = 12  # without noise, more hardly move the weights
 MOST_OPERATIONS = 4e12  # rows times points squared
 REGULARISER = 0.3  # the share of what the points leave unexplained that is taken as noise
 POOL = 20_000  # among which branches look for the runs that they miss
-ADDED_ROWS = (600, 600)
+SAMPLED_ROWS, ADDED_ROWS = 1_200, (500, 500)
 
 
-def inducing_surface(hyper: Hyperparameters, runs: Runs, most: int = MOST_POINTS) -> Blend:
+def inducing_surface(hyper: Hyperparameters, runs: Runs, most: int | None = None) -> Blend:
     """A model of the transformed output, without its noise, on inducing points among the runs."""
     transform, random = hyper.output_transform, np.random.default_rng(0)
+    most = most or round(np.interp(len(runs), RUNS, POINTS))
     z, known = transform.forward(runs.y), runs.known_noise * transform.slope(runs.y)
     noise = np.minimum(known**2 + hyper.noise**2, 1e60 * hyper.variance) / hyper.variance
     usual = float(np.median(noise))
@@ -60,7 +63,7 @@ def enriched_surface(model: Emulator, runs: Runs) -> Emulator:
     Those lie along the boundary, which is all that more runs have to teach it.
     """
     random = np.random.default_rng(0)
-    rows, pool = (spanning_sample(runs, count, random) for count in (MOST_POINTS // 2, POOL))
+    rows, pool = (spanning_sample(runs, count, random) for count in (SAMPLED_ROWS, POOL))
     for count in ADDED_ROWS:
         model, pool = model.condition(runs.take(rows)), np.setdiff1d(pool, rows)
         misses = np.abs(runs.y[pool] - surface_mean(model, runs.x[pool]))

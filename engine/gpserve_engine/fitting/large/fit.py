@@ -19,6 +19,7 @@ from gpserve_engine.fitting.large.screening import failure_codes, screen_many
 from gpserve_engine.fitting.large.two_scale import fit_two_scale
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.screening import Screened
+from gpserve_engine.models.blind_spots import Outskirts
 from gpserve_engine.models.bounded import bounded_by, within_bounds
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.hedged import Hedged, blind_spots_of
@@ -50,7 +51,9 @@ def fit_many(
 
     fitted = _fit_kept(kept, pilot, options, lambda done: progress(0.1 + 0.85 * done))
     model = fitted.model if options.noise == "none" else noise.from_stated(fitted.model)
-    spots = (*blind_spots_of(kept, pilot.support.blind_spots), *filter(None, [screened.peaks]))
+    # Whole levels were held out to calibrate it, so it needs no arches between them.
+    beyond = tuple(each for each in pilot.support.blind_spots if isinstance(each, Outskirts))
+    spots = (*blind_spots_of(kept, beyond), *filter(None, [screened.peaks]))
     if spots and options.calibrate:
         model = Hedged(parts=(model,), runs=kept, blind_spots=spots)
     model = replace(

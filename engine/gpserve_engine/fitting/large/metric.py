@@ -42,10 +42,11 @@ class Metric:
 
 def nearest_rows(points: Floats, among: Sequence[int], random: np.random.Generator) -> Indices:
     """A cluster (k, CLUSTER_ROWS) about a random row, within a random subset of each size (k,)."""
-    clusters = []
+    clusters, everything = [], np.arange(len(points))
     for size in among:
-        rows = random.choice(len(points), min(size, len(points)), replace=False)
-        distances = cdist(points[rows[:1]], points[rows], "sqeuclidean")[0]
+        rows = random.choice(len(points), size, replace=False) if size < len(points) else everything
+        centre = points[random.choice(rows, 1)]
+        distances = cdist(centre, points[rows] if size < len(points) else points, "sqeuclidean")[0]
         count = min(CLUSTER_ROWS, len(points))
         clusters.append(rows[np.argpartition(distances, count - 1)[:count]])
     return np.array(clusters)
