@@ -35,5 +35,5 @@ def set_apart(runs: Runs) -> tuple[Indices, Indices]:
 
 
 def thinned(rows: Indices) -> Indices:
-    """No more of these rows than it takes to measure an error. A group may hold thousands."""
+    """No more of these rows than it takes to measure an error, or to fill a figure."""
     return np.sort(np.random.default_rng(0).permutation(rows)[:MEASURED_ROWS])

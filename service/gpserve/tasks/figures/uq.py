@@ -14,6 +14,7 @@ from gpserve.schemas.rows import Matrix
 from gpserve.schemas.statistics import OutputSensitivity, OutputStatistics, Sensitivity, Statistics
 from gpserve.tasks import File, Work, task
 from gpserve.tasks.figures.drawing import FigureParameters, deliver, output_named
+from gpserve_engine.data.subsets import thinned
 from gpserve_engine.diagnostics.sections import ranked_inputs
 
 # What a caption has room to say of a caveat.
@@ -104,7 +105,7 @@ def draw_suggestions(work: Work, asked: PlanParameters) -> File:
     of_pending = np.array([names.index(each) if each else definition.dearest for each in given])
 
     def at(level: int) -> tuple[Matrix, Matrix]:
-        runs = train.x[~failed & (of_runs == level)]
+        runs = train.x[thinned(np.flatnonzero(~failed & (of_runs == level)))]
         return runs[:, columns], pending[of_pending == level][:, columns]
 
     dear_runs, dear_pending = at(definition.dearest)
@@ -113,7 +114,7 @@ def draw_suggestions(work: Work, asked: PlanParameters) -> File:
         log=[len(points) > 0 and spans_decades(points[:, j]) for j in columns],
         all_inputs=len(definition.inputs),
         runs=dear_runs,
-        failed=train.x[failed][:, columns],
+        failed=train.x[thinned(np.flatnonzero(failed))][:, columns],
         pending=dear_pending,
         fidelity=names[-1] if names else None,
         cheaper=[suggestions.Cheaper(name, *at(k)) for k, name in enumerate(names[:-1])] or None,
