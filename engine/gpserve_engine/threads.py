@@ -99,4 +99,8 @@ def shares(blocks: Iterable[T]) -> list[list[T]]:
 
 def for_blocks(work: Callable[[T], None], blocks: Iterable[T]) -> None:
     """Do `work` on cache-sized blocks, none of which writes where another does."""
-    in_threads(lambda share: list(map(work, share)), shares(blocks))
+    if len(listed := list(blocks)) > _FEWEST_BLOCKS:
+        in_threads(lambda share: list(map(work, share)), shares(listed))
+    else:  # a small fit comes here thousands of times
+        for block in listed:
+            work(block)

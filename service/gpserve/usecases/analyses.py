@@ -82,12 +82,9 @@ async def results(
         try:
             await wait_for(node, name, found.id, max(deadline - time.monotonic(), 0))
         except Pending as pending:
-            own = (
-                pending.progress
-                if found.is_series
-                else (found.done + pending.progress) / len(steps)
-            )
-            pending.progress = max(own, found.done / len(steps))
+            done = found.done / len(steps)
+            own = pending.progress if found.is_series else done + pending.progress / len(steps)
+            pending.progress = max(own, done)  # a series that has given way reports none
             raise
 
 
@@ -103,8 +100,8 @@ def _collect_or_start(
     with node.read(name) as (connection, surrogate):
         _, requests = _identify(connection, surrogate, steps, fit)
         keys = [each["key"] for each in requests]
-        known = analyses.states(connection, surrogate, [*keys, receipts.fingerprint(keys)])
-        series = known.pop(receipts.fingerprint(keys), None)
+        known = analyses.states(connection, surrogate, [*keys, _series_key(requests)])
+        series = known.pop(_series_key(requests), None)
         done = sum(key in known and known[key].state == "succeeded" for key in keys)
         if done == len(keys):
             contents = analyses.contents(connection, [each.id for each in known.values()])
@@ -123,12 +120,16 @@ def _collect_or_start(
     return _Unfinished(min(earlier + started), False, done)
 
 
+def _series_key(steps: Sequence[Request]) -> str:
+    return receipts.fingerprint([each["key"] for each in steps])
+
+
 def _start_series(
     node: Node, name: str, steps: Sequence[Analysis[P, R]], fit: int, queue: str
 ) -> int:
     with node.write(name) as (connection, surrogate):
         shared, requests = _identify(connection, surrogate, steps, fit)
-        key = receipts.fingerprint([each["key"] for each in requests])
+        key = _series_key(requests)
         known = analyses.states(connection, surrogate, [key]).get(key)
         if known and known.state != "succeeded":  # the results of an earlier one may be dropped
             return int(known.id)
