@@ -31,7 +31,14 @@ TESTS = 4_000
 # A function, its rows, and its noise over its std.
 PEER_PROBLEMS = [("Piston", 30_000, 0.0), ("OTLCircuit", 100_000, 0.1), ("Ackley:4", 50_000, 0.0)]
 SIZES = (1_000, 1_001, 2_000, 2_001, 4_000, 4_001, 10_000, 30_000)
-FIGURES = ["sample-paths", "likelihood", "predictions", "cross-sections", "uncertainty-map", "suggestions"]
+FIGURES = [
+    "sample-paths",
+    "likelihood",
+    "predictions",
+    "cross-sections",
+    "uncertainty-map",
+    "suggestions",
+]
 
 
 def problem(name: str, rows: int, noise: float) -> tuple[Floats, Floats, Floats, Floats]:

@@ -193,7 +193,7 @@ class Posterior:
     def covariance(self, a: Floats, b: Floats) -> Floats:
         """Equation (2.42) between points a (m, d) and b (k, d), as (m, k)."""
         _, explained_a, trend_a = self.project(a)
-        _, explained_b, trend_b = self.project(b)
+        explained_b, trend_b = (explained_a, trend_a) if b is a else self.project(b)[1:]
         prior = self.kernel.cross(a, b)
         return prior - explained_a @ explained_b.T + trend_a @ trend_b.T
 
