@@ -71,7 +71,7 @@ class Bench:
             answer = self.api.request(method, url.format(name=name), **request).raise_for_status()
             if answer.status_code == 202:
                 assert answer.json()["state"] == "succeeded", "the wait was too short"
-            elif answer.headers.get("Content-Type") == "application/json":
+            elif answer.content and answer.headers["Content-Type"] == "application/json":
                 answer.json()
 
         return call
@@ -143,16 +143,16 @@ def npz(**arrays: object) -> bytes:
 OPERATIONS: dict[str, tuple[Callable[[Bench, int], Case], str, tuple[int, ...]]] = {}
 
 
-def operation(unit: str, small: int, name: str | None = None) -> Callable:
+def operation(unit: str, small: int, name: str | None = None, *, grows: bool = True) -> Callable:
     def declare(case: Callable[[Bench, int], Case]) -> Callable[[Bench, int], Case]:
-        sizes = (small, 10 * small) if unit else (small,)
+        sizes = (small, 10 * small) if grows else (small,)
         OPERATIONS[name or case.__name__.replace("_", "-")] = case, unit, sizes
         return case
 
     return declare
 
 
-@operation("", 1)
+@operation("", 1, grows=False)
 def start_up(b: Bench, _: int) -> Case:
     """The client's column is a new process's first request, and the peer a bare interpreter."""
     first_request = f"import gpserve; gpserve.Client({b.client.url!r}).surrogates()"
@@ -252,7 +252,8 @@ def of_function(function: str, b: Bench, rows: int) -> Case:
 
 
 for each in FUNCTIONS:
-    operation("rows", 100, f"predict-{each}")(partial(of_function, each))
+    grows = each in ("Franke1", "Piston", "RobotArm")  # the peer takes seconds at 1,000 rows
+    operation("rows", 100, f"predict-{each}", grows=grows)(partial(of_function, each))
 
 
 @operation("points", 100)
@@ -287,8 +288,8 @@ def analysis(name: str, b: Bench, rows: int) -> Case:
     )
 
 
-for each in ("learning-curve", "statistics", "sensitivity"):
-    operation("rows", 50, each)(partial(analysis, each))
+for each, rows in {"learning-curve": 20, "statistics": 50, "sensitivity": 50}.items():
+    operation("rows", rows, each)(partial(analysis, each))
 
 
 @operation("rows", 50)

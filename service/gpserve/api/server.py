@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import uvicorn
 from threadpoolctl import threadpool_limits
 
@@ -16,7 +17,7 @@ from gpserve.api.app import create_app
 from gpserve.api.connections import KEEP_ALIVE_SECONDS, Connection
 from gpserve.errors import StartupError
 from gpserve.runtime.node import Node, open_node
-from gpserve.settings import Settings
+from gpserve.settings import MIB, Settings
 from gpserve.usecases import demo
 
 log = logging.getLogger(__name__)
@@ -30,9 +31,18 @@ def serve(settings: Settings) -> None:
     refuse_open_network(settings)
     threadpool_limits(1)  # predictions share out the cores better than their linear algebra does
     sys.setswitchinterval(0.0002)  # the longest that a busy thread keeps the event loop waiting
+    _keep_freed_memory()
     _allow_many_connections()
     with closing(_bind(settings)) as listener, open_node(settings) as node:
         _Server(node).run([listener])
+
+
+def _keep_freed_memory() -> None:
+    """Or a third of a large prediction's time goes on getting the same pages from the system.
+
+    glibc keeps free memory up to twice the largest block that it has ever given back.
+    """
+    np.empty(16 * MIB, np.uint8)
 
 
 def _allow_many_connections() -> None:
