@@ -12,14 +12,16 @@ import pytest
 import gpserve
 from harness import predict
 
+FIXTURES = Path(__file__).with_name("fixtures")
+VERSIONS = sorted(folder.name for folder in FIXTURES.iterdir())
 PLATE = "/v1/surrogates/plate"
 # Another BLAS rounds otherwise, and a standard deviation feels that more than a mean.
 TOLERANCES = {"mean": 1e-6, "std": 1e-3, "lower": 1e-4, "upper": 1e-4}
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=VERSIONS)
 def folder(request):
-    return Path(__file__).with_name("fixtures") / request.param
+    return FIXTURES / request.param
 
 
 def recorded(folder):
@@ -79,13 +81,13 @@ def test_an_old_archive_is_imported_and_predicts_the_same(api, folder):
     assert_as_recorded(api, imported.raise_for_status().headers["Location"], folder)
 
 
-@pytest.mark.parametrize("folder", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("folder", VERSIONS[1:], indirect=True)
 @pytest.mark.parametrize("name", ["untidy", "field", "fidelities", "gradients"])
 def test_old_models_of_every_kind_predict_the_same(api, folder, name):
     expected = json.loads((folder / f"{name}.json").read_text())
 
     imported = api.post(
-        f"/v1/archives?name=old-{name}", content=(folder / f"{name}.zip").read_bytes()
+        f"/v1/archives?name={name}-{folder.name}", content=(folder / f"{name}.zip").read_bytes()
     )
 
     path = imported.raise_for_status().headers["Location"]
