@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-_FEWEST_BLOCKS, _MOST_SHARES = 12, 64
+_FEWEST_BLOCKS = 12  # about two milliseconds
 
 _cores_in_use = threading.Lock()
 _own_count = ContextVar("threads", default=0)
@@ -87,13 +87,13 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None =
     return [results[index] for index in range(len(results))]
 
 
-def shares(blocks: Iterable[T]) -> list[list[T]]:
+def shares(blocks: Iterable[T], most: int = 64) -> list[list[T]]:
     """Runs of cache-sized blocks, each worth a thread's while.
 
     They do not depend on the number of threads, so neither does a sum over them.
     """
     listed = list(blocks)
-    size = max(_FEWEST_BLOCKS, -(-len(listed) // _MOST_SHARES))
+    size = max(_FEWEST_BLOCKS, -(-len(listed) // most))
     return [listed[start : start + size] for start in range(0, len(listed), size)]
 
 

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from threadpoolctl import threadpool_limits
 
 from gpserve_engine.gp.gram import gram
@@ -52,9 +52,7 @@ def test_correlations_and_their_derivatives_are_the_same_on_any_number_of_thread
     (upper, whole, traces, products), on_three = on(1), on(3)
 
     assert_array_equal(upper, np.triu(kernel.correlation(points, points)))
-    assert_array_equal(on_three[:2], (upper, whole))
-    assert_allclose(on_three[2], traces, rtol=1e-10)  # BLAS's own sums may differ in round-off
-    assert_allclose(on_three[3], products, atol=1e-10)
+    assert_equal(on_three, (upper, whole, traces, products))
     up, down = (points + step * moves[:, 0] * [1, 0] for step in (1e-6, -1e-6))
     change = (kernel.correlation(up, up) - kernel.correlation(down, down)) / 2e-6
     assert_allclose(products[:, 0, 0], change @ alpha, atol=1e-6)

@@ -8,11 +8,10 @@ All the matrices are symmetric, so only the entries with l >= i are worked out: 
 that is the lower triangle, which is all that LAPACK reads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import blas
 from scipy.spatial.distance import cdist
 
 from gpserve_engine.arrays import Floats, blocks
@@ -24,6 +23,8 @@ Strip = tuple[slice, slice]  # some rows, and the columns from their diagonal on
 
 class Gram:
     """For any kernel, by a second pass that takes its slopes."""
+
+    fewest_rows = 1  # of a strip
 
     def __init__(self, kernel: Kernel, points: Floats) -> None:
         self.kernel, self.points = kernel, points
@@ -51,8 +52,7 @@ class Gram:
                 pulls[:, onward] -= slopes.sum(axis=1)
             return pulls, sums
 
-        parts = zip(*in_threads(over, shares(self._strips())), strict=True)
-        pulls, sums = (reduce(np.add, each) for each in parts)
+        pulls, sums = self._summed(over)
         products = along * sums[..., :1] - sums[..., 1:]
         return 2 * np.einsum("jik,ji->kj", along, pulls), products.transpose(1, 2, 0)
 
@@ -67,6 +67,10 @@ class Gram:
             slopes[:, rows, onward] = strip[axes]
         return map(np.triu, slopes)
 
+    def _summed(self, over: Callable[[list[Strip]], tuple[Floats, Floats]]) -> Iterator[Floats]:
+        parts = in_threads(over, shares(self._strips(), most=8))  # each has arrays of its own
+        return (reduce(np.add, each) for each in zip(*parts, strict=True))
+
     def _fill(self, strip: Strip) -> None:
         self.matrix[strip] = self.kernel.correlation(self.points[strip[0]], self.points[strip[1]])
 
@@ -75,7 +79,7 @@ class Gram:
         (count, inputs), start = self.points.shape, 0
         while start < count:
             width = (count - start) * self.kernel.profiles_per_pair(inputs)
-            stop = start + next(blocks(count - start, width)).stop
+            stop = start + next(blocks(count - start, width, at_least=self.fewest_rows)).stop
             yield slice(start, stop), slice(start, count)
             start = stop
 
@@ -83,8 +87,10 @@ class Gram:
 class RadialGram(Gram):
     """Where dK_il = -G_il (u_ij - u_lj) (q_i - q_l), with one matrix G for all the inputs."""
 
+    fewest_rows = 32  # for its matrix products to run at speed
+
     def __init__(self, kernel: Radial, points: Floats) -> None:
-        self.profile, self.decay = kernel.profile, np.zeros((len(points), len(points)))
+        self.profile, self.decay = kernel.profile, np.empty((len(points), len(points)))
         super().__init__(kernel, points)
         self.decay.flat[:: len(points) + 1] = 0  # these terms would cancel, and cost digits
 
@@ -92,7 +98,7 @@ class RadialGram(Gram):
         count, u = len(alpha), self.points[:, None, :]
         # Multiplying out the two differences leaves sums over l of 1, u, q and u q.
         varying = np.hstack([u, moves, u * moves]).reshape(count, -1)
-        terms = np.asfortranarray(np.column_stack([np.ones(count), varying]))
+        terms = np.column_stack([np.ones(count), varying])
 
         def combine(sums: Floats) -> Floats:
             parts = sums[:, 1:].reshape(count, -1, u.shape[2])
@@ -103,13 +109,19 @@ class RadialGram(Gram):
             )
             return moves * (of_u - u * sums[:, :1, None]) + u * of_q - of_uq
 
-        def weigh(strip: Strip) -> None:
-            self.decay[strip] *= triangle[strip]
+        pushed = alpha[:, None] * terms
 
-        products = combine(blas.dsymm(1.0, self.decay.T, alpha[:, None] * terms, lower=True))
-        for_blocks(weigh, self._strips())
-        weighted = blas.dtrmm(1.0, self.decay.T, terms, lower=True, trans_a=True)
-        return 2 * combine(weighted).sum(axis=0), products
+        def over(strips: list[Strip]) -> tuple[Floats, Floats]:
+            sums, weighted = np.zeros((2, *terms.shape))
+            for rows, onward in strips:
+                decay = self.decay[rows, onward]
+                sums[rows] += decay @ pushed[onward]
+                sums[rows.stop :] += decay[:, len(decay) :].T @ pushed[rows]
+                weighted[rows] = (decay * triangle[rows, onward]) @ terms[onward]
+            return sums, weighted
+
+        sums, weighted = self._summed(over)
+        return 2 * combine(weighted).sum(axis=0), combine(sums)
 
     def slopes_along(self, axes: slice) -> Iterator[Floats]:
         decay = np.triu(self.decay)
