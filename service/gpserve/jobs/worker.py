@@ -65,17 +65,20 @@ def working(
     runner = Runner(database, queue, settings, capacity, stopping)
     busy: set[threading.Thread] = set()
 
-    def run_job(table_name: str, job_id: int) -> None:
-        job = Job(table_name, job_id)
+    @DBOS.step()  # only a step may queue a job, as a series does when it ends its turn
+    def run(job: Job) -> None:
         busy.add(threading.current_thread())
         try:
             runner.run(job)
         finally:
             busy.discard(threading.current_thread())
         on_end(job)
+
+    def run_job(table_name: str, job_id: int) -> None:
+        run(Job(table_name, job_id))
         job_ended.set()
 
-    # The runner counts attempts and may run twice, so DBOS need neither limit nor checkpoint it.
+    # The runner counts attempts and may run twice, so DBOS need not limit it.
     DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)(run_job)
 
     threading.Thread(target=child.starter.warm_up, name="warm-up", daemon=True).start()

@@ -82,9 +82,8 @@ async def results(
         try:
             await wait_for(node, name, found.id, max(deadline - time.monotonic(), 0))
         except Pending as pending:
-            done = found.done / len(steps)
-            own = pending.progress if found.is_series else done + pending.progress / len(steps)
-            pending.progress = max(own, done)  # a series that has given way reports none
+            if not found.is_series:
+                pending.progress = (found.done + pending.progress) / len(steps)
             raise
 
 
@@ -217,7 +216,10 @@ async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> File
     job = analyses.job(analysis_id)
     row = await node.waiters.until(job, read, lambda row: row.state not in ACTIVE, wait)
     if row.state in ACTIVE:
-        raise Pending(name, row.id, row.request["fit"], row.state, row.progress, row.stage)
+        # Between its turns a series reports no progress, but lists only the steps that are left.
+        left = len(row.request["steps"]) / row.request["count"] if row.task == SERIES else 1
+        progress = max(row.progress, 1 - left)
+        raise Pending(name, row.id, row.request["fit"], row.state, progress, row.stage)
     if row.state == "failed":
         raise job_failure(row.error_status, row.error)
     return File(row.content, row.media_type)

@@ -1,6 +1,8 @@
 """Jobs of many outputs, which several processes share."""
 
+import asyncio
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,7 +10,7 @@ import psutil
 import pytest
 
 from gpserve import machine
-from gpserve.jobs import child, runner
+from gpserve.jobs import child, kinds, runner
 from gpserve.jobs.crew import Capacity
 from gpserve.jobs.runner import Runner
 from gpserve.runtime.node import open_node
@@ -20,6 +22,7 @@ from gpserve.storage import analyses, jobs, model_format
 from gpserve.storage import fits as stored_fits
 from gpserve.storage.jobs import Job
 from gpserve.tasks.fits import fit_surrogate
+from gpserve.tasks.validation import LeaveOneOutParameters, leave_one_out
 from gpserve.usecases import analyses as asking
 from gpserve.usecases import evaluations, fits, surrogates
 from gpserve.usecases.analyses import Analysis, _collect_or_start
@@ -31,11 +34,12 @@ Y = np.sin(X @ np.random.default_rng(1).uniform(1, 4, size=(2, 5)))
 Y[:3, 1] = Y[:, 3] = np.nan  # one output lacks some runs, and another all
 PLAIN = {"kernel": "matern52", "trend": "constant", "restarts": 0, "noise": "none"}
 PLAIN |= {"output_transform": "none", "input_transform": "none"}
+STEPS = [Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",), [name]) for name in NAMES]
 
 
 @contextmanager
-def node_with_runs(database):
-    settings = Settings(database=database, worker=False, job_niceness=0, fit_threads=3)
+def node_with_runs(database, worker=False):
+    settings = Settings(database=database, worker=worker, job_niceness=0, fit_threads=3)
     variables = {"inputs": [{"name": "a"}, {"name": "b"}], "outputs": [{"name": n} for n in NAMES]}
     with open_node(settings) as node:
         surrogates.create(node, Definition(name="s", **variables))
@@ -74,7 +78,6 @@ def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch)
     monkeypatch.setattr(runner, "_CHECK_SECONDS", 0)
     monkeypatch.setattr(runner, "_TURN_SECONDS", -1)
     monkeypatch.setattr(analyses, "_FREE_SLOT_SECONDS", -1)
-    steps = [Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",), [name]) for name in NAMES]
 
     def active(node):
         with node.database.read() as connection:
@@ -82,25 +85,43 @@ def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch)
 
     with node_with_runs(database) as node:
         run(node, Job("fits", fits.start(node, "s", FitRequest(**PLAIN))), Capacity(1, 0))
-        series = _collect_or_start(node, "s", steps, 1)
+        series = _collect_or_start(node, "s", STEPS, 1)
         figure = asking.start(node, "s", Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",)))
 
         run(node, analyses.job(series.id), Capacity(1, 0))
-        again = _collect_or_start(node, "s", steps, 1)
+        again = _collect_or_start(node, "s", STEPS, 1)
         assert (again.id, active(node)) == (series.id, {series.id, figure})
-        assert 0 < again.done < len(steps)
+        assert 0 < again.done < len(STEPS)
 
-        last = asking.start(node, "s", steps[-1])  # somebody asks for this one alone
-        for _ in steps:
+        last = asking.start(node, "s", STEPS[-1])  # somebody asks for this one alone
+        for _ in STEPS:
             run(node, analyses.job(series.id), Capacity(1, 0))
         assert active(node) == {figure, last}
-        assert _collect_or_start(node, "s", steps, 1) == (last, False, len(steps) - 1)
+        assert _collect_or_start(node, "s", STEPS, 1) == (last, False, len(STEPS) - 1)
 
         with node.write("s") as (connection, surrogate):  # as if a series had got there first
             key = analyses.row(connection, last).key
             analyses.keep(connection, surrogate, key, task="fit", content=b"found")
             assert analyses.contents(connection, [last]) == {last: b"found"}
         assert active(node) == {figure}
+
+
+def test_a_worker_takes_a_series_through_all_its_turns(sqlite_database, monkeypatch):
+    monkeypatch.setattr(kinds, "_FIELDS_PER_TURN", -1)  # so each turn has one step
+
+    async def series(node):
+        number = fits.start(node, "s", FitRequest(**PLAIN))
+        await fits.wait_for(node, "s", number, 120)
+        return await asking.results(node, "s", steps, number, time.monotonic() + 120)
+
+    with node_with_runs(sqlite_database, worker=True) as node:
+        options = {"options": FitRequest(**PLAIN), "last_tuned_row": None}
+        steps = [
+            Analysis(leave_one_out, LeaveOneOutParameters(output=y, **options), ("seen",), [y])
+            for y in NAMES[:3]
+        ]
+
+        assert [report.scores.count for report in asyncio.run(series(node))] == [12, 9, 12]
 
 
 def test_validation_of_many_outputs_is_one_job_that_needs_no_polling(sqlite_server):
