@@ -29,6 +29,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import gpserve
 import gpserve_engine
@@ -423,6 +424,9 @@ def report(b: Bench, name: str) -> None:
     for size in sizes:
         surrogate, *calls = vars(case_of(b, size)).values()
         times = [call and milliseconds(call, surrogate) for call in calls]
+        if calls[-1] and times[-1] < 200:  # small work may be quicker on one thread of BLAS
+            with threadpool_limits(1):
+                times[-1] = min(times[-1], milliseconds(calls[-1], surrogate))
         _, client, _, peer = times
         cells = "".join(f"{each:10,.1f}" if each else " " * 10 for each in times)
         ratio = f"{client / peer:15.2f}" if client and peer else ""
