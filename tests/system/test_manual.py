@@ -57,7 +57,7 @@ def test_every_setting_is_documented_with_its_default():
     documented = dict(re.findall(r"^\| `([A-Z_]+)` \|(.*?)\|", read("docs/deployment.md"), re.M))
 
     assert documented.keys() == {name.upper() for name in Settings.model_fields}
-    del documented["FIT_THREADS"]  # depends on the machine
+    del documented["FIT_THREADS"], documented["JOB_MEMORY_BYTES"]  # these depend on the machine
     for name, text in documented.items():
         field, text = Settings.model_fields[name.lower()], text.strip().replace(",", "")
         stated = TypeAdapter(field.annotation).validate_python(text) if text else None

@@ -75,10 +75,6 @@ class Child:
             return Crash(ending(self.process.end()))
         return message
 
-    def end(self) -> None:
-        self.process.end()
-        self.process.pipe.close()
-
 
 def start(work: Work, settings: Settings, threads: Threads) -> Child:
     """A process that holds what the calls of a job share."""

@@ -55,6 +55,7 @@ class Crew:
         self._started = time.monotonic()
         self._waiting = deque(range(len(plan.calls)))
         self._running: dict[Child, _Running] = {}  # in the order in which they began
+        self._dismissed: list[Child] = []
         self.results: dict[int, File] = {}  # by the index of the call
 
     @property
@@ -96,8 +97,9 @@ class Crew:
 
     def listen(self, timeout: float) -> ServiceError | Crash | None:
         """Wait for messages, and act on them. Returns any failure."""
+        self._reap()
         by_pipe = {each.process.pipe: each for each in self._running}
-        ready = wait(list(by_pipe), timeout) if by_pipe else []
+        ready = wait(list(by_pipe), timeout)
         for sender in (each for pipe, each in by_pipe.items() if pipe in ready):
             message = sender.receive()
             if isinstance(message, Report):
@@ -118,7 +120,10 @@ class Crew:
 
     def close(self) -> None:
         while self._running:
-            self._dismiss(self._running.popitem()[0])
+            busy, _ = self._running.popitem()
+            busy.process.end()  # first, or it might complain of its closed pipe
+            self._dismiss(busy)
+        self._reap()
 
     def _assign(self, idle: Child) -> None:
         self._running[idle] = running = _Running(self._waiting.popleft())
@@ -126,5 +131,11 @@ class Crew:
         idle.send((call, self._plan.models(call.outputs)))
 
     def _dismiss(self, ending: Child) -> None:
-        ending.end()
+        """It exits by itself, and the job's result need not wait for that."""
+        ending.process.pipe.close()
+        self._dismissed.append(ending)
         self._capacity.give_back(self._plan)
+
+    def _reap(self) -> None:
+        while self._dismissed:
+            self._dismissed.pop().process.end()

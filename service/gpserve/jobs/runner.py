@@ -88,18 +88,17 @@ class Runner:
         most = max(self.settings.fit_threads // 2 ** (claim.attempt - 1), 1)
         crew = Crew(plan, self.settings, self.capacity, most)
         watch = _Watch(self.database, claim, plan, crew)
-        try:
-            with closing(crew):
+        with closing(crew):
+            try:
                 failure = self._supervise(watch)
-        except OSError as error:
-            self.stopping.wait(_CHECK_SECONDS)
-            return Crash(f"could not be started ({error})")
-        if isinstance(failure, Crash):
+            except OSError as error:
+                self.stopping.wait(_CHECK_SECONDS)
+                return Crash(f"could not be started ({error})")
+            if failure is None and watch.is_held:
+                self._save(claim, partial(watch.finish, plan.conclude(crew.results)))
+        if not isinstance(failure, ServiceError):
             return failure
-        if failure is not None:
-            self._fail(claim, failure)
-        elif watch.is_held:
-            self._save(claim, partial(watch.finish, plan.conclude(crew.results)))
+        self._fail(claim, failure)
         return None
 
     def _plan(self, claim: Claim) -> Plan | None:
@@ -114,11 +113,9 @@ class Runner:
         crew.grow()
         about = {"surrogate": watch.plan.work.definition.name, "pid": next(iter(crew.pids), None)}
         log.info("Job started", extra=_about(watch.claim) | about)
-        while watch.is_held:
+        while watch.is_held and not crew.has_finished:
             failure = crew.listen(_CHECK_SECONDS)
-            if crew.has_finished:
-                break
-            if self.stopping.is_set():
+            if self.stopping.is_set() and not crew.has_finished:
                 raise Stopping
             if crew.seconds > limit:
                 return UnavailableError(

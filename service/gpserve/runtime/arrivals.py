@@ -14,7 +14,7 @@ from gpserve.storage.database import Database
 from gpserve.storage.fits import StoredFit
 
 _PAUSE_SECONDS = 2.0  # between looks at a fit that another node runs, and that nobody polls
-_LEAST_WAIT_SECONDS = 0.25  # most models load sooner, and are never seen to be loading
+_BRIEF_SECONDS = 0.25  # most models load sooner, and are never seen to be loading
 
 
 @dataclass
@@ -34,12 +34,14 @@ class Arrivals:
             task.add_done_callback(lambda _: self._following.pop(fit.id))
             self._following[fit.id] = task
 
-    async def has_arrived(self, fit: StoredFit, seconds: float) -> bool:
-        """Of a fit that has succeeded: false if it was expected, and is still loading by then."""
+    async def has_arrived(self, fit: StoredFit, took: float, wait: float) -> bool:
+        """False if a fit that was expected, and `took` so long to succeed, loads beyond `wait`."""
         if (task := self._following.get(fit.id)) is None:
             return True
         self.waiters.notify(fit.job)
-        await asyncio.wait([task], timeout=max(seconds, _LEAST_WAIT_SECONDS))
+        if took < _BRIEF_SECONDS:  # loading is quicker than fitting
+            return True
+        await asyncio.wait([task], timeout=max(wait, _BRIEF_SECONDS))
         return task.done()
 
     async def _follow(self, name: str, fit: StoredFit) -> None:

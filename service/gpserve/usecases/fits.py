@@ -167,8 +167,8 @@ async def wait_for(node: Node, name: str, number: int, seconds: float) -> Fit:
             node.arrivals.expect(name, stored)
             if seconds:
                 _, fit = await node.waiters.until(stored.job, read, lambda s: s[1].ended, seconds)
-        left = deadline - time.monotonic()
-        if fit.state == "succeeded" and not await node.arrivals.has_arrived(stored, left):
+        took, left = fit.seconds or 0, deadline - time.monotonic()
+        if fit.state == "succeeded" and not await node.arrivals.has_arrived(stored, took, left):
             unsaid: dict[str, object] = {"outputs": {}, "seconds": None, "ended_at": None}
             fit = fit.model_copy(update={"state": "running", "stage": "loading", **unsaid})
         unfinished = not fit.ended

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from gpserve.fitted import FittedSurrogate
-from gpserve.runtime import catalog
+from gpserve.runtime import arrivals, catalog
 from gpserve.runtime.node import open_node
 from gpserve.settings import Settings
 from gpserve.storage import fits as stored_fits
@@ -25,6 +25,7 @@ def scene(sqlite_server, monkeypatch):
     fit(api, path, kernel="matern52")
     monkeypatch.setattr(catalog, "_STEADY_SECONDS", 1_000)
     monkeypatch.setattr(catalog, "_HELD_UP_SECONDS", 0)
+    monkeypatch.setattr(arrivals, "_BRIEF_SECONDS", 0)
 
     def prepare(fitted):
         loads.append(fitted)
