@@ -1,6 +1,8 @@
 """A default fit of each kind of model, all to three inputs."""
 
+from contextlib import contextmanager
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 
@@ -13,8 +15,30 @@ NOISE = np.random.default_rng(0).normal(size=70)
 STAR = np.vstack([np.where(np.arange(3) == j, X[:8, :1], 0.5) for j in range(3)])
 LEVELS = np.column_stack([X[:, :2], np.arange(70) % 3 / 2])
 
+
+@contextmanager
+def scaled_down():
+    """Fits approximate above 600 runs, with few inducing points and a small pilot."""
+    with (
+        patch("gpserve_engine.fitting.options.EXACT_ROWS", 600),
+        patch("gpserve_engine.fitting.large.fit.PILOT_ROWS", (200, 200)),
+        patch("gpserve_engine.fitting.large.surface.TRIAL_POINTS", 150),
+        patch("gpserve_engine.fitting.large.metric.CLUSTER_ROWS", 60),
+        patch("gpserve_engine.fitting.large.detail.SIZES", (16, 32)),
+        patch.multiple(
+            "gpserve_engine.models.surfaces", POINTS=(200, 200), SAMPLED_ROWS=200, ADDED_ROWS=(100,)
+        ),
+    ):
+        yield
+
+
+@scaled_down()
+def _approximated():
+    return fitted(points(700), lambda a, b, c: np.exp(np.sin(9 * a * b) + np.cos(8 * c * a)))
+
+
 # By what must be found in the model's state.
-KINDS = {
+EXACT_KINDS = {
     "largest": lambda: fitted(X, lambda a, b, c: np.maximum(2 * a + np.sin(5 * c), 1 + 2 * b**2)),
     "smallest": lambda: fitted(X, lambda a, b, c: np.minimum(np.exp(a + c), 1 + 3 * b + a * c)),
     "jump": lambda: fitted(X, lambda a, b, c: np.where(a + b > 1, 3 + c**2, np.sin(a + c))),
@@ -29,6 +53,7 @@ KINDS = {
     "gradients": lambda: fit_model(differentiated(X[:10], smooth)),
     "multifidelity": lambda: fit_model(ladder((coarse, 50), (medium, 24), (smooth, 12))),
 }
+KINDS = EXACT_KINDS | {"two_scale": _approximated}
 
 
 @cache

@@ -23,7 +23,8 @@ def test_the_defaults_allow_what_is_promised():
         "max_body_bytes": 64 * MIB,
         "max_inputs": 100,
         "max_outputs": 500,
-        "max_fit_rows": 10_000,
+        "max_fit_rows": 1_000_000,
+        "max_exact_rows": 10_000,
         "max_points": 100_000,
         "max_covariance_points": 2_000,
     }
@@ -121,13 +122,13 @@ def test_too_many_variables_are_refused(sqlite_api, inputs, outputs):
 
 @pytest.mark.parametrize(
     ("rows", "inputs", "outputs", "setting"),
-    [(10_001, 1, 1, "MAX_FIT_ROWS"), (9_000, 1, 8, "MODEL_CACHE"), (500, 100, 500, "FIT_VALUES")],
+    [(10_001, 1, 1, "MAX_EXACT_ROWS"), (9_000, 1, 8, "MODEL_CACHE"), (500, 100, 500, "FIT_VALUES")],
 )
 def test_a_fit_that_could_not_be_served_is_refused_up_front(api, rows, inputs, outputs, setting):
     path = create(api, [f"x{k}" for k in range(inputs)], [f"y{k}" for k in range(outputs)])
     add(api, path, np.ones((rows, inputs)), np.ones((rows, outputs)))
 
-    assert setting in problem(api.post(f"{path}/fits", json={}), 413)
+    assert setting in problem(api.post(f"{path}/fits", json={"approximation": "none"}), 413)
 
 
 @pytest.fixture(scope="module")

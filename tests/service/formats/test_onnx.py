@@ -23,7 +23,7 @@ from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.transforms import ShiftedLog
 from gpserve_engine.models.blend import Blend
 from harness import beam_rows, predict
-from harness.kinds import KINDS, example
+from harness.kinds import EXACT_KINDS, example
 from harness.studies import differentiated, points
 
 X = np.random.default_rng(0).uniform([1, 1e-3, -3], [4, 3e-3, -1], (40, 3))
@@ -207,6 +207,6 @@ def test_the_service_exports_what_it_serves(sqlite_api):
     assert (about["inputs"], about["outputs"]) == (["xi1", "xi2", "xi3"], ["tip_deflection"])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EXACT_KINDS)
 def test_every_kind_of_model(kind):
     assert_exported(example(kind))

@@ -1,5 +1,6 @@
 """Choose the process for what the surface misses, its neighbourhood, and its calibration."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import exp
 
@@ -18,6 +19,7 @@ from gpserve_engine.models.emulator import interval_width
 CLUSTERS = 24
 SIZES = (32, 64, 128, LARGEST_NEIGHBOURHOOD)  # of a neighbourhood; the first serves analyses
 TRIAL_SIZE = 64
+MUCH_MISSED = 0.08  # of the output's std
 SLACK = 0.04  # the share of the error that is given up for a smaller neighbourhood
 MISFIT_WEIGHTS = (1e30, 30.0, 3.0)
 COVERAGE = 0.96  # of two stds: a little above the normal's, for the chance in the tuning runs
@@ -68,7 +70,7 @@ def choose_detail(
     """For predictions, and for analyses. `plain` is white noise; `values` (n,) are the output's."""
     if not plain.residuals.any():
         return (_calibrated(plain, 0, tuning),) * 2
-    candidates = [replace(plain, process=each) for each in _processes(plain, values, random)]
+    candidates = (replace(plain, process=each) for each in _processes(plain, values, random))
     best = min(candidates, key=lambda each: tuning.loss(each.at(tuning.inputs, TRIAL_SIZE).mean))
     found: list[Calibrated] = []
     for size in SIZES:
@@ -87,36 +89,43 @@ def choose_detail(
     return without, without
 
 
-def _processes(plain: Detail, values: Floats, random: np.random.Generator) -> list[DetailProcess]:
+def _processes(
+    plain: Detail, values: Floats, random: np.random.Generator
+) -> Iterator[DetailProcess]:
     """Those that suit the output itself, and one that suits the residuals.
 
     With the output's own kernel, kriging the residuals corrects a local fit by all that the surface
     knows. Where there is noise or the output has two scales, the residuals' own kernel does better.
     """
-    inputs, axes = plain.inputs, audible_axes(plain.inputs)
-    rows = nearest_rows(inputs @ axes, [len(inputs)] * CLUSTERS, random)
-    of_output = Clusters(inputs[rows], values[rows], plain.known_variance[rows], has_level=True)
-    variance = float(values.var())
-    found = [of_output.fit(Metric(MATERN52, axes / 2, variance, 1e-5))]
-    for kernel in (SQUARED_EXPONENTIAL, MATERN32):
-        if len(found) == 1 or found[0].cost < found[1].cost:
-            stretch = np.exp(-kernel.log_scale_shift)
-            found.append(
-                of_output.fit(replace(found[0], kernel=kernel, axes=stretch * found[0].axes))
-            )
-    best = min(found, key=lambda each: each.cost)
-    found = [best, *of_output.rotated(best)]
+    inputs, variance = plain.inputs, float(values.var())
+    starts = [audible_axes(inputs)]
+    if plain.residuals.var() > MUCH_MISSED**2 * variance:
+        # The surface may have taken detail for noise, and its scales then say nothing of that.
+        starts.append(np.diag(1 / np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1)))
+    for axes in starts:
+        rows = nearest_rows(inputs @ axes, [len(inputs)] * CLUSTERS, random)
+        output = Clusters(inputs[rows], values[rows], plain.known_variance[rows], has_level=True)
+        if axes is starts[0]:
+            best = _best_kernel(output, Metric(MATERN52, axes / 2, variance, 1e-5))
+        else:
+            best = _best_kernel(output, Metric(MATERN52, axes / output.radius(axes), variance, 0.1))
+        found = [best, *output.rotated(best)]
+        axes = found[-1].axes / output.radius(found[-1].axes)
+        residuals = replace(output, values=plain.residuals[rows], has_level=False)
+        found.append(residuals.fit(Metric(MATERN52, axes, float(plain.residuals.var()), 0.1)))
+        for each in found:
+            principal = _principal(each.axes, inputs[rows.ravel()])
+            yield DetailProcess(each.kernel, principal, each.variance, each.white)
 
-    of_residuals = replace(of_output, values=plain.residuals[rows], has_level=False)
-    axes = found[-1].axes
-    radius = np.sqrt(np.mean(np.var(of_output.points @ axes, axis=1).sum(axis=1))) or 1
-    found.append(of_residuals.fit(Metric(MATERN52, axes / radius, plain.process.variance, 0.1)))
-    return [
-        DetailProcess(
-            each.kernel, _principal(each.axes, inputs[rows.ravel()]), each.variance, each.white
-        )
-        for each in found
-    ]
+
+def _best_kernel(clusters: Clusters, start: Metric) -> Metric:
+    """The start's, a smoother one or, if that is worse, a rougher one."""
+    first = clusters.fit(start)
+    for kernel in (SQUARED_EXPONENTIAL, MATERN32):
+        axes = first.axes * exp(first.kernel.log_scale_shift - kernel.log_scale_shift)
+        if (other := clusters.fit(replace(first, kernel=kernel, axes=axes))).cost < first.cost:
+            return other
+    return first
 
 
 def _principal(axes: Floats, inputs: Floats) -> Floats:

@@ -61,6 +61,10 @@ class Clusters:
     known_variance: Floats
     has_level: bool  # each cluster has an unknown mean; otherwise it is 0
 
+    def radius(self, axes: Floats) -> float:
+        """The root mean square distance of a row from its cluster's middle."""
+        return float(np.sqrt(np.var(self.points @ axes, axis=1).sum(axis=1).mean())) or 1.0
+
     def fits(self, start: Metric) -> list[Metric]:
         """With length scales alone, and then any with mixed axes that is clearly more probable."""
         stretched = self.fit(start)
@@ -95,11 +99,8 @@ class Clusters:
 
         first = np.zeros(2 + is_free.sum())
         first[1] = np.clip(log(start.white + 1e-300), *LOG_WHITE_RANGE)
-        bounds = [
-            (-30, 30),
-            LOG_WHITE_RANGE,
-            *[(-LARGEST_STRETCH, LARGEST_STRETCH)] * is_free.sum(),
-        ]
+        # With every bound given, L-BFGS-B would take the whole gradient as its first step.
+        bounds = [(None, 30), LOG_WHITE_RANGE, *[(-LARGEST_STRETCH, LARGEST_STRETCH)] * is_free.sum()]
         options = {"maxfun": EVALUATIONS, "ftol": 0, "gtol": 0}
         costs = [np.inf]
 

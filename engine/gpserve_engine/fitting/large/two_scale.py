@@ -89,11 +89,18 @@ def _explain(model: TwoScale, error: float, options: FitOptions) -> Iterator[str
         f"Runs that were kept apart from the fit are missed by {percent(error / runs.y.std())} of "
         "the output's std. The intervals are calibrated on them."
     )
-    if hyper.mixing is not None and not np.allclose(hyper.mixing, np.diag(hyper.mixing.diagonal())):
+    if any(map(_is_oblique, (hyper.mixing, model.process.axes))):
         yield "The output varies along combinations of the inputs, so the kernel's axes mix them."
     if isinstance(model.transform, Log) and not model.transform.declared:
         yield "The output is modelled on a shifted log scale."
     yield from explain_noise(model.processes[0], runs.y, options)
+
+
+def _is_oblique(axes: Floats | None) -> bool:
+    if axes is None:
+        return False
+    lengths = np.linalg.norm(axes, axis=1)
+    return bool(np.abs(np.triu(axes @ axes.T / np.outer(lengths, lengths), 1)).max() > 0.1)
 
 
 def _surface(
