@@ -23,7 +23,7 @@ def scaled_down():
         patch("gpserve_engine.fitting.options.EXACT_ROWS", 600),
         patch("gpserve_engine.fitting.large.fit.PILOT_ROWS", (200, 200)),
         patch("gpserve_engine.fitting.large.surface.TRIAL_POINTS", 150),
-        patch("gpserve_engine.fitting.large.metric.CLUSTER_ROWS", 60),
+        patch("gpserve_engine.fitting.large.clusters.CLUSTER_ROWS", 60),
         patch("gpserve_engine.fitting.large.detail.SIZES", (16, 32)),
         patch.multiple(
             "gpserve_engine.models.surfaces", POINTS=(200, 200), SAMPLED_ROWS=200, ADDED_ROWS=(100,)

@@ -13,9 +13,10 @@ from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.gp import linalg
 from gpserve_engine.gp.kernels import Kernel
 from gpserve_engine.gp.posterior import Posterior, factorise
-from gpserve_engine.threads import in_threads, thread_count
+from gpserve_engine.threads import in_threads
 
 STRIP_ROWS = 1024
+SHARES = 4  # of the rows, each summed by one thread; fixed, so that round-off is too
 LEAST_VARIANCE = 1e-13  # below this, what a row leaves unexplained is round-off
 
 
@@ -47,7 +48,7 @@ def project(prior: Posterior, points: Floats, z: Floats, noise: Floats) -> tuple
 
     def accumulate(rows: Indices) -> tuple[Floats, Floats]:
         products, precision = np.zeros((size + 1, size + 1)), np.zeros(count)
-        for strip in np.array_split(rows, -(-len(rows) // STRIP_ROWS)):
+        for strip in np.array_split(rows, 1 + len(rows) // STRIP_ROWS):
             cross, stds = prior.cross(points[strip]), np.sqrt(noise[strip, None])
             precision += np.bincount(cross.argmax(axis=1), 1 / noise[strip], count)
             trend = np.column_stack([basis.at(points[strip]), z[strip] - level])
@@ -55,9 +56,9 @@ def project(prior: Posterior, points: Floats, z: Floats, noise: Floats) -> tuple
             products += columns.T @ columns
         return products, precision
 
-    shares = np.array_split(np.arange(len(z)), thread_count())
+    shares = np.array_split(np.arange(len(z)), SHARES)
     products, precision = map(sum, zip(*in_threads(accumulate, shares), strict=True))
-    weights = _solve(np.asarray(products), 1.0 * (np.arange(size) < count))
+    weights = _solve(np.asarray(products), np.repeat([1.0, 0.0], [count, len(basis)]))
     coefficients = weights[count:] + level * (np.arange(len(basis)) == 0)
     weights = solve_triangular(lower, weights[:count], lower=True, trans=1, check_finite=False)
     return replace(prior, weights=weights, coefficients=coefficients), np.asarray(precision)

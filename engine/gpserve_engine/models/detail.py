@@ -46,6 +46,11 @@ class Detail:
         """Of the runs in that order."""
         return _tree(self.inputs[self.order] @ self.process.axes)
 
+    @cached_property
+    def _reach(self) -> float:
+        """Where all its neighbours lie to one side of a point, a smooth kernel can run wild."""
+        return 2 * float(np.abs(self.residuals).max())
+
     def take(self, rows: Flags) -> Self:
         parts = ("inputs", "residuals", "known_variance")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
@@ -72,7 +77,7 @@ class Detail:
             )
 
         kriged = Kriged(*np.hstack(in_threads(batch, range(0, len(points), BATCH))))
-        return kriged._replace(mean=std * kriged.mean)
+        return kriged._replace(mean=np.clip(std * kriged.mean, -self._reach, self._reach))
 
 
 def _tree(points: Floats) -> KDTree:
@@ -96,6 +101,7 @@ class Neighbourhood:
     misfit: float = 1.0  # the usual mean square of the innovations
     misfit_weight: float = 1e30  # how many neighbours it counts as, beside those of the point
     largest_std: float = np.inf  # of the surface, at any held-out run
+    largest_variance: float = 1.0  # of kriging, likewise
     least_gain: float = (
         0.0  # 1 where its doubt is that of a kink or a jump, which no kriging removes
     )
@@ -103,14 +109,16 @@ class Neighbourhood:
     def errors(self, process: DetailProcess, kriged: Kriged, surface_std: Floats) -> Errors:
         """The neighbours remove the same share of the surface's error as of the detail.
 
-        Their misfit scales both, so the std follows how rough the output is nearby. Where the
-        surface is less sure than at any held-out run, calibration says nothing of the excess.
+        Their misfit scales both, so the std follows how rough the output is nearby. Where either is
+        less sure than at any held-out run, calibration says nothing of the excess, and that counts
+        in full.
         """
         local = self.misfit_weight + kriged.misfit / self.misfit
         scale = self.inflation * local / (self.misfit_weight + kriged.rows)
         excess = 1 - np.minimum(self.largest_std / np.maximum(surface_std, 1e-300), 1) ** 2
+        beyond = np.maximum(kriged.variance - self.largest_variance, 0)
         return Errors(
-            gain=np.maximum(np.sqrt(kriged.variance * (scale + excess)), self.least_gain),
-            detail=np.sqrt(scale * process.variance * (kriged.variance + LEAST_NUGGET)),
+            gain=np.maximum(np.sqrt(scale * kriged.variance + excess), self.least_gain),
+            detail=np.sqrt(process.variance * (scale * (kriged.variance + LEAST_NUGGET) + beyond)),
             white=np.sqrt(scale * process.variance * process.white),
         )

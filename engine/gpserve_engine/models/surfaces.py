@@ -37,6 +37,10 @@ def inducing_surface(hyper: Hyperparameters, runs: Runs, most: int | None = None
 
     candidates = spanning_sample(runs, CANDIDATES * most, random)
     points = hyper.points(runs.x, centre := hyper.centre(runs.x[candidates]))
+    outermost = np.argsort(-np.vecdot(points, points))[
+        : most // 10
+    ]  # corners, which few rows reach
+    candidates = np.union1d(candidates, outermost)
     # Detail that is well below what noise leaves of an average over nearby rows cannot be learned.
     enough = usual / len(runs)
     chosen, left = inducing.pivots(hyper.kernel, points[candidates], most, enough)

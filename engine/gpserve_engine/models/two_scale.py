@@ -41,6 +41,7 @@ class TwoScale(Composite):
     """transform(y) = surface + detail + white noise. The surface is its one part."""
 
     transform: Transform
+    surface_noise: float  # the std that the surface takes for noise, and leaves to the detail
     process: DetailProcess
     residuals: Floats  # (n,) of the surface
     is_noisy: bool  # the white part is noise in the runs, and not detail too fine to resolve
@@ -104,7 +105,8 @@ class TwoScale(Composite):
             waves = np.hstack([np.cos(phases), np.sin(phases)]) * (2 / WAVES) ** 0.5
             z = latent.gain * (draws[0] - surface.mean) + latent.own * (normals[:, 1:] @ waves.T)
             z += latent.mean if noise is None else latent.mean + latent.noise * noise
-            return self.transform.inverse(z) + normals[:, :1] * self._departure(latent.mean)
+            beyond: Floats = normals[:, :1] * self._departure(latent.mean)
+            return self.transform.inverse(z) + beyond
 
         return combine
 
@@ -125,7 +127,8 @@ class TwoScale(Composite):
 
     def condition(self, runs: Runs) -> Self:
         if isinstance(self.parts[0], Blend):
-            surface: Emulator = inducing_surface(self.processes[0].hyperparameters, runs)
+            hyper = replace(self.processes[0].hyperparameters, noise=self.surface_noise)
+            surface: Emulator = inducing_surface(hyper, runs)
         else:
             surface = enriched_surface(self.parts[0], runs)
         residuals = self.transform.forward(runs.y) - surface_mean(surface, runs.x)

@@ -86,7 +86,7 @@ def test_clusters_recover_the_process_that_made_them(kernel, known):
     ]
     z = np.array([random.multivariate_normal(np.zeros(60), each) for each in covariances])
     clusters = Clusters(x, z, np.full(z.shape, known), has_level=False)
-    found = clusters.fits(Metric(kernel, np.eye(2), 1.0, 1e-2))[-1]
+    found = clusters.fit(clusters.fit(Metric(kernel, np.eye(2), 1.0, 1e-2)), mix=True)
     assert found.axes @ found.axes.T == pytest.approx(axes @ axes.T, rel=0.3)
     assert found.variance * found.white == pytest.approx(4e-3, rel=0.25)
 

@@ -8,18 +8,19 @@ import numpy as np
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.fitting.calibration import LARGEST_MARGIN, MARGIN_BY_ROWS
-from gpserve_engine.fitting.large.metric import Clusters, Metric, nearest_rows
-from gpserve_engine.fitting.large.surface import audible_axes, loss
+from gpserve_engine.fitting.large.clusters import Cloud
+from gpserve_engine.fitting.large.metric import Clusters, Metric
+from gpserve_engine.fitting.large.surface import is_clearly_less, loss
 from gpserve_engine.fitting.sketch import log_densities
 from gpserve_engine.gp.kernels import MATERN32, MATERN52, SQUARED_EXPONENTIAL
 from gpserve_engine.gp.neighbours import Kriged
 from gpserve_engine.models.detail import LARGEST_NEIGHBOURHOOD, Detail, DetailProcess, Neighbourhood
 from gpserve_engine.models.emulator import interval_width
 
-CLUSTERS = 24
-SIZES = (32, 64, 128, LARGEST_NEIGHBOURHOOD)  # of a neighbourhood; the first serves analyses
-TRIAL_SIZE = 64
-MUCH_MISSED = 0.08  # of the output's std
+SIZES = (32, 64, 128, LARGEST_NEIGHBOURHOOD)  # the first serves analyses, and the second trials
+# Of the output's std. A surface that misses by more may have taken detail for noise, and its scales
+# then say nothing of that detail.
+MUCH_MISSED = 0.08
 SLACK = 0.04  # the share of the error that is given up for a smaller neighbourhood
 MISFIT_WEIGHTS = (1e30, 30.0, 3.0)
 COVERAGE = 0.96  # of two stds: a little above the normal's, for the chance in the tuning runs
@@ -64,14 +65,12 @@ class Calibrated:
         return float(TAIL_WEIGHTS[np.abs(widths - np.median(self.scores)).argmin()])
 
 
-def choose_detail(
-    plain: Detail, values: Floats, tuning: Tuning, random: np.random.Generator
-) -> tuple[Calibrated, Calibrated]:
+def choose_detail(plain: Detail, values: Floats, tuning: Tuning) -> tuple[Calibrated, Calibrated]:
     """For predictions, and for analyses. `plain` is white noise; `values` (n,) are the output's."""
     if not plain.residuals.any():
         return (_calibrated(plain, 0, tuning),) * 2
-    candidates = (replace(plain, process=each) for each in _processes(plain, values, random))
-    best = min(candidates, key=lambda each: tuning.loss(each.at(tuning.inputs, TRIAL_SIZE).mean))
+    candidates = (replace(plain, process=each) for each in _processes(plain, values))
+    best = min(candidates, key=lambda each: tuning.loss(each.at(tuning.inputs, SIZES[1]).mean))
     found: list[Calibrated] = []
     for size in SIZES:
         found.append(_calibrated(best, size, tuning))
@@ -82,40 +81,31 @@ def choose_detail(
     enough = least * (1 + SLACK * (1 - found[-1].white_share))
     chosen = next(each for each in found if loss(each.errors) <= enough)
     without = _calibrated(plain, 0, tuning)
-    gains = np.abs(without.errors) - np.abs(chosen.errors)
-    is_clear = gains.mean() > gains.std() / np.sqrt(len(gains))
-    if is_clear or chosen.log_density > without.log_density + 0.05:
-        return chosen, found[0]
+    # As accurate as none, neighbours may still tell where the error is large.
+    is_sharper = chosen.log_density > without.log_density + 0.05
+    if is_clearly_less(chosen.errors, without.errors) or (
+        is_sharper and loss(chosen.errors) < (1 + SLACK) * loss(without.errors)
+    ):
+        return chosen, min(found[0], without, key=lambda each: loss(each.errors))
     return without, without
 
 
-def _processes(
-    plain: Detail, values: Floats, random: np.random.Generator
-) -> Iterator[DetailProcess]:
-    """Those that suit the output itself, and one that suits the residuals.
+def _processes(plain: Detail, values: Floats) -> Iterator[DetailProcess]:
+    """Those that suit the output itself, and those that suit the residuals.
 
     With the output's own kernel, kriging the residuals corrects a local fit by all that the surface
     knows. Where there is noise or the output has two scales, the residuals' own kernel does better.
     """
-    inputs, variance = plain.inputs, float(values.var())
-    starts = [audible_axes(inputs)]
-    if plain.residuals.var() > MUCH_MISSED**2 * variance:
-        # The surface may have taken detail for noise, and its scales then say nothing of that.
-        starts.append(np.diag(1 / np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1)))
-    for axes in starts:
-        rows = nearest_rows(inputs @ axes, [len(inputs)] * CLUSTERS, random)
-        output = Clusters(inputs[rows], values[rows], plain.known_variance[rows], has_level=True)
-        if axes is starts[0]:
-            best = _best_kernel(output, Metric(MATERN52, axes / 2, variance, 1e-5))
-        else:
-            best = _best_kernel(output, Metric(MATERN52, axes / output.radius(axes), variance, 0.1))
-        found = [best, *output.rotated(best)]
-        axes = found[-1].axes / output.radius(found[-1].axes)
-        residuals = replace(output, values=plain.residuals[rows], has_level=False)
-        found.append(residuals.fit(Metric(MATERN52, axes, float(plain.residuals.var()), 0.1)))
-        for each in found:
-            principal = _principal(each.axes, inputs[rows.ravel()])
-            yield DetailProcess(each.kernel, principal, each.variance, each.white)
+    output = Cloud(plain.inputs, values, plain.known_variance)
+    residuals = replace(output, values=plain.residuals, has_level=False)
+    start = Metric(MATERN52, output.audible_axes() / 2, float(values.var()), 1e-5)
+    found = output.with_mixed_axes(_best_kernel(output.clusters(start.axes), start))
+    found.append(residuals.fit_fine(found[-1].axes))
+    if plain.residuals.std() > MUCH_MISSED * values.std():
+        found += residuals.with_mixed_axes(residuals.fit_fine(residuals.even_axes()))
+    some = plain.inputs[:: 1 + len(values) // 5_000]
+    for each in found:
+        yield DetailProcess(each.kernel, _principal(each.axes, some), each.variance, each.white)
 
 
 def _best_kernel(clusters: Clusters, start: Metric) -> Metric:
@@ -141,6 +131,7 @@ def _calibrated(detail: Detail, size: int, tuning: Tuning) -> Calibrated:
         size,
         misfit=misfit,
         largest_std=float(tuning.surface_std.max()),
+        largest_variance=float(kriged.variance.max()),
         least_gain=tuning.least_gain,
     )
     tried = (replace(usual, misfit_weight=each) for each in MISFIT_WEIGHTS)

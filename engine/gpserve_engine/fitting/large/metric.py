@@ -5,7 +5,7 @@ independent they cost little: this is a composite likelihood. So many rows can a
 matrix in place of length scales, which finds outputs that vary along combinations of the inputs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import exp, log
@@ -14,18 +14,15 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.spatial.distance import cdist
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Floats
 from gpserve_engine.gp.kernels import Kernel, Radial
 from gpserve_engine.gp.posterior import NUGGET, Factor
 from gpserve_engine.threads import in_threads
 
-CLUSTER_ROWS = 200
 EVALUATIONS = 30
 TOLERANCE = 2e-3  # in nats for each row, over two steps
 LARGEST_STRETCH = 6.0  # a log
 LOG_WHITE_RANGE = (log(NUGGET) - 2, 8.0)
-MOST_MIXED_AXES = 40
-LEAST_GAIN = 0.01  # in nats for each row
 EVIDENCE_FOR_WHITE = 4.0  # in nats
 
 
@@ -39,17 +36,10 @@ class Metric:
     white: float
     cost: float = np.inf  # the negative log likelihood of one row
 
-
-def nearest_rows(points: Floats, among: Sequence[int], random: np.random.Generator) -> Indices:
-    """A cluster (k, CLUSTER_ROWS) about a random row, within a random subset of each size (k,)."""
-    clusters, everything = [], np.arange(len(points))
-    for size in among:
-        rows = random.choice(len(points), size, replace=False) if size < len(points) else everything
-        centre = points[random.choice(rows, 1)]
-        distances = cdist(centre, points[rows] if size < len(points) else points, "sqeuclidean")[0]
-        count = min(CLUSTER_ROWS, len(points))
-        clusters.append(rows[np.argpartition(distances, count - 1)[:count]])
-    return np.array(clusters)
+    @property
+    def innovation(self) -> float:
+        """The typical std of a row, given some of its cluster."""
+        return exp(self.cost - 0.5)
 
 
 @dataclass(frozen=True)
@@ -61,27 +51,11 @@ class Clusters:
     known_variance: Floats
     has_level: bool  # each cluster has an unknown mean; otherwise it is 0
 
-    def radius(self, axes: Floats) -> float:
-        """The root mean square distance of a row from its cluster's middle."""
-        return float(np.sqrt(np.var(self.points @ axes, axis=1).sum(axis=1).mean())) or 1.0
-
-    def fits(self, start: Metric) -> list[Metric]:
-        """With length scales alone, and then any with mixed axes that is clearly more probable."""
-        stretched = self.fit(start)
-        return [stretched, *self.rotated(stretched)]
-
-    def rotated(self, start: Metric) -> list[Metric]:
-        if not 1 < (d := len(start.axes)) <= MOST_MIXED_AXES:
-            return []
-        found = self.fit(replace(start, white=max(start.white, NUGGET)), rotate=True)
-        gain = (start.cost - found.cost) * self.values.size
-        return [found] if gain > d**2 + LEAST_GAIN * self.values.size else []
-
-    def fit(self, start: Metric, *, rotate: bool = False) -> Metric:
-        """Stretch the start's axes, and if `rotate`, mix them too."""
+    def fit(self, start: Metric, *, mix: bool = False) -> Metric:
+        """Stretch the start's axes, and if `mix`, mix them too."""
         d = len(start.axes)
         points = (self.points - self.points.mean(axis=1, keepdims=True)) @ start.axes
-        clusters, is_free = replace(self, points=points), np.eye(d, dtype=bool) | rotate
+        clusters, is_free = replace(self, points=points), np.eye(d, dtype=bool) | mix
 
         def metric(parameters: Floats) -> Metric:
             axes = np.zeros((d, d))
@@ -100,7 +74,11 @@ class Clusters:
         first = np.zeros(2 + is_free.sum())
         first[1] = np.clip(log(start.white + 1e-300), *LOG_WHITE_RANGE)
         # With every bound given, L-BFGS-B would take the whole gradient as its first step.
-        bounds = [(None, 30), LOG_WHITE_RANGE, *[(-LARGEST_STRETCH, LARGEST_STRETCH)] * is_free.sum()]
+        bounds = [
+            (None, 30),
+            LOG_WHITE_RANGE,
+            *[(-LARGEST_STRETCH, LARGEST_STRETCH)] * is_free.sum(),
+        ]
         options = {"maxfun": EVALUATIONS, "ftol": 0, "gtol": 0}
         costs = [np.inf]
 

@@ -1,4 +1,4 @@
-"""Choose the broad surface, starting from what a sample of the runs has shown."""
+"""Choose the hyperparameters of the broad surface, starting from those of a sample of the runs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,13 +8,15 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.data.subsets import spanning_sample
-from gpserve_engine.fitting.large.metric import CLUSTER_ROWS, Clusters, Metric, nearest_rows
+from gpserve_engine.fitting.large.clusters import Cloud
+from gpserve_engine.fitting.large.metric import Metric
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.component import Hyperparameters
+from gpserve_engine.gp.transforms import Identity, ShiftedLog, make_transform
 from gpserve_engine.models.surfaces import inducing_surface
 
-CLUSTERS = 24
 DENSEST = 30_000  # rows; what only a denser design shows is left to the neighbours
+WELL_FITTED = 0.01  # of the output's std
 TRIAL_POINTS, TRIAL_ROWS = 800, 8_000
 
 
@@ -22,34 +24,59 @@ def choose_hyperparameters(
     pilot: Hyperparameters, runs: Runs, tuning: Runs, options: FitOptions
 ) -> Hyperparameters:
     """Those with which a small surface predicts the `tuning` runs best."""
-    random = np.random.default_rng(options.seed)
     if options.has_scales or options.variance or runs.is_constant:
         return pilot
-    some = runs.take(spanning_sample(runs, TRIAL_ROWS, random))
+    some = runs.take(spanning_sample(runs, TRIAL_ROWS, np.random.default_rng(options.seed)))
 
-    def trial(hyper: Hyperparameters) -> float:
-        latent = inducing_surface(hyper, some, TRIAL_POINTS).mean(tuning.x)
-        return loss(tuning.y - hyper.output_transform.inverse(latent))
+    def best_of(candidates: list[Hyperparameters]) -> tuple[Hyperparameters, Floats]:
+        """With its errors."""
+        latents = (inducing_surface(each, some, TRIAL_POINTS).mean(tuning.x) for each in candidates)
+        errors = (tuning.y - candidates[0].output_transform.inverse(each) for each in latents)
+        return min(zip(candidates, errors, strict=True), key=lambda pair: loss(pair[1]))
 
-    return min([pilot, *refined(pilot, runs, options, random)], key=trial)
+    cloud = _cloud(pilot, runs)
+    white = max(pilot.noise**2 / pilot.variance, 1e-8)
+    start = Metric(pilot.kernel, cloud.audible_axes(), pilot.variance, white)
+    best, errors = best_of([pilot, *_refined(pilot, cloud, start, options)])
+    if not options.chooses_form or errors.std() < WELL_FITTED * runs.y.std():
+        return best
+    plain = _unwarped(pilot, runs)
+    cloud = _cloud(plain, runs)
+    fine = replace(cloud, densest=None).fit_fine(cloud.even_axes())
+    noise = np.hypot(best.noise / best.output_transform.slope(tuning.y), tuning.known_noise)
+    if 2 * np.mean(noise**2) > errors.var() and fine.innovation > 0.7 * np.median(noise):
+        return best  # it misses little but noise, which close neighbours do not explain either
+    # Transforms that were fitted to what the pilot could not resolve must earn their place.
+    afresh, its_errors = best_of([*_refined(plain, cloud, fine, options)])
+    return best if is_clearly_less(errors, its_errors) else afresh
 
 
-def refined(
-    hyper: Hyperparameters, runs: Runs, options: FitOptions, random: np.random.Generator
-) -> Iterator[Hyperparameters]:
-    """Fitted again on clusters of every density: first the length scales, and then their mixing."""
+def loss(errors: Floats) -> float:
+    """Between the root mean square, which a few errors rule, and the mean size."""
+    return float(np.sqrt(np.sqrt(np.mean(errors**2)) * np.abs(errors).mean()))
+
+
+def is_clearly_less(errors: Floats, others: Floats) -> bool:
+    """Whether errors (k,) are smaller than others at the same runs, by more than chance."""
+    gains = np.abs(others) - np.abs(errors)
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)) and loss(errors) < loss(others))
+
+
+def _cloud(hyper: Hyperparameters, runs: Runs) -> Cloud:
     transform, scaled = hyper.output_transform, hyper.scaled(runs.x, hyper.centre(runs.x))
-    axes = audible_axes(scaled)
-    sizes = np.geomspace(2 * CLUSTER_ROWS, min(len(runs), DENSEST), CLUSTERS).astype(int)
-    rows = nearest_rows(scaled @ axes, sizes.tolist(), random)
-    known = (runs.known_noise[rows] * transform.slope(runs.y[rows])) ** 2
-    clusters = Clusters(scaled[rows], transform.forward(runs.y[rows]), known, has_level=True)
-    start = Metric(hyper.kernel, axes, hyper.variance, max(hyper.noise**2 / hyper.variance, 1e-8))
-    for metric in clusters.fits(start):
+    known = (runs.known_noise * transform.slope(runs.y)) ** 2
+    return Cloud(scaled, transform.forward(runs.y), known, DENSEST)
+
+
+def _refined(
+    hyper: Hyperparameters, cloud: Cloud, start: Metric, options: FitOptions
+) -> Iterator[Hyperparameters]:
+    is_given = options.noise not in ("auto", "fit", "varying")
+    for metric in cloud.with_mixed_axes(start):
         stretch = np.linalg.norm(metric.axes, axis=1)[: len(hyper.length_scales)]
-        is_given = options.noise not in ("auto", "fit", "varying")
         yield replace(
             hyper,
+            kernel=metric.kernel,
             length_scales=hyper.length_scales / stretch,
             mixing=metric.axes / stretch[hyper.owners, None],
             variance=metric.variance,
@@ -58,12 +85,15 @@ def refined(
         )
 
 
-def audible_axes(scaled: Floats) -> Floats:
-    """A stretch (d, d) of the inputs that a sample took for idle, so that an effect can be felt."""
-    spans = np.ptp(scaled, axis=0)
-    return np.diag(np.maximum(0.02 * spans.max() / np.where(spans > 0, spans, np.inf), 1))
-
-
-def loss(errors: Floats) -> float:
-    """Between the root mean square, which a few errors rule, and the mean size."""
-    return float(np.sqrt(np.sqrt(np.mean(errors**2)) * np.abs(errors).mean()))
+def _unwarped(hyper: Hyperparameters, runs: Runs) -> Hyperparameters:
+    """With a log only of those inputs that the design spreads over decades."""
+    is_log = (runs.scales.floors > 0) & runs.ordered
+    inputs = tuple(
+        make_transform(ShiftedLog(0.0) if each else "none", column, is_output=False)
+        for each, column in zip(is_log, runs.x.T, strict=True)
+    )
+    spans = np.array([np.ptp(t.forward(c)) for t, c in zip(inputs, runs.x.T, strict=True)])
+    scales = np.where(runs.ordered & runs.varying, spans, hyper.length_scales)
+    return replace(
+        hyper, input_transforms=inputs, output_transform=Identity(), length_scales=scales
+    )

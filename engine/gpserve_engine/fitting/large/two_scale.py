@@ -15,6 +15,7 @@ from gpserve_engine.fitting.grids import rows_at_some_levels
 from gpserve_engine.fitting.large.detail import Tuning, choose_detail
 from gpserve_engine.fitting.large.surface import choose_hyperparameters, loss
 from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.gp.component import Hyperparameters
 from gpserve_engine.gp.kernels import MATERN52
 from gpserve_engine.gp.transforms import Identity, Log, Transform
 from gpserve_engine.models.blend import Blend
@@ -40,7 +41,10 @@ def fit_two_scale(
     tuned = thinned(tuned)
     fitted, held = runs.take(is_fitted), runs.take(tuned)
 
-    surface, transform = _surface(pilot, fitted, held, options, progress)
+    smooth = pilot if isinstance(pilot, Blend) else fit_blend(pilot.runs, options).model
+    hyper = choose_hyperparameters(smooth.processes[0].hyperparameters, fitted, held, options)
+    progress(0.2)
+    surface, transform = _surface(hyper, pilot, fitted, held)
     z, slopes = transform.forward(runs.y), transform.slope(runs.y)
     residuals, known = z - surface_mean(surface, runs.x), (runs.known_noise * slopes) ** 2
     progress(0.6)
@@ -58,7 +62,7 @@ def fit_two_scale(
         float(not isinstance(surface, Blend)),
         groups,
     )
-    fine, coarse = choose_detail(plain.take(is_fitted), z[is_fitted], tuning, random)
+    fine, coarse = choose_detail(plain.take(is_fitted), z[is_fitted], tuning)
     error = float(np.sqrt(np.mean(fine.errors**2)))
     is_noisy = options.noise not in ("none", 0)
     if options.noise == "auto":
@@ -69,6 +73,7 @@ def fit_two_scale(
         parts=(surface,),
         runs=runs,
         transform=transform,
+        surface_noise=hyper.noise,
         process=fine.process,
         residuals=residuals,
         is_noisy=is_noisy and not runs.is_constant,
@@ -104,23 +109,16 @@ def _is_oblique(axes: Floats | None) -> bool:
 
 
 def _surface(
-    pilot: Emulator,
-    runs: Runs,
-    tuning: Runs,
-    options: FitOptions,
-    progress: Callable[[float], None],
+    hyper: Hyperparameters, pilot: Emulator, runs: Runs, tuning: Runs
 ) -> tuple[Emulator, Transform]:
-    """And the transform of the output that it models."""
-    smooth = pilot if isinstance(pilot, Blend) else fit_blend(pilot.runs, options).model
-    hyper = choose_hyperparameters(smooth.processes[0].hyperparameters, runs, tuning, options)
-    progress(0.2)
-    found: list[tuple[Emulator, Transform]] = [
-        (inducing_surface(hyper, runs), hyper.output_transform)
-    ]
-    if smooth is not pilot:
-        found.append((enriched_surface(bounded_by(pilot), runs), Identity()))
-    progress(0.5)
-    return min(found, key=lambda each: loss(tuning.y - each[1].inverse(each[0].mean(tuning.x))))
+    """A smooth one, unless the pilot's branches do better; and the transform that it models."""
+    smooth, transform = inducing_surface(hyper, runs), hyper.output_transform
+    if not isinstance(pilot, Blend):
+        branches = enriched_surface(bounded_by(pilot), runs)
+        expected = branches.mean(tuning.x), transform.inverse(smooth.mean(tuning.x))
+        if loss(tuning.y - expected[0]) < loss(tuning.y - expected[1]):
+            return branches, Identity()
+    return smooth, transform
 
 
 def _white(axes: int, residuals: Floats, known_variance: Floats, z: Floats) -> DetailProcess:

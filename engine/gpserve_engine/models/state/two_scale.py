@@ -13,6 +13,7 @@ def write_two_scale(model: TwoScale) -> State:
     process = model.process
     return {
         "transform": asdict(model.transform),
+        "surface_noise": model.surface_noise,
         "process": vars(process) | {"kernel": process.kernel.name},
         "residuals": model.residuals,
         "is_noisy": model.is_noisy,
@@ -27,6 +28,7 @@ def read_two_scale(state: State, common: State) -> TwoScale:
     axes = surface.scaled_inputs(runs.x[:1]).shape[1]
     return TwoScale(
         transform=read_transform(state["transform"]),
+        surface_noise=float(read_array(state, "surface_noise", above=-1e-300, below=1e151)),
         process=DetailProcess(
             kernel=KERNELS[process["kernel"]],
             axes=read_array(process, "axes", axes, axes, above=-1e30, below=1e30),
@@ -42,7 +44,8 @@ def read_two_scale(state: State, common: State) -> TwoScale:
 
 
 def _read_neighbourhood(state: State) -> Neighbourhood:
-    factors, limits = ("inflation", "misfit", "misfit_weight"), ("largest_std", "least_gain")
+    factors = ("inflation", "misfit", "misfit_weight")
+    limits = ("largest_std", "largest_variance", "least_gain")
     return Neighbourhood(
         size=int(read_indices(state, "size", below=LARGEST_NEIGHBOURHOOD + 1)),
         **{name: float(read_array(state, name, above=-1e-300)) for name in limits},
