@@ -4,15 +4,17 @@ Parts: likelihood, small, medium and predict by default; large and wide take min
 """
 
 import argparse
+import os
 import resource
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import gpserve_engine  # noqa: F401  # before NumPy, to set up OpenBLAS as a worker has it
+from gpserve.jobs.processes import ENVIRONMENT
 
-# isort: split
+os.environ.update(ENVIRONMENT)  # before NumPy, to set up OpenBLAS as a worker has it
+
 import numpy as np
 import peers
 from functions import sample

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -77,8 +77,10 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None =
 
     try:
         with _blas().limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
-            # The context holds NumPy's `errstate`.
-            helpers = [pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
+            helpers = []
+            with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+                for _ in range(threads - 1):
+                    helpers.append(pool.submit(copy_context().run, drain))  # with NumPy's errstate
             drain()
             for helper in helpers:
                 helper.result()

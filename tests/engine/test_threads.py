@@ -1,5 +1,7 @@
 """Work on threads gives what a loop gives, and leaves BLAS as it found it."""
 
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -57,3 +59,20 @@ def test_correlations_and_their_derivatives_are_the_same_on_any_number_of_thread
     change = (kernel.correlation(up, up) - kernel.correlation(down, down)) / 2e-6
     assert_allclose(products[:, 0, 0], change @ alpha, atol=1e-6)
     assert_allclose(traces[0, 0], 2 * np.sum(precision * change), rtol=1e-6)
+
+
+def test_a_program_keeps_its_environment_and_may_compute_after_its_main_thread_has_ended():
+    program = """
+import os, threading
+before = dict(os.environ)
+from gpserve_engine.threads import in_threads
+
+def late():
+    threading.main_thread().join()
+    print(os.environ == before, in_threads(abs, [-1, -2], threads=2))
+
+threading.Thread(target=late).start()
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert ran.stdout == "True [1, 2]\n", ran.stderr

@@ -26,6 +26,10 @@ Main = Callable[[Connection], None]
 
 _FORK, _PING = 0, -1  # a request to the fork server is one of these, or the id of a child to end
 
+# After each call, OpenBLAS's threads spin for a tenth of a second on the cores that the engine's
+# threads and the other OpenBLAS need: NumPy and SciPy have one each. 2^20 cycles are under 1 ms.
+ENVIRONMENT = {"OPENBLAS_THREAD_TIMEOUT": "20"}
+
 
 @dataclass(frozen=True)
 class Process:
@@ -110,6 +114,7 @@ class _Server:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", program],  # -P: import nothing from the working folder
                 stdin=subprocess.DEVNULL,
+                env=ENVIRONMENT | os.environ,
                 pass_fds=[theirs.fileno()],
             )
         weakref.finalize(self, self._stop, self._control, self.process)
