@@ -36,8 +36,13 @@ def states(
     return {row.key: row for row in connection.execute(statement)}
 
 
-def contents(connection: sa.Connection, ids: Collection[int]) -> dict[int, bytes]:
-    statement = sa.select(table.c.id, table.c.content).where(table.c.id.in_(ids))
+def contents(
+    connection: sa.Connection, surrogate: StoredSurrogate, keys: Collection[str]
+) -> dict[str, bytes]:
+    """The results of those that have succeeded."""
+    statement = sa.select(table.c.key, table.c.content).where(
+        table.c.surrogate_id == surrogate.id, table.c.key.in_(keys), table.c.state == "succeeded"
+    )
     return dict(connection.execute(statement).all())
 
 

@@ -9,7 +9,7 @@ A new kind needs a task in `gpserve.tasks`, and a use case that asks for its res
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Generic, Literal
 
 import sqlalchemy as sa
 from anyio import to_thread
@@ -76,97 +76,89 @@ async def results(
     Raises `Pending`, with the progress of them all, at `deadline` on the monotonic clock.
     """
     while True:
-        found = await to_thread.run_sync(_collect_or_start, node, name, steps, fit)
-        if not isinstance(found, _Unfinished):
+        keys, jobs = await to_thread.run_sync(_start_all, node, name, steps, fit)
+        unfinished = [job.id for job in jobs if job.state != "succeeded"]
+        for done, job_id in enumerate(unfinished, len(jobs) - len(unfinished)):
+            try:
+                await wait_for(node, name, job_id, max(deadline - time.monotonic(), 0))
+            except Pending as pending:
+                pending.progress = (done + pending.progress) / len(jobs)
+                raise
+        # By the keys that they had: runs that have come since would put the answer off for ever.
+        if (found := await to_thread.run_sync(_collect, node, name, steps, keys)) is not None:
             return found
-        try:
-            await wait_for(node, name, found.id, max(deadline - time.monotonic(), 0))
-        except Pending as pending:
-            if not found.is_series:
-                pending.progress = (found.done + pending.progress) / len(steps)
-            raise
 
 
-class _Unfinished(NamedTuple):
-    id: int  # of the job to wait for next
-    is_series: bool
-    done: int
-
-
-def _collect_or_start(
-    node: Node, name: str, steps: Sequence[Analysis[P, R]], fit: int
-) -> list[R] | _Unfinished:
-    with node.read(name) as (connection, surrogate):
-        _, requests = _identify(connection, surrogate, steps, fit)
-        keys = [each["key"] for each in requests]
-        known = analyses.states(connection, surrogate, [*keys, _series_key(requests)])
-        series = known.pop(_series_key(requests), None)
-        done = sum(key in known and known[key].state == "succeeded" for key in keys)
-        if done == len(keys):
-            contents = analyses.contents(connection, [each.id for each in known.values()])
-    if done == len(keys):
-        return [
-            step.task.read(contents[known[key].id]) for step, key in zip(steps, keys, strict=True)
-        ]
-    if series and series.state != "succeeded":
-        return _Unfinished(series.id, True, done)
-    absent = [step for step, key in zip(steps, keys, strict=True) if key not in known]
-    if len(absent) > _MOST_JOBS:
-        queue = "studies" if any(step.queue == "studies" for step in absent) else "analyses"
-        return _Unfinished(_start_series(node, name, steps, fit, queue), True, done)
-    started = [start(node, name, step, fit) for step in absent]
-    earlier = [each.id for each in known.values() if each.state != "succeeded"]
-    return _Unfinished(min(earlier + started), False, done)
-
-
-def _series_key(steps: Sequence[Request]) -> str:
-    return receipts.fingerprint([each["key"] for each in steps])
-
-
-def _start_series(
-    node: Node, name: str, steps: Sequence[Analysis[P, R]], fit: int, queue: str
-) -> int:
-    with node.write(name) as (connection, surrogate):
-        shared, requests = _identify(connection, surrogate, steps, fit)
-        key = _series_key(requests)
-        known = analyses.states(connection, surrogate, [key]).get(key)
-        if known and known.state != "succeeded":  # the results of an earlier one may be dropped
-            return int(known.id)
-        request = shared | {"key": key, "task": SERIES, "steps": requests, "count": len(requests)}
-        analysis_id = _queue(node, connection, surrogate, queue, request)
-    worker.wake(queue)
-    return analysis_id
+def _collect(
+    node: Node, name: str, steps: Sequence[Analysis[P, R]], keys: Sequence[str]
+) -> list[R] | None:
+    """None if a result has been dropped, or if a series left it to a job of its own."""
+    with node.read(name) as view:
+        contents = analyses.contents(*view, keys)
+    if contents.keys() != set(keys):
+        return None
+    return [step.task.read(contents[key]) for step, key in zip(steps, keys, strict=True)]
 
 
 def start(node: Node, name: str, analysis: Analysis[P, R], fit: int | None = None) -> int:
     """The id of the analysis, which is queued if it is new."""
+    _, [job] = _start_all(node, name, [analysis], fit)
+    return int(job.id)
 
-    def find(connection: sa.Connection, surrogate: StoredSurrogate) -> int | Request:
-        shared, [own] = _identify(connection, surrogate, [analysis], fit)
-        known = analyses.states(connection, surrogate, [own["key"]])
-        return known[own["key"]].id if known else shared | own
 
+def _start_all(
+    node: Node, name: str, steps: Sequence[Analysis[P, R]], fit: int | None
+) -> tuple[list[str], list[sa.Row[Any]]]:
+    """Their keys, and the `id` and `state` of the jobs that give them, queued now if need be."""
     with node.read(name) as view:
-        if isinstance(found := find(*view), int):
-            return found
+        keys = [each["key"] for each in _identify(*view, steps, fit)[1]]
+        jobs, absent = _jobs(*view, keys)
+    if not absent:
+        return keys, jobs
     with node.write(name) as view:
-        if isinstance(found := find(*view), int):
-            return found
-        analysis_id = _queue(node, *view, analysis.queue, found)
-    worker.wake(analysis.queue)
-    return analysis_id
+        shared, requests = _identify(*view, steps, fit)
+        keys = [each["key"] for each in requests]
+        _, absent = _jobs(*view, keys)
+        new = [(steps[index].queue, requests[index]) for index in absent]
+        if len(new) > _MOST_JOBS:
+            series = {"key": _series_key(keys), "task": SERIES, "count": len(requests)}
+            is_study = any(queue == "studies" for queue, _ in new)
+            new = [("studies" if is_study else "analyses", series | {"steps": requests})]
+        for queue, request in new:
+            _queue(node, *view, queue, shared | request)
+        jobs, _ = _jobs(*view, keys)
+    for queue, _ in new:
+        worker.wake(queue)
+    return keys, jobs
+
+
+def _jobs(
+    connection: sa.Connection, surrogate: StoredSurrogate, keys: Sequence[str]
+) -> tuple[list[sa.Row[Any]], list[int]]:
+    """The jobs that give these results, and the indexes of those that none gives."""
+    known = analyses.states(connection, surrogate, [*keys, _series_key(keys)])
+    series = known.pop(_series_key(keys), None)
+    is_done = all(key in known and known[key].state == "succeeded" for key in keys)
+    if series and series.state != "succeeded" and not is_done:
+        return [series], []
+    indexes = {key: index for index, key in enumerate(keys)}  # two steps may be the same
+    absent = [index for key, index in indexes.items() if key not in known]
+    return [known[key] for key in indexes if key in known], absent
+
+
+def _series_key(keys: Sequence[str]) -> str:
+    return receipts.fingerprint(keys)
 
 
 def _queue(
     node: Node, connection: sa.Connection, surrogate: StoredSurrogate, queue: str, request: Request
-) -> int:
+) -> None:
     node.queue.admit(connection, "analyses")
     key, task = request.pop("key"), request.pop("task")
     analysis_id = analyses.insert(
         connection, surrogate, key, queue=queue, task=task, request=request
     )
     node.queue.enqueue(connection, queue, analyses.job(analysis_id))
-    return analysis_id
 
 
 def _identify(

@@ -25,7 +25,7 @@ from gpserve.tasks.fits import fit_surrogate
 from gpserve.tasks.validation import LeaveOneOutParameters, leave_one_out
 from gpserve.usecases import analyses as asking
 from gpserve.usecases import evaluations, fits, surrogates
-from gpserve.usecases.analyses import Analysis, _collect_or_start
+from gpserve.usecases.analyses import Analysis, _start_all
 from harness import add, create, eventually, fit, has_ended, start_slow_fit
 
 NAMES = [f"y{k}" for k in range(5)]
@@ -85,24 +85,25 @@ def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch)
 
     with node_with_runs(database) as node:
         run(node, Job("fits", fits.start(node, "s", FitRequest(**PLAIN))), Capacity(1, 0))
-        series = _collect_or_start(node, "s", STEPS, 1)
+        keys, [series] = _start_all(node, "s", STEPS, 1)
         figure = asking.start(node, "s", Analysis(fit_surrogate, FitRequest(**PLAIN), ("seen",)))
 
         run(node, analyses.job(series.id), Capacity(1, 0))
-        again = _collect_or_start(node, "s", STEPS, 1)
+        _, [again] = _start_all(node, "s", STEPS, 1)
         assert (again.id, active(node)) == (series.id, {series.id, figure})
-        assert 0 < again.done < len(STEPS)
+        with node.read("s") as view:
+            assert 0 < len(analyses.contents(*view, keys)) < len(STEPS)
 
         last = asking.start(node, "s", STEPS[-1])  # somebody asks for this one alone
         for _ in STEPS:
             run(node, analyses.job(series.id), Capacity(1, 0))
         assert active(node) == {figure, last}
-        assert _collect_or_start(node, "s", STEPS, 1) == (last, False, len(STEPS) - 1)
+        _, each = _start_all(node, "s", STEPS, 1)
+        assert [job.id for job in each if job.state != "succeeded"] == [last]
 
         with node.write("s") as (connection, surrogate):  # as if a series had got there first
-            key = analyses.row(connection, last).key
-            analyses.keep(connection, surrogate, key, task="fit", content=b"found")
-            assert analyses.contents(connection, [last]) == {last: b"found"}
+            analyses.keep(connection, surrogate, keys[-1], task="fit", content=b"found")
+            assert analyses.row(connection, last).content == b"found"
         assert active(node) == {figure}
 
 
@@ -153,6 +154,7 @@ def test_no_process_of_a_fit_outlives_a_crash_a_cancellation_or_its_worker(start
 
     path = start_slow_fit(server.api)
     first = crew(path, 0, 4)
+    assert first[0].environ()["OPENBLAS_THREAD_TIMEOUT"] == "20"
     first[-1].kill()
     second = crew(path, 1, 2)  # half as many, in case they lacked memory
     assert all(map(has_ended, first))

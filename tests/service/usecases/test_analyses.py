@@ -1,6 +1,7 @@
 """The mechanism for kept, slow work. Its task here is the fit's, which can use all it is given."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,7 @@ from gpserve.storage import analyses as stored
 from gpserve.storage import model_format, tables
 from gpserve.storage.jobs import Claim
 from gpserve.tasks.fits import fit_surrogate
+from gpserve.tasks.validation import ScoreParameters, score_test_split
 from gpserve.usecases import analyses, demo, surrogates
 from gpserve.usecases.analyses import Analysis, Pending
 from harness import add, beam_rows, create, fit, predict, problem, start_slow_fit
@@ -114,3 +116,25 @@ def test_the_oldest_results_are_dropped_first(database):
 
             assert stored.surplus(connection, max_count=2, max_bytes=99) == [ids[1]]
             assert sorted(stored.surplus(connection, max_count=99, max_bytes=19)) == ids[1:3]
+
+
+@pytest.mark.parametrize("count", [1, 3], ids=["alone", "in a series"])
+def test_runs_that_arrive_during_the_wait_do_not_put_off_the_answer(
+    node, api, path, name, monkeypatch, count
+):
+    wait_for, later = analyses.wait_for, iter(range(2, len(X)))
+
+    def after_one_more_run(*arguments):
+        row = [next(later)]
+        add(api, path, X[row] + 0.1, Y[row], "test")
+        return wait_for(*arguments)
+
+    add(api, path, X[:2] + 0.1, Y[:2], "test")
+    monkeypatch.setattr(analyses, "wait_for", after_one_more_run)
+    asked = ScoreParameters(output="tip_deflection")
+    readings = [("test",), ("test", "seen"), ("test", "train")]  # each has a key of its own
+    steps = [Analysis(score_test_split, asked, rows) for rows in readings[:count]]
+
+    found = asyncio.run(analyses.results(node, name, steps, 1, time.monotonic() + 120))
+
+    assert [report.scores.count for report in found] == [2] * count
