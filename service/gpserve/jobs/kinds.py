@@ -17,18 +17,17 @@ from gpserve.storage.evaluations import Selection
 from gpserve.storage.jobs import Claim
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks import File, Work
-from gpserve.tasks.fits import FitResult, fit_surrogate, joined
+from gpserve.tasks.fits import FitResult, fit_surrogate, joined, most_model_bytes
 
 # With fewer rows for each, one more thread costs linear algebra more than it saves.
 _ROWS_PER_THREAD = 750
-_MOST_DENSE_ROWS = 10_000  # no fit holds a matrix of more
+_PROCESS_BYTES = 256 * MIB
+_WORKING_COPIES = 4  # of its model and its rows, at a fit's peak
 _FIELDS_PER_TURN = 2  # the runs of one field can take hundreds of megabytes
 
 Results = Mapping[int, File]  # by the index of the call
 Change = Callable[[sa.Connection], object]
-Step = dict[
-    str, Any
-]  # a task, with its "parameters" and the "models", "fields" and "rows" it reads
+Step = dict[str, Any]  # a "task", its "parameters", and the "models", "fields" and "rows" it reads
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Plan:
     keep: Callable[[sa.Connection, Results], None] | None = None
     fraction: Callable[[float], float] = lambda calls: calls  # of the job, when so many are done
     threads: Threads = field(default_factory=Threads)  # of each process
-    nbytes: int = 0  # about the most that each takes
+    nbytes: int = _PROCESS_BYTES  # about the most that each takes
 
 
 def plan(connection: sa.Connection, claim: Claim, settings: Settings, queue: Queue) -> Plan:
@@ -53,10 +52,20 @@ def plan(connection: sa.Connection, claim: Claim, settings: Settings, queue: Que
     return _plan_analysis(connection, claim, settings, queue)
 
 
-def _sized(plan: Plan, rows: int, settings: Settings) -> Plan:
-    """Processes use cores better than threads do, which get the cores that are left."""
+def _sized(plan: Plan, connection: sa.Connection, fit_id: int, settings: Settings) -> Plan:
+    """A plan whose calls make, or use, the models of this fit.
+
+    Processes use cores better than threads do, which get the cores that are left.
+    """
+    fit, definition = fits.row(connection, fit_id), plan.work.definition
+    seen = Selection(surrogates.get_by_id(connection, fit.surrogate_id), "train", fit.revision)
+    request, rows = FitRequest.model_validate(fit.options), fit.row_count
+    with_gradients = evaluations.count_with_gradients(connection, seen)
+    named = {name for call in plan.calls for name in call.outputs or definition.output_names}
+    outputs = named.intersection(definition.output_names)  # the task will refuse any other
+    sizes = (most_model_bytes(definition, request, name, rows, with_gradients) for name in outputs)
     given = sum(each.x.nbytes + each.y.nbytes for each in plan.work.rows.values())
-    nbytes = 256 * MIB + 20 * min(rows, _MOST_DENSE_ROWS) ** 2 + 4 * given
+    nbytes = _PROCESS_BYTES + _WORKING_COPIES * (max(sizes, default=0) + given)
     processes = max(min(len(plan.calls), settings.job_memory_bytes // nbytes), 1)
     cores = max(settings.fit_threads // processes, 1)
     threads = Threads(blas=min(max(rows // _ROWS_PER_THREAD, 1), cores), own=cores)
@@ -99,7 +108,7 @@ def _plan_fit(connection: sa.Connection, claim: Claim, settings: Settings) -> Pl
         conclude=conclude,
         fraction=lambda calls: calls / len(names),
     )
-    return _sized(plan, len(seen), settings)
+    return _sized(plan, connection, row.id, settings)
 
 
 def _save_fit(claim: Claim, result: FitResult, connection: sa.Connection) -> None:
@@ -187,7 +196,7 @@ def _plan_steps(
         time_limit_setting="fit_time_limit" if row.queue == "studies" else "analysis_time_limit",
         conclude=conclude,
     )
-    return _sized(plan, fit.rows if fit and reads_models else 0, settings)
+    return _sized(plan, connection, fit_id, settings) if reads_models else plan
 
 
 def _columns(result: File) -> dict[str, Any]:

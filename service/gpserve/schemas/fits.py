@@ -140,7 +140,7 @@ class Fit(Answer):
     progress: float
     """From 0 to 1."""
     stage: str | None
-    """While it runs, the output being fitted."""
+    """While it runs, the output being fitted, and at last `loading`."""
     seconds: float | None
     """Time spent fitting, without the wait in the queue."""
     error: str | None

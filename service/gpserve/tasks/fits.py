@@ -21,9 +21,9 @@ from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.input_types import CONTINUOUS
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
-from gpserve_engine.fitting.fields.fit import check_field, condition_field, fit_field
-from gpserve_engine.fitting.fit import check, fit_model
-from gpserve_engine.fitting.options import FitOptions
+from gpserve_engine.fitting.fields.fit import check_field, condition_field, field_bytes, fit_field
+from gpserve_engine.fitting.fit import check, fit_model, most_bytes
+from gpserve_engine.fitting.options import MOST_EXACT_ROWS, FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.fitting.report import describe
 from gpserve_engine.gp.transforms import ShiftedLog
@@ -127,6 +127,18 @@ def _to_engine(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(map(_to_engine, value))
     return ShiftedLog(value.origin) if isinstance(value, schemas.ShiftedLog) else value
+
+
+def most_model_bytes(
+    definition: Definition, request: FitRequest, output: str, rows: int, with_gradients: int
+) -> int:
+    """The memory of the largest model that a fit of one output to so many rows can give."""
+    inputs, options = len(definition.inputs), options_of(request.for_output(output))
+    if size := definition.output(output).size:
+        return field_bytes(rows, inputs, size)
+    if request.from_fit is not None and rows <= MOST_EXACT_ROWS:  # that fit may be exact
+        options = dataclasses.replace(options, approximation="none")
+    return most_bytes(rows, inputs, inputs * with_gradients, options)
 
 
 def report_on(model: Model) -> OutputFit:

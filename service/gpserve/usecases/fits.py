@@ -1,7 +1,6 @@
 """Request, read, wait for, cancel and delete fits."""
 
 import time
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +19,8 @@ from gpserve.storage import evaluations, fits, jobs, model_format, receipts, sur
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fits import check_rows, options_of
+from gpserve.tasks.fits import check_rows, most_model_bytes
 from gpserve.usecases.surrogates import refuse_open_suggestions
-from gpserve_engine.fitting.fields.fit import field_bytes
-from gpserve_engine.fitting.fit import most_bytes
-from gpserve_engine.fitting.options import MOST_EXACT_ROWS
 
 _MOST_CHECKED_VALUES, _MOST_CHECKED_MODEL_BYTES = 100_000, 2 * MIB  # either takes about 50 ms
 
@@ -95,20 +91,13 @@ def _count_rows(
     sizes = [each.size for each in definition.outputs if each.size]
     what = f"values of fields ({rows:,} rows x {sum(sizes):,})"
     settings.enforce("max_fit_field_values", rows * sum(sizes), what, remedy)
-    derivatives = inputs * evaluations.count_with_gradients(connection, training)
+    with_gradients = evaluations.count_with_gradients(connection, training)
     nbytes = 0
     for output in definition.outputs:
-        options = options_of(request.for_output(output.name))
-        if output.size or options.approximation == "none":
+        if output.size or request.for_output(output.name).approximation == "none":
             what = f"training rows of {output.name!r}, whose fit is exact,"
             settings.enforce("max_exact_rows", rows, what, "Use fewer rows")
-        if request.from_fit is not None and rows <= MOST_EXACT_ROWS:  # that fit may be exact
-            options = replace(options, approximation="none")
-        nbytes += (
-            field_bytes(rows, inputs, output.size)
-            if output.size
-            else most_bytes(rows, inputs, derivatives, options)
-        )
+        nbytes += most_model_bytes(definition, request, output.name, rows, with_gradients)
     what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
     settings.enforce("model_cache_bytes", nbytes, what, remedy)
     return rows

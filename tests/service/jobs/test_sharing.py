@@ -74,6 +74,30 @@ def test_a_fit_is_the_same_on_as_many_processes_as_cores_and_memory_allow(
     assert model_format.decode(content).output_names == ("y0", "y1", "y2", "y4")
 
 
+@pytest.mark.parametrize(
+    ("rows", "has_gradients", "options", "mebibytes"),
+    [
+        (1_600, True, {}, (700, 1_200)),  # K has 4,800 rows, and takes 176 MiB
+        (9_000, False, PLAIN, (2_000, 3_000)),  # exact, with a K of 618 MiB
+        (12_000, False, {}, (450, 900)),  # approximate, so several can share a small machine
+    ],
+)
+def test_the_memory_of_a_process_is_reckoned_from_the_model_that_it_makes(
+    sqlite_database, rows, has_gradients, options, mebibytes
+):
+    x = np.random.default_rng(0).uniform(size=(rows, 2))
+    gradients = np.ones((rows, len(NAMES), 2)) if has_gradients else None
+    batch = Batch(x, x @ np.ones((2, len(NAMES))), gradients=gradients)
+
+    with node_with_runs(sqlite_database) as node:
+        evaluations.add(node, "s", "train", lambda _: batch)
+        job = Job("fits", fits.start(node, "s", FitRequest(**options)))
+        with node.database.write() as connection:
+            plan = kinds.plan(connection, jobs.claim(connection, job), node.settings, node.queue)
+
+    assert mebibytes[0] < plan.nbytes / MIB < mebibytes[1]
+
+
 def test_a_series_gives_way_and_goes_on_from_where_it_was(database, monkeypatch):
     monkeypatch.setattr(runner, "_CHECK_SECONDS", 0)
     monkeypatch.setattr(runner, "_TURN_SECONDS", -1)
