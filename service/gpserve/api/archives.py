@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Response
 
-from gpserve.api.media import BINARY
+from gpserve.api.media import BINARY, Uploads
 from gpserve.api.routing import SURROGATE, CurrentNode, IdempotencyKey, Name, new_router
-from gpserve.api.tables import FORM, download_headers, uploaded_files
+from gpserve.api.tables import FORM, download_headers
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.surrogates import NAME_PATTERN, Surrogate
@@ -49,7 +49,7 @@ async def export_archive(
 )
 async def import_archive(
     node: CurrentNode,
-    request: Request,
+    uploads: Uploads,
     response: Response,
     name: Annotated[
         str | None,
@@ -58,7 +58,7 @@ async def import_archive(
     key: IdempotencyKey = None,
 ) -> Surrogate:
     """Make a surrogate from an archive. It predicts as the original did, with no new fit."""
-    content, *others = (await uploaded_files(request)).values()
+    content, *others = uploads.values()
     if others:
         raise InvalidError("The form holds several files. Import one archive at a time.")
     surrogate = await node.compute(lambda: archives.restore(node, content, name, key))

@@ -3,7 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 import pydantic_core
@@ -64,10 +64,13 @@ def read_json(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
     return _validated(schema, parse_json(body, settings))
 
 
-def read_npz(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
+def read_npz(
+    schema: type[Schema], body: bytes, settings: Settings, ignored: Collection[str] = ()
+) -> Schema:
     """The rows of the result are `Arrays`. Call it in a thread, as a small body may inflate."""
     row_fields = [field for field in _ROW_FIELDS if field in schema.model_fields]
-    return _validated(schema, npz_body.read(body, settings, row_fields))
+    fields = npz_body.read(body, settings, row_fields)
+    return _validated(schema, {name: fields[name] for name in fields if name not in ignored})
 
 
 def _validated(schema: type[Schema], data: object) -> Schema:

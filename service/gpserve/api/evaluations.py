@@ -56,7 +56,7 @@ async def add_evaluations(
     name: Name,
     request: Request,
     files: SentTable,
-    is_npz: SentNpz,
+    npz: SentNpz,
     split: WhichSplit = "train",
     fidelity: Annotated[
         str | None, Query(description="That of these runs. By default the dearest.")
@@ -74,14 +74,17 @@ async def add_evaluations(
     body = await request.body()
 
     def read(definition: Definition) -> Batch:
-        sent = (read_npz if is_npz else read_json)(NewEvaluations, body, node.settings)
+        if npz is None:
+            sent = read_json(NewEvaluations, body, node.settings)
+        else:  # a list can be sent back as it came
+            sent = read_npz(NewEvaluations, npz, node.settings, ignored=("total", "ids"))
         rows = max(len(each or ()) for each in (sent.y, sent.y_std, sent.gradients))
         values = count_values(rows, definition, gradients=sent.gradients is not None)
         node.settings.enforce("max_batch_values", values, "values, null or not,", "Split the runs")
         return read_batch(sent, definition)
 
     add = partial(evaluations.add, node, name, split, read, key, fidelity)
-    is_small = len(body) <= SMALL_BYTES and not is_npz  # which may inflate
+    is_small = len(body) <= SMALL_BYTES and npz is None  # which may inflate
     added = await (run_in_threadpool(add) if is_small else node.compute(add))
     return AddedRows(**added.model_dump())
 

@@ -59,7 +59,7 @@ async def predict(
     request: Request,
     files: SentTable,
     in_query: OptionsInQuery,
-    is_npz: SentNpz,
+    npz: SentNpz,
     form: WantedForm,
     fit: FitNumber = None,
 ) -> Response:
@@ -69,7 +69,7 @@ async def predict(
     includes fitted noise unless `include_noise` is false. The points may be a table, whose
     columns are matched by name, and the answer may be CSV. Many points are quickest as .npz.
     """
-    body = await request.body()
+    body, is_npz = npz or await request.body(), npz is not None
     if files is None and in_query:
         sent = "a .npz" if is_npz else "a JSON"
         raise InvalidError(f"With {sent} body, give {min(in_query)} in the body, not in the query.")

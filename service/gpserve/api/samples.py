@@ -31,7 +31,7 @@ async def draw_samples(
     node: CurrentNode,
     name: Name,
     request: Request,
-    is_npz: SentNpz,
+    npz: SentNpz,
     as_npz: WantsNpz,
     fit: FitNumber = None,
     wait: Wait = 30,
@@ -40,8 +40,8 @@ async def draw_samples(
 
     A fit's prior is that of its heaviest component, about its fitted trend.
     """
-    body = await request.body() or b"{}"
-    read = partial(read_npz if is_npz else read_json, SampleRequest, body, node.settings)
+    body = npz or await request.body() or b"{}"
+    read = partial(read_npz if npz else read_json, SampleRequest, body, node.settings)
     asked = await node.compute(read, brief=len(body) <= SMALL_BYTES)
     drawn = await samples.draw(node, name, asked, fit, wait, as_npz=as_npz)
     if isinstance(drawn, File):

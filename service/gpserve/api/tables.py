@@ -7,12 +7,9 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
-from starlette.datastructures import UploadFile
-from starlette.exceptions import HTTPException
 
-from gpserve.api import media
 from gpserve.api.access import reads_only
-from gpserve.api.media import BINARY
+from gpserve.api.media import BINARY, SentNpz, Uploads, media_type
 from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import split_names
@@ -33,7 +30,6 @@ FORM = {"schema": {"type": "object", "properties": {"file": BINARY}, "required":
 OR_CSV: dict[str, Any] = {"content": {"text/csv": {"schema": {"type": "string"}}}}
 
 _LOOKS_LIKE_JSON = re.compile(rb'\s*(\{|\[\s*[\[{"\]\d-])')
-_MAX_FILES = 4
 _FOR_TABLES = "As in the JSON body, for points that are sent as a table."
 
 
@@ -46,34 +42,10 @@ def table_bodies(example: str) -> dict[str, Any]:
     }
 
 
-async def uploaded_files(request: Request) -> dict[str, bytes]:
-    """The files of a form by name, or else the body as one file."""
-    if media.media_type(request) != "multipart/form-data":
-        return {"the body": await request.body()}
-    await request.body()  # kept, so that it can be read again
-    try:
-        form = await request.form(max_files=_MAX_FILES, max_fields=_MAX_FILES)
-    except (HTTPException, ValueError) as error:
-        cause = getattr(error, "detail", error)
-        raise InvalidError(f"The form cannot be read: {cause}") from error
-    try:
-        files = {}
-        for count, (field, part) in enumerate(form.multi_items(), 1):
-            if not isinstance(part, UploadFile):  # ignoring split=test would do harm
-                raise InvalidError(
-                    f"The form's field {field[:100]!r} is not a file. "
-                    "Attach a file as in -F file=@NAME, and put options in the URL's query."
-                )
-            files[f"file {count} ({(part.filename or '')[:100]})"] = await part.read()
-    finally:
-        await form.close()
-    if not files:
-        raise InvalidError("The form holds no file. Attach one, as in -F file=@NAME.")
-    return files
-
-
 async def _sent_table(
     request: Request,
+    uploads: Uploads,
+    npz: SentNpz,
     names: Annotated[
         str | None,
         Query(description="For a table with no header: its columns' names, as a line of CSV."),
@@ -98,14 +70,12 @@ async def _sent_table(
     ] = None,
 ) -> Files | None:
     """The table in the request, or None for JSON or .npz. curl names no type by default."""
-    body, media_type = await request.body(), media.media_type(request)
+    body, sent = await request.body(), media_type(request)
     if not body:
         raise InvalidError("The body is empty. Send JSON, or a table.")
-    if await media.sent_npz(request):
+    if npz or sent.endswith("json") or (sent != "text/csv" and _LOOKS_LIKE_JSON.match(body)):
         return None
-    if media_type.endswith("json") or (media_type != "text/csv" and _LOOKS_LIKE_JSON.match(body)):
-        return None
-    if media_type == "application/x-www-form-urlencoded" and not re.search(rb"[\r\n]", body):
+    if sent == "application/x-www-form-urlencoded" and not re.search(rb"[\r\n]", body):
         raise InvalidError(
             "The body is neither a JSON object nor a table with several lines. "
             "curl -d drops a file's line ends: use --data-binary @FILE."
@@ -118,7 +88,7 @@ async def _sent_table(
         decimal and DECIMAL_MARKS[decimal],
         None if field is None else split_fields(field),
     )
-    return Files(await uploaded_files(request), given or None, mark, sheet, fields, axes, gradients)
+    return Files(uploads, given or None, mark, sheet, fields, axes, gradients)
 
 
 async def _options_in_query(

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness import beam_rows, fit, predict, problem
+from harness import beam_rows, create, fit, predict, problem
 
 BEAM = "/v1/surrogates/beam"
 NPZ = "application/x-npz"
@@ -192,3 +192,28 @@ def test_levels_are_text_and_a_field_has_one_more_axis(sqlite_api):
     assert "x[1], column 'grade', is '3'" in problem(at(["1", "3"], [1, 1]), 422)
     assert "x[0], column 'ribs', is 1.5" in problem(at(["1"], [1.5]), 422)
     assert "x/grade" in problem(post(sqlite_api, f"{path}/predict", x=[[1, 1]]), 422)
+
+
+def test_a_file_may_come_in_a_form_but_not_among_others(sqlite_api):
+    points = ("file", ("points.npz", saved(x=X)))
+
+    alone = sqlite_api.post(f"{BEAM}/predict", files=[points])
+    paths = sqlite_api.post(f"{BEAM}/samples", files={"file": saved(x=X, count=2)})
+    mixed = sqlite_api.post(f"{BEAM}/predict", files=[("file", ("a.csv", b"a\n1\n")), points])
+
+    assert alone.json() == predict(sqlite_api, BEAM, X)
+    assert np.shape(paths.json()["outputs"]["tip_deflection"]) == (2, len(X))
+    assert "by itself" in problem(mixed, 422)
+
+
+def test_a_list_of_runs_can_be_posted_as_it_came(sqlite_api):
+    inputs = [{"name": "grade", "levels": ["2", "1"]}, "t"]
+    source, target = (f"{create(sqlite_api, inputs, ['y'])}/evaluations" for _ in range(2))
+    runs = {"x": [["1", 0.5], ["2", 0.25]], "y": [[3], [None]], "labels": [None, "b"]}
+    sqlite_api.post(source, json=runs).raise_for_status()
+
+    listed = sqlite_api.get(f"{source}?format=npz").content
+    sqlite_api.post(target, files={"file": listed}).raise_for_status()
+
+    items = sqlite_api.get(target).json()["items"]
+    assert [[item[part] for item in items] for part in ("x", "y", "label")] == list(runs.values())
