@@ -1,6 +1,7 @@
 """Runs: from what a caller holds to a `Batch`, to the bodies that store it, and back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,13 @@ from gpserve.formats.tables.gradients import find_gradients, gradient_column
 from gpserve.formats.tables.names import FIDELITY, Matcher
 from gpserve.schemas import batches
 from gpserve.schemas.base import to_json
+from gpserve.schemas.evaluations import LONGEST_LABEL
 from gpserve.schemas.rows import Batch, Dataset, Matrix, quoted
 from gpserve.schemas.surrogates import Definition
 
 _ROWS_A_REQUEST, _BYTES_A_REQUEST, _FIELD_BYTES_A_REQUEST = 100_000, 60_000_000, 20_000_000
 _MOST_JSON_VALUES = 1_000  # so few do not wait in the service's queue of large requests
-_LONGEST_LABEL = 50
+_LONGEST_PADDED_LABEL = 50
 
 
 def to_batch(
@@ -57,7 +59,7 @@ def to_batch(
         points,
         to_values(x if y is None else y, definition, "y"),
         None if y_std is None else to_values(y_std, definition, "y_std"),
-        None if labels is None else list(labels),
+        None if labels is None else [_label(each, row) for row, each in enumerate(labels)],
         None if fidelity is None else _fidelities(fidelity, definition, len(points)),
         _among(others, definition) if gradients is None else _gradients(gradients, definition),
     )
@@ -65,34 +67,51 @@ def to_batch(
 
 def take(batch: Batch, rows: Sequence[int]) -> Batch:
     index = np.array(rows, np.intp)
-    arrays = {
-        part: each[index] for part, each in vars(batch).items() if isinstance(each, np.ndarray)
-    }
+    arrays = {part: each[index] for part, each in _arrays(batch).items()}
     return Batch(**arrays, labels=batch.labels and [batch.labels[row] for row in rows])
 
 
-def bodies(batch: Batch, definition: Definition) -> Iterator[dict[str, Any]]:
-    """The `json` or the `arrays` of each request: one, unless the default limits need more."""
-    count = len(batch.x)
-    values = sum(each.size for each in vars(batch).values() if isinstance(each, np.ndarray))
-    labels = [label for label in batch.labels or () if label is not None]
-    is_binary = values > _MOST_JSON_VALUES and all(map(_suits_an_array, labels))
-    nbytes = 8 * (values + count * text_values(definition, labels if is_binary else ()))
+def parts(batch: Batch, definition: Definition) -> list[range]:
+    """The rows of each request: one, unless the default limits need more."""
+    count, values, is_binary = len(batch.x), _count_values(batch), _suits_arrays(batch)
+    labels = (batch.labels or ()) if is_binary else ()
+    nbytes = 8 * (values + count * text_values(definition, labels))
     if not is_binary:
         nbytes += 17 * values + len(to_json(batch.labels))  # a number takes up to 25 characters
     most_bytes = _FIELD_BYTES_A_REQUEST if definition.field_names else _BYTES_A_REQUEST
     step = min(1 + most_bytes * count // nbytes, _ROWS_A_REQUEST)
-    for start in range(0, count, step):
-        part = take(batch, range(start, min(start + step, count)))
-        if is_binary:
-            yield {"arrays": run_members(part, definition)}
-        else:
-            yield {"json": _as_json(part, definition)}
+    return [range(count)[start : start + step] for start in range(0, count, step)]
 
 
-def _suits_an_array(label: object) -> bool:
+def body(batch: Batch, definition: Definition) -> dict[str, Any]:
+    """The `json` or the `arrays` of a request."""
+    if _suits_arrays(batch):
+        return {"arrays": run_members(batch, definition)}
+    return {"json": _as_json(batch, definition)}
+
+
+def digest(batch: Batch) -> str:
+    found = hashlib.sha256(to_json(batch.labels))
+    for part, values in _arrays(batch).items():
+        found.update(f"{part}{values.shape}".encode())
+        found.update(np.ascontiguousarray(values).data)
+    return found.hexdigest()
+
+
+def _arrays(batch: Batch) -> dict[str, Any]:
+    return {part: each for part, each in vars(batch).items() if isinstance(each, np.ndarray)}
+
+
+def _count_values(batch: Batch) -> int:
+    return sum(each.size for each in _arrays(batch).values())
+
+
+def _suits_arrays(batch: Batch) -> bool:
     """An array pads its texts to the longest, and drops any NUL at their ends."""
-    return isinstance(label, str) and 0 < len(label) <= _LONGEST_LABEL and label[-1] != "\0"
+    return _count_values(batch) > _MOST_JSON_VALUES and all(
+        label is None or (0 < len(label) <= _LONGEST_PADDED_LABEL and label[-1] != "\0")
+        for label in batch.labels or ()
+    )
 
 
 def _as_json(batch: Batch, definition: Definition) -> dict[str, Any]:
@@ -128,6 +147,17 @@ def to_dataset(pages: Sequence[Mapping[str, NDArray[Any]]], definition: Definiti
     labels = [None] * len(ids) if texts is None else [text or None for text in texts]
     y_std = np.full(y.shape, np.nan) if y_std is None else y_std
     return Dataset(ids, x, y, y_std, labels, joined("fidelity"), joined("gradients"))
+
+
+def _label(given: object, row: int) -> str | None:
+    if isinstance(given, str) and len(given) <= LONGEST_LABEL:
+        return given
+    if given is None or (isinstance(given, float) and given != given):  # a data frame's gap
+        return None
+    raise InvalidError(
+        f"labels[{row}] is {given!r:.60}. "
+        f"It must be a text of up to {LONGEST_LABEL} characters, or None."
+    )
 
 
 def _fidelities(given: Any, definition: Definition, count: int) -> Any:

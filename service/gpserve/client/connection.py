@@ -80,13 +80,14 @@ class Connection:
         files: Any = None,
         arrays: Mapping[str, Any] | None = None,
         wants_arrays: bool = False,
+        key: str | None = None,
     ) -> httpx.Response:
         """Make any call of the API. Parameters that are None are left out.
 
-        A POST carries a new idempotency key, so that repeating it can do no harm. `arrays`
-        are sent as a .npz file, and `wants_arrays` asks for one.
+        A POST carries an idempotency `key`, by default a new one, so that repeating it can do no
+        harm. `arrays` are sent as a .npz file, and `wants_arrays` asks for one.
         """
-        headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
+        headers = {"Idempotency-Key": key or uuid.uuid4().hex} if method == "POST" else {}
         if json is not None:
             content = orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
             headers["Content-Type"] = "application/json"

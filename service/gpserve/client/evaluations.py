@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from gpserve.client.arrays import read_members
-from gpserve.client.batches import bodies, to_batch, to_dataset
+from gpserve.client.batches import body, digest, parts, take, to_batch, to_dataset
 from gpserve.client.resources import File, Resources, listed, path_of
 from gpserve.client.rows import Rows
 from gpserve.errors import ServiceError
@@ -41,7 +41,8 @@ class Evaluations(Resources):
         """Store runs, all or none. NaN in `y` is a failed run; one data frame can hold x and y.
 
         `fidelity` is one for all runs, or one for each. `gradients` are (runs, outputs, inputs).
-        More than a request holds go in parts, and an error then says how many were stored.
+        More than a request holds go in parts. An error then says how many were stored, and the
+        same call again stores only the others.
         """
         definition = self.definition(name)
         batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
@@ -51,15 +52,28 @@ class Evaluations(Resources):
         """Many runs go in several requests, so all are checked before the first."""
         check_batch(batch, definition)
         path = f"{path_of(definition.name)}/evaluations"
-        answers: list[AddedRows] = []
-        for body in bodies(batch, definition):
+
+        def send(runs: Batch, key: str | None = None) -> AddedRows:
+            sent = body(runs, definition)
+            response = self.request("POST", path, params={"split": split}, key=key, **sent)
+            return AddedRows.model_validate_json(response.content)
+
+        if len(planned := parts(batch, definition)) == 1:
+            return send(batch)
+        # The same runs get the same keys in any process, until a run is withdrawn: it may be one
+        # of these, which is then wanted again.
+        asked = {"split": split, "withdrawn": True, "limit": 1}
+        withdrawn = self.request("GET", path, params=asked).json()["total"]
+        key, answers = f"{digest(batch)}-{split}-{withdrawn}", []
+        for rows in planned:
             try:
-                response = self.request("POST", path, params={"split": split}, **body)
+                answers.append(send(take(batch, rows), f"{key}-{rows.start}-{rows.stop}"))
             except ServiceError as error:
-                if stored := sum(each.added for each in answers):
-                    raise type(error)(f"{error} The first {stored:,} runs are stored.") from error
-                raise
-            answers.append(AddedRows.model_validate_json(response.content))
+                unanswered = f", and perhaps the next {len(rows):,}" if error.status >= 500 else ""
+                raise type(error)(
+                    f"{error} Of the {len(batch.x):,} runs, the first {rows.start:,} are stored"
+                    f"{unanswered}. The same call again stores only the others."
+                ) from error
         return answers[0].model_copy(update={"added": len(batch.x), "total": answers[-1].total})
 
     def upload(

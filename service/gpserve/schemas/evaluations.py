@@ -17,7 +17,8 @@ from gpserve.schemas.base import (
 from gpserve.schemas.wording import counted
 
 Split = Literal["train", "test"]
-Label = Annotated[str, Field(max_length=500)]
+LONGEST_LABEL = 500
+Label = Annotated[str, Field(max_length=LONGEST_LABEL)]
 
 
 class NewEvaluations(Request):

@@ -298,3 +298,27 @@ def test_the_manuals_examples_run(page, client, tmp_path, monkeypatch):
         assert names["stress"].mean == pytest.approx([600 * 5 / 9], rel=1e-3)
     else:
         assert names["mean"][0] == pytest.approx(names["means"])
+
+
+def test_runs_in_parts_are_stored_once_if_the_call_fails_and_is_repeated(client, name, monkeypatch):
+    monkeypatch.setattr("gpserve.client.batches._ROWS_A_REQUEST", 4)
+
+    def lose_the_second_answer(request, response):
+        if request.method == "POST" and response.json()["first_id"] == 5:
+            raise httpx.ReadError("lost")
+        return response
+
+    with pytest.raises(InvalidError, match=r"labels\[14\] is 7"):
+        client.add(name, X, Y, labels=["a", np.nan] * 7 + [7])
+    with (
+        Client(client.url, transport=Between(lose_the_second_answer), retries=0) as unlucky,
+        pytest.raises(NoServiceError, match="first 4 are stored, and perhaps the next 4"),
+    ):
+        unlucky.add(name, X, Y)
+    added = client.add(name, X, Y)
+
+    assert (added.added, added.total, added.first_id) == (15, 15, 1)
+    assert_array_equal(client.evaluations(name).x, X)
+    assert client.add(name, X, Y, split="test").first_id == 16
+    client.withdraw(name, 1)
+    assert client.add(name, X, Y).first_id == 31
