@@ -5,6 +5,7 @@ A request costs no timer: each connection has one, which looks at the deadline n
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any
 
 from starlette.types import Scope
@@ -24,11 +25,17 @@ class Caller:
         self.reading: asyncio.Timeout | None = None  # around the wait for a body
         self.requests = 0  # in progress
         self.is_gone = False
+        self.abort: Callable[[], None] = lambda: None
 
     def heard(self, nbytes: int) -> None:
         """Bytes buy time, but no more than `patience`: neither silence nor a trickle can last."""
         earned = self.deadline + nbytes / _SLOWEST_BYTES_PER_SECOND
         self.deadline = min(earned, time.monotonic() + self.patience)
+
+    async def hang_up(self) -> None:
+        """The only way to say that an answer which has begun is not whole."""
+        self.abort()
+        await asyncio.sleep(0)  # Uvicorn then knows that no more of it is due
 
     def answered(self) -> None:
         self.requests -= 1
@@ -51,7 +58,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._transport = transport
+        self._transport, self._caller.abort = transport, transport.abort
         self._watch()
 
     def data_received(self, data: bytes) -> None:

@@ -1,11 +1,16 @@
 """An answer that is made as it is sent, so that its size costs no memory."""
 
+import logging
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from gpserve.api.connections import caller_of
+from gpserve.errors import ServiceError
 from gpserve.runtime.node import Node
+
+log = logging.getLogger(__name__)
 
 
 class HeavyStream(StreamingResponse):
@@ -26,4 +31,8 @@ class HeavyStream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._node.large_request():
-            await super().__call__(scope, receive, send)
+            try:
+                await super().__call__(scope, receive, send)
+            except ServiceError as error:  # as when its surrogate is deleted meanwhile
+                log.warning("An answer was cut short: %s", error)
+                await caller_of(scope).hang_up()

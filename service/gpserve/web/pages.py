@@ -122,7 +122,8 @@ async def surrogate(node: Node, name: str, view: View) -> dict[str, Any]:
 
 async def _kept_sliders(node: Node, found: Surrogate, served: Served, output: str) -> list[Slider]:
     """They take a look at every run, and many predictions: seconds, for a large fit."""
-    key = (found.name, found.created_at, served.number, output, to_json(served.definition.inputs))
+    inputs, place = to_json(served.definition.inputs), served.definition.output_names.index(output)
+    key = (found.name, found.created_at, served.number, inputs, place)  # names may be swapped
     if (sliders := _known_sliders.get(key)) is None:
         is_brief = len(served.fitted.model(output).runs) <= _BRIEF_ROWS
         sliders = await node.compute(partial(_sliders, served, output), brief=is_brief)

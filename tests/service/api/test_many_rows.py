@@ -1,10 +1,12 @@
 """More runs than a block, a request or a part of a stream holds."""
 
 import io
+import re
 import socket
 import uuid
 from contextlib import closing
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +82,9 @@ def test_a_stream_has_the_columns_that_only_its_last_row_needs(api):
     assert "format=csv" in problem(api.get(f"{path}/evaluations?limit=10001"), 422)
 
 
-def test_a_stream_is_one_large_request_until_its_caller_leaves(start, sqlite_database):
+def test_a_stream_is_one_large_request_until_its_caller_or_its_rows_are_gone(
+    start, sqlite_database
+):
     server = start("serve", sqlite_database, worker=False, max_large_requests=1).ready()
     api, x = server.api, np.random.default_rng(0).random((100_000, 20))
     path = create(api, [f"x{j}" for j in range(20)], ["y"])
@@ -95,6 +99,14 @@ def test_a_stream_is_one_large_request_until_its_caller_leaves(start, sqlite_dat
         assert "MAX_LARGE_REQUESTS" in problem(api.get(f"{path}/evaluations?format=csv"), 503)
         assert len(csv(api, path, offset=99_990)) == 10
     eventually(lambda: api.get(f"{path}/evaluations?format=npz").is_success)
+
+    with api.stream("GET", f"{path}/evaluations?format=csv") as cut_short:
+        api.delete(path).raise_for_status()
+        with pytest.raises(httpx.TransportError):
+            cut_short.read()
+    server.terminate()
+    assert "was cut short" in server.output
+    assert '"error"' not in server.output.lower()
 
 
 def test_the_client_sends_more_than_a_batch_and_reads_it_back(sqlite_server):
@@ -154,3 +166,20 @@ def test_a_model_follows_names_that_were_swapped_and_then_reused(sqlite_api):
 
     outputs = api.post(f"{path}/predict", json={"x": [[2]]}).json()["outputs"]
     assert {name: round(each["mean"][0]) for name, each in outputs.items()} == {"b": 2, "d": 20}
+
+
+def test_the_sliders_follow_an_output_whose_name_is_swapped(sqlite_api):
+    api, x = sqlite_api, np.random.default_rng(0).random((12, 2))
+    path = create(api, ["s", "t"], ["a", "b"])
+    add(api, path, x, x**2)
+    fit(api, path, kernel="matern52")
+
+    def sliders():
+        page = api.get(path.removeprefix("/v1"), params={"output": "a"}).text
+        return re.findall(r'class="slider" data-name="(.)"', page)
+
+    before = sliders()
+    swap = [{"name": "a", "new_name": "b"}, {"name": "b", "new_name": "a"}]
+    api.patch(path, json={"outputs": swap}).raise_for_status()
+
+    assert (before, sliders()) == (["s", "t"], ["t", "s"])
