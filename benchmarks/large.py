@@ -29,7 +29,7 @@ from gpserve_engine.fitting.fit import fit_model
 
 TESTS = 4_000
 # A function, its rows, and its noise over its std.
-PEER_PROBLEMS = [("Piston", 30_000, 0.0), ("OTLCircuit", 100_000, 0.1), ("Ackley:4", 50_000, 0.0)]
+PEER_PROBLEMS = [("Piston", 30_000, 0.0), ("OTLCircuit", 100_000, 0.1), ("DampedOscillator", 50_000, 0.0)]
 SIZES = (1_000, 1_001, 2_000, 2_001, 4_000, 4_001, 10_000, 30_000)
 FIGURES = [
     "sample-paths",
@@ -88,7 +88,7 @@ def peer(arguments: argparse.Namespace) -> None:
             start = time.perf_counter()
             error, score, coverage = marks(truth, *method(x, y, points, arguments.threads))
             print(
-                f"{name:11}{rows:8,} {method.__name__:8} error {error:.3g}, CRPS {score:.3g}, "
+                f"{name:17}{rows:8,} {method.__name__:8} error {error:.3g}, CRPS {score:.3g}, "
                 f"coverage {coverage:.1%}, {time.perf_counter() - start:.0f} s",
                 flush=True,
             )

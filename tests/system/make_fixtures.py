@@ -78,6 +78,19 @@ def write_kinds(api, folder):
         write_archive(api, path, kind.rows(kind.points(3, seed=9)), folder / name)
 
 
+def write_large(api, folder):
+    """An archive of approximated models: one with detail, and one with noise."""
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(4_100, 2))
+    a, b = x.T
+    rough = np.sin(3 * a) + b**2 + 0.05 * np.sin(70 * a * b)
+    noisy = np.exp(a + b + random.normal(0, 0.1, len(x)))
+    path = create(api, ["a", "b"], ["rough", "noisy"], name="large")
+    add(api, path, x, np.column_stack([rough, noisy]))
+    fit(api, path)
+    write_archive(api, path, [[0.2, 0.3], [0.7, 0.8], [1.2, -0.1]], folder / "large")
+
+
 def write_archive(api, path, points, stem):
     stem.with_suffix(".zip").write_bytes(api.get(f"{path}/export.zip").content)
     answer = api.post(f"{path}/predict", json={"x": points}).raise_for_status().json()
@@ -129,6 +142,7 @@ def main():
         with closing(Process("serve", database)) as server:
             write_untidy(server.ready().api, folder)
             write_kinds(server.api, folder)
+            write_large(server.api, folder)
     write_queued(folder / "queued.db")
     expected = json.dumps({"x": POINTS, "answers": answers}, indent=1)
     (folder / "predictions.json").write_text(f"{expected}\n")

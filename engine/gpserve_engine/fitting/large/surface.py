@@ -12,11 +12,13 @@ from gpserve_engine.fitting.large.clusters import Cloud
 from gpserve_engine.fitting.large.metric import Metric
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.gp.component import Hyperparameters
+from gpserve_engine.gp.posterior import NUGGET
 from gpserve_engine.gp.transforms import Identity, ShiftedLog, make_transform
 from gpserve_engine.models.surfaces import inducing_surface
 
 DENSEST = 30_000  # rows; what only a denser design shows is left to the neighbours
 WELL_FITTED = 0.01  # of the output's std
+EARNED = 0.95  # of the error without transforms
 TRIAL_POINTS, TRIAL_ROWS = 800, 8_000
 
 
@@ -40,15 +42,17 @@ def choose_hyperparameters(
     best, errors = best_of([pilot, *_refined(pilot, cloud, start, options)])
     if not options.chooses_form or errors.std() < WELL_FITTED * runs.y.std():
         return best
-    plain = _unwarped(pilot, runs)
+    plain = _unwarped(pilot, runs, float(errors.std()))
     cloud = _cloud(plain, runs)
     fine = replace(cloud, densest=None).fit_fine(cloud.even_axes())
     noise = np.hypot(best.noise / best.output_transform.slope(tuning.y), tuning.known_noise)
-    if 2 * np.mean(noise**2) > errors.var() and fine.innovation > 0.7 * np.median(noise):
-        return best  # it misses little but noise, which close neighbours do not explain either
+    looks_noisy = 2 * np.mean(noise**2) > errors.var()
+    if looks_noisy and fine.innovation > 0.9 * np.median(noise):
+        return best  # close neighbours do not explain it either
     # Transforms that were fitted to what the pilot could not resolve must earn their place.
-    afresh, its_errors = best_of([*_refined(plain, cloud, fine, options)])
-    return best if is_clearly_less(errors, its_errors) else afresh
+    afresh, its_errors = best_of([plain, *_refined(plain, cloud, fine, options)])
+    has_earned = is_clearly_less(errors, its_errors) and loss(errors) < EARNED * loss(its_errors)
+    return best if has_earned else afresh
 
 
 def loss(errors: Floats) -> float:
@@ -85,7 +89,7 @@ def _refined(
         )
 
 
-def _unwarped(hyper: Hyperparameters, runs: Runs) -> Hyperparameters:
+def _unwarped(hyper: Hyperparameters, runs: Runs, noise: float) -> Hyperparameters:
     """With a log only of those inputs that the design spreads over decades."""
     is_log = (runs.scales.floors > 0) & runs.ordered
     inputs = tuple(
@@ -95,5 +99,11 @@ def _unwarped(hyper: Hyperparameters, runs: Runs) -> Hyperparameters:
     spans = np.array([np.ptp(t.forward(c)) for t, c in zip(inputs, runs.x.T, strict=True)])
     scales = np.where(runs.ordered & runs.varying, spans, hyper.length_scales)
     return replace(
-        hyper, input_transforms=inputs, output_transform=Identity(), length_scales=scales
+        hyper,
+        input_transforms=inputs,
+        output_transform=Identity(),
+        length_scales=scales,
+        variance=float(runs.y.var()),
+        noise=noise,
+        nugget=NUGGET * float(runs.y.var()),
     )
