@@ -14,6 +14,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+import gpserve_engine  # noqa: F401  # before NumPy, to set up OpenBLAS as a worker has it
+
+# isort: split
 import numpy as np
 import psutil
 from functions import sample
@@ -29,7 +32,11 @@ from gpserve_engine.fitting.fit import fit_model
 
 TESTS = 4_000
 # A function, its rows, and its noise over its std.
-PEER_PROBLEMS = [("Piston", 30_000, 0.0), ("OTLCircuit", 100_000, 0.1), ("DampedOscillator", 50_000, 0.0)]
+PEER_PROBLEMS = [
+    ("Piston", 30_000, 0.0),
+    ("OTLCircuit", 100_000, 0.1),
+    ("DampedOscillator", 50_000, 0.0),
+]
 SIZES = (1_000, 1_001, 2_000, 2_001, 4_000, 4_001, 10_000, 30_000)
 FIGURES = [
     "sample-paths",
