@@ -1,6 +1,7 @@
 """Answers as arrays."""
 
 import io
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -85,9 +86,12 @@ class Predictions:
 
 
 def read_members(content: bytes) -> dict[str, NDArray[Any]]:
-    """The arrays of an answer that is a .npz file, by their paths."""
-    with np.load(io.BytesIO(content), allow_pickle=False) as file:
-        return dict(file)
+    """The arrays of an answer that is a .npz file, by their paths, which `numpy.load` may alter."""
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        return {
+            member.orig_filename.removesuffix(".npy"): np.lib.format.read_array(file.open(member))
+            for member in file.infolist()
+        }
 
 
 def _as_points(rows: list[list[Any]]) -> NDArray[Any]:

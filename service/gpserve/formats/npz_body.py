@@ -7,6 +7,7 @@ import io
 import math
 import re
 import sys
+import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -29,14 +30,21 @@ _FIRST_MEMBER = re.compile(re.escape(zipped.SIGNATURE) + rb".{26}[^\0]{1,1000}?\
 
 
 def looks_like_one(content: bytes) -> bool:
-    """A workbook is a zip file too, but its members are not arrays."""
-    return bool(_FIRST_MEMBER.match(content))
+    """Not a workbook, which is a zip file too. A bare .npy does, so that `read` can explain."""
+    return bool(_FIRST_MEMBER.match(content)) or content.startswith(np.lib.format.MAGIC_PREFIX)
 
 
 def write(data: Mapping[str, Any]) -> bytes:
     """From arrays, numbers, texts, lists of these, and dicts of all. None is left out."""
     out = io.BytesIO()
-    np.savez(out, **dict(_members(data)))
+    with zipfile.ZipFile(out, "w") as file:
+        for path, value in _members(data):
+            if (array := np.asarray(value)).dtype.hasobject:
+                raise InvalidError(f"{path} is {value!r:.200}. It must be numbers, or texts.")
+            member = zipfile.ZipInfo()
+            member.filename = f"{path}.npy"  # on Windows, `numpy.savez` turns \sigma into /sigma
+            with file.open(member, "w", force_zip64=True) as opened:
+                np.save(opened, array, allow_pickle=False)
     return out.getvalue()
 
 

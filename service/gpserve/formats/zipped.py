@@ -27,7 +27,7 @@ def unpack(content: bytes, what: str, settings: "Limits", limit: str) -> dict[st
             members = archive.infolist()
             size = sum(member.file_size for member in members)
             settings.enforce(limit, size, f"bytes in the unpacked {what}", "Use a smaller one")
-            return {member.filename: _read(archive, member) for member in members}
+            return {member.orig_filename: _read(archive, member) for member in members}
     except _DAMAGE as error:
         raise InvalidError(f"The {what} is damaged or incomplete: {error}.") from error
 

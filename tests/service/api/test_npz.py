@@ -206,6 +206,12 @@ def test_a_file_may_come_in_a_form_but_not_among_others(sqlite_api):
     assert "by itself" in problem(mixed, 422)
 
 
+def test_a_bare_array_is_not_taken_for_a_table(sqlite_api):
+    answer = sqlite_api.post(f"{BEAM}/predict", content=saved(np.save, arr=X))
+
+    assert "numpy.savez" in problem(answer, 422)
+
+
 def test_a_list_of_runs_can_be_posted_as_it_came(sqlite_api):
     inputs = [{"name": "grade", "levels": ["2", "1"]}, "t"]
     source, target = (f"{create(sqlite_api, inputs, ['y'])}/evaluations" for _ in range(2))

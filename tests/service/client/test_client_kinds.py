@@ -150,3 +150,17 @@ def test_the_loop_runs_each_point_at_the_fidelity_that_is_suggested(client):
     assert 3 <= (rows.fidelity == "fine").sum() < 6
     assert_allclose(rows.y, np.sin(5 * rows.x) + (rows.fidelity == "coarse")[:, None])
     assert client.pending(name).total == 0
+
+
+def test_names_that_a_zip_file_would_alter_are_kept(client, monkeypatch):
+    name = create(client, [MATERIAL, "a.npy", "a", "\\sigma"], ["y"])
+    x = [["oak", 1.0, 2.0, 3.0]] * 300
+    monkeypatch.setattr("os.sep", "\\")  # all that zipfile knows of Windows
+
+    client.add(name, x, np.zeros(300))
+    found = client.evaluations(name)
+
+    monkeypatch.undo()
+    assert found.x.tolist() == x
+    with pytest.raises(InvalidError, match=r"length_scales is \[1, None\]"):
+        client.samples(name, x, 1, source="prior", kernel="matern52", length_scales=[1, None])
