@@ -13,7 +13,7 @@ def prior_paths(kernel: Kernel, points: Floats, count: int, seed: int) -> Floats
     """
     distinct, position = np.unique(points, axis=0, return_inverse=True)
     normals = np.random.default_rng(seed).standard_normal((count, len(distinct)))
-    return (normals @ square_root(kernel.cross(distinct, distinct)))[:, position]
+    return correlated(normals, kernel.cross(distinct, distinct))[:, position]
 
 
 def path_operations(points: int, inputs: int) -> int:
@@ -23,6 +23,11 @@ def path_operations(points: int, inputs: int) -> int:
 
 def square_root(covariance: Floats) -> Floats:
     """The symmetric root. Unlike Cholesky's it needs no jitter where the covariance is singular."""
+    return correlated(np.eye(len(covariance)), covariance)
+
+
+def correlated(normals: Floats, covariance: Floats) -> Floats:
+    """Draws (count, m) times the `square_root`, which would cost more to form than to apply."""
     values, vectors = np.linalg.eigh(covariance)
-    root: Floats = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    return root
+    draws: Floats = (normals @ vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    return draws

@@ -138,9 +138,10 @@ class Blend(Emulator):
         for k, each in enumerate(self.components):
             points = each.points(distinct)
             means.append(each.posterior.mean(points))
-            root = sampling.square_root(each.scale * each.posterior.covariance(points, points))
-            latent = means[-1] + normals[source == k] @ root
-            paths[source == k] = each.hyperparameters.output_transform.inverse(latent)
+            if (own := source == k).any():
+                covariance = each.scale * each.posterior.covariance(points, points)
+                latent = means[-1] + sampling.correlated(normals[own], covariance)
+                paths[own] = each.hyperparameters.output_transform.inverse(latent)
         paths += np.outer(random.standard_normal(count), self._extrapolation_std(distinct, means))
         return self._confine(paths)[:, position]
 

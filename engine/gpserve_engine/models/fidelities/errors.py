@@ -11,7 +11,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.gp.correction import Sites
 from gpserve_engine.gp.lookahead import whitener
-from gpserve_engine.gp.sampling import square_root
+from gpserve_engine.gp.sampling import correlated
 from gpserve_engine.models.emulator import DRAWS, Ensemble
 from gpserve_engine.models.ensemble import ANCHORS, mirrored_normals
 
@@ -77,7 +77,7 @@ def paths(model: "Multifidelity", x: Floats, count: int, seed: int) -> Floats:
     split, (first, second) = _Split.of(model, x), random.integers(2**62, size=2).tolist()
     cheap = model.source.signal.paths(model.source.pinned(x), count, first)
     alone = model.alone.paths(x, count, second) if model.alone else 0.0
-    own = random.standard_normal((count, len(x))) @ square_root(split.own_covariance(model))
+    own = correlated(random.standard_normal((count, len(x))), split.own_covariance(model))
     return split.draws(cheap, alone, model.share_alone, own)[:, position]
 
 
