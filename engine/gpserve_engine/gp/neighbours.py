@@ -8,11 +8,12 @@ terms does not depend on their order.
 As in `posterior`, variances are in units of the process variance.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.errors import EngineError
 from gpserve_engine.gp.kernels import Kernel
 from gpserve_engine.gp.posterior import JITTERS
@@ -41,13 +42,8 @@ def krige(kernel: Kernel, offsets: Floats, values: Floats, diagonal: Floats) -> 
         (edge - squared[:, :-1]) / np.maximum(edge - inner, 1e-12 * edge + 1e-300), 1
     )
 
-    # With the point and the values as two more rows of K, the factor holds both solves.
-    points = np.pad(offsets[:, :-1], [(0, 0), (0, 2), (0, 0)])
-    matrix = kernel.profile(_squared_distances(points), None)
-    matrix[:, -1, :count] = values[:, :-1]
-    on_diagonal = np.pad(1 + diagonal[:, :-1], [(0, 0), (0, 2)], constant_values=2)
-    on_diagonal[:, -1] = UNBOUNDED
-    loadings, innovations = _cholesky(matrix, on_diagonal)[:, -2:, :count].transpose(1, 0, 2)
+    points = np.concatenate([offsets[:, :-1], np.zeros_like(offsets[:, :1])], axis=1)
+    loadings, innovations = _whitened(kernel, points, values[:, :-1], 1 + diagonal[:, :-1])
     return Kriged(
         mean=np.vecdot(taper * loadings, innovations),
         variance=np.maximum(1 - np.vecdot(taper * (2 - taper), loadings**2), 0),
@@ -56,21 +52,32 @@ def krige(kernel: Kernel, offsets: Floats, values: Floats, diagonal: Floats) -> 
     )
 
 
-def _squared_distances(points: Floats) -> Floats:
-    """(m, k, k) within each group of points (m, k, d), as |a|^2 + |b|^2 - 2 a.b in one product."""
-    norms = np.vecdot(points, points)[..., None]
-    ones = np.ones_like(norms)
-    left, right = np.dstack([points, norms, ones]), np.dstack([-2 * points, ones, norms])
-    squared: Floats = left @ right.mT
-    return np.abs(squared, out=squared)
+def _whitened(kernel: Kernel, points: Floats, values: Floats, diagonal: Floats) -> Floats:
+    """L^-1 k and L^-1 z, as (2, m, k), where each point follows its rows in `points` (m, k + 1, d).
+
+    With k and z as two more rows of K, its factor holds both.
+    """
+    count, norms = values.shape[1], np.vecdot(points, points)[..., None]
+    # |a - b|^2 = |a|^2 + |b|^2 - 2 a.b, as one product.
+    left = np.dstack([points, norms, np.ones_like(norms)])
+    right = np.dstack([-2 * points, np.ones_like(norms), norms]).mT
+    diagonal = np.hstack([diagonal, np.tile([2, UNBOUNDED], (len(points), 1))])
+    solved, groups = np.empty((len(points), 2, count)), list(blocks(len(points), count**2))
+    matrices = np.zeros((groups[0].stop, count + 2, count + 2))
+    for group in groups:
+        own = matrices[: group.stop - group.start]
+        for strip in blocks(count + 1, count):  # only the lower triangle is read
+            squared = left[group, strip] @ right[group, :, : strip.stop]
+            own[:, strip, : strip.stop] = kernel.profile(np.abs(squared, out=squared), None)
+        own[:, -1, :count] = values[group]
+        solved[group] = _cholesky(own, diagonal[group])[:, -2:, :count]
+    return solved.transpose(1, 0, 2)
 
 
 def _cholesky(matrices: Floats, diagonals: Floats) -> Floats:
-    rows = np.arange(diagonals.shape[1])
     for jitter in JITTERS:
-        matrices[:, rows, rows] = diagonals + jitter
-        try:
-            return np.asarray(np.linalg.cholesky(matrices))
-        except np.linalg.LinAlgError:
-            continue
+        matrices.reshape(len(matrices), -1)[:, :: diagonals.shape[1] + 1] = diagonals + jitter
+        with suppress(np.linalg.LinAlgError):
+            # Transposed, they are already in the order that LAPACK is given them in.
+            return np.asarray(np.linalg.cholesky(matrices.mT, upper=True).mT)
     raise EngineError("The runs near this point cannot be factorised.")

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpserve_engine.arrays import Flags, Floats, Indices, blocks
+from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.gp.kernels import FAR, Kernel
 from gpserve_engine.gp.neighbours import Kriged, krige
 from gpserve_engine.threads import in_threads
@@ -71,10 +71,7 @@ class Detail:
             offsets, values = tree.data[found] - centres[:, None], self.residuals[rows] / std
             known = np.minimum(self.known_variance[rows] / process.variance, 1e60)
             diagonal = known + (process.white + LEAST_NUGGET)
-            strips = blocks(len(rows), count**2)
-            return np.hstack(
-                [krige(process.kernel, offsets[s], values[s], diagonal[s]) for s in strips]
-            )
+            return np.array(krige(process.kernel, offsets, values, diagonal))
 
         kriged = Kriged(*np.hstack(in_threads(batch, range(0, len(points), BATCH))))
         return kriged._replace(mean=np.clip(std * kriged.mean, -self._reach, self._reach))

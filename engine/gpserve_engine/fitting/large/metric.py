@@ -14,6 +14,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.spatial.distance import cdist
 
+from gpserve_engine.gp import linalg
 from gpserve_engine.arrays import Floats
 from gpserve_engine.gp.kernels import Kernel, Radial
 from gpserve_engine.gp.posterior import NUGGET, Factor
@@ -130,8 +131,10 @@ class Clusters:
             return None
         alpha, _, misfit = factor.solve(z - self.has_level * z.mean())
         determinant = factor.log_determinant()
-        precision = np.tril(factor.into_precision(factor.trend_precision()))
-        precision += np.tril(precision, -1).T
+        # Unlike `into_precision`, this lets other threads run meanwhile.
+        root = linalg.solve_rows(factor.lower, np.eye(len(z), order="F"))
+        root -= (root @ factor.span) * factor.span.T if self.has_level else 0
+        precision = root @ root.T
 
         def with_derivatives(value: float, weights: Floats) -> Floats:
             """Each is the sum of `weights` times the derivative of K."""
