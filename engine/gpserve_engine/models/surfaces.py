@@ -19,7 +19,7 @@ from gpserve_engine.threads import in_threads
 # matter less as neighbours come closer.
 RUNS, POINTS = (8_000, 20_000), (3_000, 2_000)
 CANDIDATES = 2  # for each of them
-ROWS_A_POINT = 12  # without noise, more hardly move the weights
+ROWS_A_POINT = 7  # without noise, more hardly move the weights
 MOST_OPERATIONS = 4e12  # rows times points squared
 REGULARISER = 0.3  # the share of what the points leave unexplained that is taken as noise
 POOL = 20_000  # among which branches look for the runs that they miss

@@ -10,7 +10,8 @@ from gpserve_engine.fitting.large.metric import Clusters, Metric
 from gpserve_engine.gp.kernels import MATERN52
 from gpserve_engine.gp.posterior import NUGGET
 
-CLUSTERS, CLUSTER_ROWS = 24, 200
+CLUSTER_ROWS = 200
+AXES, CLUSTERS = (8, 16), (16, 24)  # more axes have more to fit
 NEAREST = 8
 MOST_MIXED_AXES = 40
 LEAST_GAIN = 0.01  # in nats for each row
@@ -31,16 +32,18 @@ class Cloud:
         random, points = np.random.default_rng(0), self.points @ axes
         count, densest = min(CLUSTER_ROWS, len(points)), min(self.densest or 0, len(points))
 
+        clusters = round(np.interp(len(axes), AXES, CLUSTERS))
+
         def nearest(among: Floats) -> Indices:
             distances = cdist(random.choice(among, 1), among, "sqeuclidean")[0]
             return np.argpartition(distances, count - 1)[:count]
 
         if densest:
-            sizes = np.geomspace(min(2 * count, densest), densest, CLUSTERS).astype(int)
+            sizes = np.geomspace(min(2 * count, densest), densest, clusters).astype(int)
             subsets = (random.choice(len(points), (size,), replace=False) for size in sizes)
             rows = [each[nearest(points[each])] for each in subsets]
         else:
-            rows = [nearest(points) for _ in range(CLUSTERS)]
+            rows = [nearest(points) for _ in range(clusters)]
         return Clusters(
             self.points[rows], self.values[rows], self.known_variance[rows], self.has_level
         )
