@@ -8,15 +8,17 @@ million  a million rows through the service, then every operation on that fit (-
 """
 
 import argparse
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-import gpserve_engine  # noqa: F401  # before NumPy, to set up OpenBLAS as a worker has it
+from gpserve.jobs.processes import ENVIRONMENT
 
-# isort: split
+os.environ.update(ENVIRONMENT)  # before NumPy, to set up OpenBLAS as a worker has it
+
 import numpy as np
 import psutil
 from functions import sample

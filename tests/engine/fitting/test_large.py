@@ -50,8 +50,8 @@ def test_it_is_unsure_beyond_the_runs(ridged):
 
 def test_validation_measures_the_error_on_new_runs(ridged):
     held = cross_validate(ridged, FitOptions()).held_out
-    measured = np.abs(held.y - held.predicted.mean).mean()
-    assert 0.7 < measured / np.abs(ridged.mean(TEST) - ridges(*TEST.T)).mean() < 2
+    measured = np.median(np.abs(held.y - held.predicted.mean))  # one corner would rule a mean
+    assert 0.7 < measured / np.median(np.abs(ridged.mean(TEST) - ridges(*TEST.T))) < 2
 
 
 def test_noise_is_averaged_over_all_the_runs_and_reported():

@@ -10,7 +10,7 @@ from gpserve_engine.arrays import Floats
 from gpserve_engine.fitting.calibration import LARGEST_MARGIN, MARGIN_BY_ROWS
 from gpserve_engine.fitting.large.clusters import Cloud
 from gpserve_engine.fitting.large.metric import Clusters, Metric
-from gpserve_engine.fitting.large.surface import is_clearly_less, loss
+from gpserve_engine.fitting.large.surface import loss
 from gpserve_engine.fitting.sketch import log_densities
 from gpserve_engine.gp.kernels import MATERN32, MATERN52, SQUARED_EXPONENTIAL
 from gpserve_engine.gp.neighbours import Kriged
@@ -24,6 +24,7 @@ MUCH_MISSED = 0.08
 SLACK = 0.04  # the share of the error that is given up for a smaller neighbourhood
 MISFIT_WEIGHTS = (1e30, 30.0, 3.0)
 COVERAGE = 0.96  # of two stds: a little above the normal's, for the chance in the tuning runs
+MOST_UNEVEN = 3.0  # the root mean square error over the median one; 1.5 for normal noise
 INFLATIONS = (1e-12, 1e12)
 TAIL_WEIGHTS = np.linspace(0, 0.45, 10)
 
@@ -52,11 +53,7 @@ class Calibrated:
     scores: Floats  # (k,) their sizes, in stds
     log_density: float
     white_share: float  # of their typical variance
-
-    @property
-    def shows_noise(self) -> bool:
-        """If the white part is most of the error, and is not there for the sake of a few runs."""
-        return self.white_share > 0.5 and self.neighbourhood.inflation > 0.25
+    is_even: bool  # their sizes are as alike as those of noise, and not ruled by a few
 
     @property
     def tail_weight(self) -> float:
@@ -83,11 +80,17 @@ def choose_detail(plain: Detail, values: Floats, tuning: Tuning) -> tuple[Calibr
     without = _calibrated(plain, 0, tuning)
     # As accurate as none, neighbours may still tell where the error is large.
     is_sharper = chosen.log_density > without.log_density + 0.05
-    if is_clearly_less(chosen.errors, without.errors) or (
+    if _is_clearly_less(chosen.errors, without.errors) or (
         is_sharper and loss(chosen.errors) < (1 + SLACK) * loss(without.errors)
     ):
         return chosen, min(found[0], without, key=lambda each: loss(each.errors))
     return without, without
+
+
+def _is_clearly_less(errors: Floats, others: Floats) -> bool:
+    """Whether errors (k,) are smaller than others at the same runs, by more than chance."""
+    gains = np.abs(others) - np.abs(errors)
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)) and loss(errors) < loss(others))
 
 
 def _processes(plain: Detail, values: Floats) -> Iterator[DetailProcess]:
@@ -165,4 +168,5 @@ def _inflated(
         np.abs(errors) / stds,
         float(log_densities(np.abs(errors) / stds, stds).mean()),
         float(np.median(white / stds) ** 2),
+        bool(np.sqrt(np.mean(errors**2)) < MOST_UNEVEN * np.median(np.abs(errors))),
     )

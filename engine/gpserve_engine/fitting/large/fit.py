@@ -44,7 +44,9 @@ def fit_many(
     screened = Screened(usable)
     if options.screens and not pilot.runs.is_constant:
         screened = screen_many(usable, pilot, failure_codes(usable, pilot.set_aside))
-    if screened.set_aside or pilot.set_aside:  # its transforms must span the runs that are kept
+    # Its transforms and bounds must be those of the runs that are kept.
+    is_spoilt = np.isin(pilot.runs.row_ids, screened.set_aside).any()
+    if is_spoilt or np.ptp(pilot.runs.y) < np.ptp(screened.kept.y):
         pilot = fit_few(_sample(screened.kept, options), replace(options, outliers="keep"))
     kept = within_bounds(replace(screened.kept, bounds=pilot.runs.bounds), "change the bound")
     progress(0.1)

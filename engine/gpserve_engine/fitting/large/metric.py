@@ -14,8 +14,8 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.spatial.distance import cdist
 
-from gpserve_engine.gp import linalg
 from gpserve_engine.arrays import Floats
+from gpserve_engine.gp import linalg
 from gpserve_engine.gp.kernels import Kernel, Radial
 from gpserve_engine.gp.posterior import NUGGET, Factor
 from gpserve_engine.threads import in_threads

@@ -17,8 +17,8 @@ from gpserve_engine.gp.transforms import Identity, ShiftedLog, make_transform
 from gpserve_engine.models.surfaces import inducing_surface
 
 DENSEST = 30_000  # rows; what only a denser design shows is left to the neighbours
-WELL_FITTED = 0.01  # of the output's std
-EARNED = 0.95  # of the error without transforms
+WELL_FITTED, LOST = 0.01, 0.3  # errors, over the output's std
+EARNED = 0.95  # the share of the error that a lost pilot's transforms must leave
 TRIAL_POINTS, TRIAL_ROWS = 800, 8_000
 
 
@@ -42,28 +42,25 @@ def choose_hyperparameters(
     best, errors = best_of([pilot, *_refined(pilot, cloud, start, options)])
     if not options.chooses_form or errors.std() < WELL_FITTED * runs.y.std():
         return best
-    plain = _unwarped(pilot, runs, float(errors.std()))
+    # Warps bend what is straight along mixed inputs. If the pilot was lost, they mean nothing.
+    plain, is_lost = _unwarped(pilot, runs), errors.std() > LOST * runs.y.std()
+    if is_lost:
+        variance = float(runs.y.var())
+        plain = replace(plain, variance=variance, noise=errors.std(), nugget=NUGGET * variance)
+        plain = replace(plain, output_transform=Identity())
     cloud = _cloud(plain, runs)
     fine = replace(cloud, densest=None).fit_fine(cloud.even_axes())
     noise = np.hypot(best.noise / best.output_transform.slope(tuning.y), tuning.known_noise)
-    looks_noisy = 2 * np.mean(noise**2) > errors.var()
-    if looks_noisy and fine.innovation > 0.9 * np.median(noise):
-        return best  # close neighbours do not explain it either
-    # Transforms that were fitted to what the pilot could not resolve must earn their place.
+    latent_noise = np.median(noise * plain.output_transform.slope(tuning.y))
+    if 2 * np.mean(noise**2) > errors.var() and fine.innovation > 0.9 * latent_noise:
+        return best  # it misses little but noise, which close neighbours do not explain either
     afresh, its_errors = best_of([plain, *_refined(plain, cloud, fine, options)])
-    has_earned = is_clearly_less(errors, its_errors) and loss(errors) < EARNED * loss(its_errors)
-    return best if has_earned else afresh
+    return best if loss(errors) < (EARNED if is_lost else 1) * loss(its_errors) else afresh
 
 
 def loss(errors: Floats) -> float:
     """Between the root mean square, which a few errors rule, and the mean size."""
     return float(np.sqrt(np.sqrt(np.mean(errors**2)) * np.abs(errors).mean()))
-
-
-def is_clearly_less(errors: Floats, others: Floats) -> bool:
-    """Whether errors (k,) are smaller than others at the same runs, by more than chance."""
-    gains = np.abs(others) - np.abs(errors)
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)) and loss(errors) < loss(others))
 
 
 def _cloud(hyper: Hyperparameters, runs: Runs) -> Cloud:
@@ -89,7 +86,7 @@ def _refined(
         )
 
 
-def _unwarped(hyper: Hyperparameters, runs: Runs, noise: float) -> Hyperparameters:
+def _unwarped(hyper: Hyperparameters, runs: Runs) -> Hyperparameters:
     """With a log only of those inputs that the design spreads over decades."""
     is_log = (runs.scales.floors > 0) & runs.ordered
     inputs = tuple(
@@ -98,12 +95,4 @@ def _unwarped(hyper: Hyperparameters, runs: Runs, noise: float) -> Hyperparamete
     )
     spans = np.array([np.ptp(t.forward(c)) for t, c in zip(inputs, runs.x.T, strict=True)])
     scales = np.where(runs.ordered & runs.varying, spans, hyper.length_scales)
-    return replace(
-        hyper,
-        input_transforms=inputs,
-        output_transform=Identity(),
-        length_scales=scales,
-        variance=float(runs.y.var()),
-        noise=noise,
-        nugget=NUGGET * float(runs.y.var()),
-    )
+    return replace(hyper, input_transforms=inputs, length_scales=scales)

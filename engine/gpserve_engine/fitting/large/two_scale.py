@@ -27,6 +27,7 @@ from gpserve_engine.models.two_scale import TwoScale
 from gpserve_engine.wording import percent
 
 NEARLY_ALL = 0.9  # of the runs; a surface that has seen so many is not fitted again to all
+MOSTLY_WHITE = 0.5  # of the held-out variance; less may as well be detail
 ROUND_OFF = 1e-5  # of the output's std; a smaller error is not taken for noise
 
 
@@ -68,7 +69,8 @@ def fit_two_scale(
     if options.noise == "auto":
         # The surface misses noise in the runs that it has seen, as much as in the others.
         seen = np.std((residuals / slopes)[is_fitted])
-        is_noisy = fine.shows_noise and bool(ROUND_OFF * runs.y.std() < error < 2 * seen)
+        is_noisy = fine.white_share > MOSTLY_WHITE and fine.is_even
+        is_noisy &= bool(ROUND_OFF * runs.y.std() < error < 2 * seen)
     model = TwoScale(
         parts=(surface,),
         runs=runs,
