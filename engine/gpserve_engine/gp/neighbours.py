@@ -43,6 +43,7 @@ def krige(kernel: Kernel, offsets: Floats, values: Floats, diagonal: Floats) -> 
     )
 
     points = np.concatenate([offsets[:, :-1], np.zeros_like(offsets[:, :1])], axis=1)
+    points -= offsets[:, :1]  # so the rows' distances keep their digits, however far the point is
     loadings, innovations = _whitened(kernel, points, values[:, :-1], 1 + diagonal[:, :-1])
     return Kriged(
         mean=np.vecdot(taper * loadings, innovations),
