@@ -52,7 +52,8 @@ class UnitColumns:
         """The warp of each column's plain log, or 0 where its values are not all of one sign."""
         one_sign = (self.lower > 0) | (self.upper < 0)
         lower, upper = np.where(one_sign, np.abs([self.lower, self.upper]), 1.0)
-        return np.asarray(np.log(upper) - np.log(lower))
+        warps = np.log(upper) - np.log(lower)
+        return np.where(warps < 350, warps, 0.0)  # beyond that, the square of its slope overflows
 
     def safe_warps(self) -> Floats:
         """The least and greatest warps (2, columns) whose origin new values are unlikely to pass.
