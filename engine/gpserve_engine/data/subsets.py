@@ -11,11 +11,15 @@ MEASURED_ROWS = 2_000
 
 
 def spanning_sample(runs: Runs, count: int, random: np.random.Generator) -> Indices:
-    """About `count` random rows, in order, with the extremes of every variable and each level."""
+    """About `count` random rows, in order, with each variable's extremes and some of each level."""
     ends = [find(each) for each in (*runs.x.T, runs.y) for find in (np.argmin, np.argmax)]
-    levels = [np.unique(each, return_index=True)[1] for each in runs.x.T[runs.categorical]]
-    needed = np.unique(np.concatenate([ends, *levels]))
-    return np.union1d(needed, random.permutation(len(runs))[: max(count - len(needed), count // 2)])
+    order = random.permutation(len(runs))
+    columns = runs.x[:, runs.categorical][order].T
+    levels = [order[each == level] for each in columns for level in np.unique(each)]
+    needed = np.concatenate([ends, *(each[: 1 + count // (3 * len(levels))] for each in levels)])
+    # The first rows of a common level are among the random ones anyway.
+    added = len(np.union1d(ends, np.setdiff1d(needed, order[: count // 2])))
+    return np.union1d(needed, order[: max(count - added, count // 2)])
 
 
 def set_apart(runs: Runs) -> tuple[Indices, Indices]:

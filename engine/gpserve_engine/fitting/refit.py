@@ -15,7 +15,7 @@ from gpserve_engine.fitting.fidelities.fit import EXPLAINED, level_runs
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.choosing import vouched_for
 from gpserve_engine.fitting.gradients.refit import with_trusted_gradients
-from gpserve_engine.fitting.large.screening import failure_codes, screen_many
+from gpserve_engine.fitting.large.screening import screen_many
 from gpserve_engine.fitting.options import MOST_EXACT_ROWS
 from gpserve_engine.fitting.screening import Screened, screen
 from gpserve_engine.models.blind_spots import Peaks
@@ -23,7 +23,9 @@ from gpserve_engine.models.bounded import bounded_by, within_bounds
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
+from gpserve_engine.models.layers import layers
 from gpserve_engine.models.local_scale import LocalScale
+from gpserve_engine.models.two_scale import TwoScale
 
 _REMEDY = "fit again without from_fit"
 _EXPLANATION = "The components and hyperparameters are those of an earlier fit."
@@ -35,12 +37,9 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     """The model on `runs`. New ones are screened, and their errors can widen the std near them."""
     usable = runs.usable()
     _check_declared_logs(model, usable)
+    _check_size(model, usable)
     if model.unseen:
         return _on_many_runs(model, runs)
-    if len(usable) > MOST_EXACT_ROWS >= len(model.runs):
-        raise EngineError(
-            f"The earlier fit is exact, which {len(usable):,} rows cannot be: {_REMEDY}."
-        )
     model = _on_cheaper_runs(model, runs)
     screened, is_fitted = Screened(usable), np.isin(usable.row_ids, model.runs.row_ids)
     # Runs that were set aside are judged again, since new ones may bear them out.
@@ -63,6 +62,14 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     return replace(updated, warnings=(*warnings(updated, fitted.error), *about_gradients))
 
 
+def _check_size(model: Emulator, usable: Runs) -> None:
+    """An exact process must not outgrow its factor, though it hold only the means of repeats."""
+    core = layers(model)[-1]
+    rows = len(usable.sites.first) if model.unseen else len(usable)
+    if not isinstance(core, TwoScale) and rows > MOST_EXACT_ROWS >= len(core.runs):
+        raise EngineError(f"The earlier fit is exact, which {rows:,} rows cannot be: {_REMEDY}.")
+
+
 def _in_place_of(earlier: Emulator, model: Emulator, runs: Runs, screened: Screened) -> Emulator:
     return replace(
         model,
@@ -79,7 +86,7 @@ def _on_many_runs(model: Emulator, runs: Runs) -> Emulator:
     screened = Screened(usable := replace(runs.usable(), gradients=None))
     if model.screens:
         is_fitted = np.isin(usable.row_ids, model.runs.row_ids)
-        screened = screen_many(usable, model, failure_codes(usable, model.set_aside), is_fitted)
+        screened = screen_many(usable, model, is_fitted)
     kept = screened.kept
     if len(kept) < len(model.runs) / 2:
         raise EngineError(f"Under half of the earlier fit's rows are left: {_REMEDY}.")

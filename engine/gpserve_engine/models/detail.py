@@ -97,8 +97,8 @@ class Neighbourhood:
     inflation: float = 1.0  # on all variances
     misfit: float = 1.0  # the usual mean square of the innovations
     misfit_weight: float = 1e30  # how many neighbours it counts as, beside those of the point
-    largest_std: float = np.inf  # of the surface, at any held-out run
-    largest_variance: float = 1.0  # of kriging, likewise
+    largest_std: float = np.inf  # of the surface, at any but a stray held-out run
+    largest_variance: float = 1.0  # of kriging, at any
     least_gain: float = (
         0.0  # 1 where its doubt is that of a kink or a jump, which no kriging removes
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.errors import EngineError
@@ -46,6 +47,8 @@ def test_it_finds_detail_and_directions_that_a_sample_cannot_show(ridged):
 
 def test_it_is_unsure_beyond_the_runs(ridged):
     assert coverage(ridged, ridges, TEST + np.array([1.2, 0, 0])) > 0.9
+    for distance in (1e3, 1e6, 1e90):
+        assert ridged.predict(TEST[:50] + distance).std.min() > ridged.runs.spread
 
 
 def test_validation_measures_the_error_on_new_runs(ridged):
@@ -82,6 +85,35 @@ def test_repeats_are_fitted_by_their_means():
     assert 0.92 < coverage(model, smooth(*TEST.T) + NOISE[:1_000], TEST) < 0.98
 
 
+def test_precise_repeats_lose_nothing_to_single_runs():
+    def decades(a, b, c):
+        return np.exp(4 * np.sin(3 * a * b) + 3 * c)
+
+    x = np.repeat(points(60), 12, axis=0)
+    model = fitted(x, decades(*x.T) * (1 + 1e-4 * NOISE[:720]))
+    assert error(model, decades, TEST) < 2 * error(fitted(points(60), decades), decades, TEST)
+
+
+def test_a_fit_to_the_means_of_repeats_cannot_outgrow_its_factor():
+    x = np.repeat(points(20), 510, axis=0)
+    runs = Runs(x, smooth(*x.T) + np.random.default_rng(0).normal(size=len(x)))
+    new = Runs(points(10_000), smooth(*points(10_000).T), ids=20_000 + np.arange(10_000))
+    with pytest.raises(EngineError, match="exact, which 10,020 rows cannot be"):
+        condition(fit_model(runs), runs.joined(new))
+
+
+def test_a_rare_level_is_learned_and_no_surer_than_its_runs_allow():
+    def by_level(a, b, level):
+        return np.sin(5 * a + level) * (1 + b) + np.sin(7 * level)
+
+    x = np.column_stack([X[:1_000, :2], np.where(np.arange(1_000) < 15, 3, np.arange(1_000) % 3)])
+    types = (CONTINUOUS, CONTINUOUS, InputType(levels=tuple("abcd")))
+    model = fit_model(Runs(x, by_level(*x.T), input_types=types))
+    rare = np.column_stack([TEST[:, :2], np.full(1_000, 3)])
+    assert error(model, by_level, rare) < 0.03
+    assert coverage(model, by_level, rare) > 0.7
+
+
 def test_the_steps_of_a_sweep_do_not_vouch_for_each_other():
     x = np.repeat(points(15), 200, axis=0)
     x[:, 0] = np.resize(np.linspace(0, 1, 200), 3_000)
@@ -104,6 +136,26 @@ def test_wrong_runs_are_set_aside_and_failed_ones_counted():
     model = fitted(X, y)
     assert (model.set_aside, model.failed_runs) == (tuple(range(25)), 5)
     assert error(model, smooth, TEST) < 1e-4
+
+
+def test_runs_that_miss_together_are_a_feature():
+    bump = 3 * np.maximum(1 - np.sum((X[:1_500] - 0.4) ** 2, axis=1) / 0.015, 0)
+    assert 3 < np.count_nonzero(bump) < 10
+    assert not fitted(X[:1_500], smooth(*X[:1_500].T) + bump).set_aside
+
+
+def test_a_penalty_that_fills_a_region_leaves_it_unknown():
+    x = X[:800]
+    is_failed = x[:, 0] + x[:, 1] > 1.5
+    model = fitted(x, np.where(is_failed, 1e6, smooth(*x.T)))
+    assert model.set_aside == tuple(np.flatnonzero(is_failed))
+    assert model.predict(np.array([[0.9, 0.9, 0.5]])).std > smooth(*x.T).std()
+
+
+def test_a_peak_whose_tails_vanish():
+    y = np.exp(-np.sum((X[:800] - 0.4) ** 2, axis=1) / 5e-4)
+    model = from_state(to_state(fitted(X[:800], y)))
+    assert model.mean(X[[y.argmax()]]) > 0.5 * y.max()
 
 
 @pytest.mark.parametrize("rows", [1_100, 3_000])

@@ -106,9 +106,10 @@ def _processes(plain: Detail, values: Floats) -> Iterator[DetailProcess]:
     found.append(residuals.fit_fine(found[-1].axes))
     if plain.residuals.std() > MUCH_MISSED * values.std():
         found += residuals.with_mixed_axes(residuals.fit_fine(residuals.even_axes()))
-    some = plain.inputs[:: 1 + len(values) // 5_000]
+    some, least = plain.inputs[:: 1 + len(values) // 5_000], 1e-12 * float(plain.residuals.var())
     for each in found:
-        yield DetailProcess(each.kernel, _principal(each.axes, some), each.variance, each.white)
+        variance = max(each.variance, least)  # every cluster may lie where the output is flat
+        yield DetailProcess(each.kernel, _principal(each.axes, some), variance, each.white)
 
 
 def _best_kernel(clusters: Clusters, start: Metric) -> Metric:
@@ -133,13 +134,18 @@ def _calibrated(detail: Detail, size: int, tuning: Tuning) -> Calibrated:
     usual = Neighbourhood(
         size,
         misfit=misfit,
-        largest_std=float(tuning.surface_std.max()),
+        largest_std=_largest_usual(tuning.surface_std),
         largest_variance=float(kriged.variance.max()),
         least_gain=tuning.least_gain,
     )
     tried = (replace(usual, misfit_weight=each) for each in MISFIT_WEIGHTS)
     found = (_inflated(detail.process, each, kriged, tuning) for each in tried)
     return max(found, key=lambda each: each.log_density)
+
+
+def _largest_usual(stds: Floats) -> float:
+    """A stray run far from the others, as at a rare level, calibrates nothing for its like."""
+    return float(min(stds.max(), 10 * np.quantile(stds, 0.9)))
 
 
 def _inflated(

@@ -12,10 +12,9 @@ import numpy as np
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.data.subsets import spanning_sample
 from gpserve_engine.fitting import explanation, noise
-from gpserve_engine.fitting.blending import fit_blend
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.wording import about_thinning
-from gpserve_engine.fitting.large.screening import failure_codes, screen_many
+from gpserve_engine.fitting.large.screening import screen_many
 from gpserve_engine.fitting.large.two_scale import fit_two_scale
 from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.screening import Screened
@@ -27,23 +26,18 @@ from gpserve_engine.models.heteroscedastic import Heteroscedastic, site_means
 from gpserve_engine.models.layers import layers
 
 Progress = Callable[[float], None]
+Fit = Callable[[Runs, FitOptions], Emulator]
 
 PILOT_ROWS = (1_000, 2_000)  # for up to ten inputs, and for twenty or more
+PRECISE = 0.05  # of the output's typical spread
 PRIOR_REPEATS = 4  # the pilot's noise counts as this many more repeats at each point
 
 
-def fit_many(
-    runs: Runs,
-    options: FitOptions,
-    progress: Progress,
-    fit_few: Callable[[Runs, FitOptions], Emulator],
-) -> Emulator:
+def fit_many(runs: Runs, options: FitOptions, progress: Progress, fit_few: Fit) -> Emulator:
     usable = replace(runs.usable(), gradients=None)
     pilot = fit_few(_sample(usable, options), options)
     progress(0.05)
-    screened = Screened(usable)
-    if options.screens and not pilot.runs.is_constant:
-        screened = screen_many(usable, pilot, failure_codes(usable, pilot.set_aside))
+    screened = screen_many(usable, pilot) if options.screens else Screened(usable)
     # Its transforms and bounds must be those of the runs that are kept.
     is_spoilt = np.isin(pilot.runs.row_ids, screened.set_aside).any()
     if is_spoilt or np.ptp(pilot.runs.y) < np.ptp(screened.kept.y):
@@ -51,13 +45,14 @@ def fit_many(
     kept = within_bounds(replace(screened.kept, bounds=pilot.runs.bounds), "change the bound")
     progress(0.1)
 
-    fitted = _fit_kept(kept, pilot, options, lambda done: progress(0.1 + 0.85 * done))
-    model = fitted.model if options.noise == "none" else noise.from_stated(fitted.model)
+    fitted = _fit_kept(kept, pilot, options, lambda done: progress(0.1 + 0.85 * done), fit_few)
+    model, screened = _with_those_borne_out(fitted.model, usable, screened)
+    model = model if options.noise == "none" else noise.from_stated(model)
     # Whole levels were held out to calibrate it, so it needs no arches between them.
     beyond = tuple(each for each in pilot.support.blind_spots if isinstance(each, Outskirts))
-    spots = (*blind_spots_of(kept, beyond), *filter(None, [screened.peaks]))
+    spots = (*blind_spots_of(model.runs, beyond), *filter(None, [screened.peaks]))
     if spots and options.calibrate:
-        model = Hedged(parts=(model,), runs=kept, blind_spots=spots)
+        model = Hedged(parts=(model,), runs=model.runs, blind_spots=spots)
     model = replace(
         bounded_by(model),
         failed_runs=runs.failed,
@@ -75,7 +70,23 @@ def fit_many(
     )
 
 
-def _fit_kept(runs: Runs, pilot: Emulator, options: FitOptions, progress: Progress) -> Fitted:
+def _with_those_borne_out(
+    model: Emulator, runs: Runs, first: Screened
+) -> tuple[Emulator, Screened]:
+    """A run that a pilot could not explain may be no surprise to the model of all the others."""
+    if not first.set_aside:
+        return model, first
+    is_fitted = np.isin(runs.row_ids, model.runs.row_ids)
+    second = screen_many(runs, replace(model, set_aside=first.set_aside), spared=is_fitted)
+    kept = replace(second.kept, bounds=model.runs.bounds)
+    if len(kept) == len(model.runs) or (np.clip(kept.y, *kept.bounds) != kept.y).any():
+        return model, first
+    return model.condition(kept), second
+
+
+def _fit_kept(
+    runs: Runs, pilot: Emulator, options: FitOptions, progress: Progress, fit_few: Fit
+) -> Fitted:
     """Where the noise varies or runs are repeated, the mean at each point is fitted."""
     is_uneven = any(isinstance(each, Heteroscedastic) and not each.stated for each in layers(pilot))
     is_repeated = 2 * len(runs.sites.first) < len(runs) and not runs.known_noise.any()
@@ -86,12 +97,13 @@ def _fit_kept(runs: Runs, pilot: Emulator, options: FitOptions, progress: Progre
     within = np.bincount(site, (runs.y - means[site]) ** 2)[site]
     expected = PRIOR_REPEATS * pilot.noise_std(runs.x, means[site]) ** 2
     stds = np.sqrt((within + expected) / (counts[site] - 1 + PRIOR_REPEATS)) + 1e-14 * runs.spread
-    weighted, options = site_means(runs, stds), noise.for_site_means(options)
-    if not options.approximates(len(weighted)):
-        mean = fit_blend(weighted, options, progress)
-    else:
-        smooth = fit_blend(_sample(weighted, options), options).model
-        mean = fit_two_scale(weighted, smooth, options, progress)
+    weighted, plain = site_means(runs, stds), noise.for_site_means(options)
+    # Means that have little noise left can take any transform, bound or branches, as runs do.
+    is_precise = np.median(weighted.known_noise) < PRECISE * weighted.typical_spread
+    options = replace(options if is_precise else plain, noise="none", outliers="keep")
+    is_many = options.approximates(len(weighted))
+    core = layers(fit_few(_sample(weighted, options) if is_many else weighted, options))[-1]
+    mean = fit_two_scale(weighted, core, options, progress) if is_many else Fitted(core)
     log_variance = noise.log_variance_of(replace(runs, y_std=stds))
     model = Heteroscedastic(parts=(mean.model,), runs=runs, log_variance=log_variance, stated=False)
     return Fitted(replace(model, explanation=mean.model.explanation), mean.expected_error)
