@@ -50,9 +50,11 @@ def learning_curve(
     repeats = next((count for most, count in schedule if refit_rows(runs) <= most), 1)
     random, everything = np.random.default_rng(0), np.arange(len(runs))
     unseen = model.unseen if isinstance(model, Emulator) else None
-    if test is None and unseen and isinstance(runs, Runs):
-        is_unseen = np.isin(runs.groups, runs.groups[runs.find(unseen.x)])
-        trials: list[tuple[Indices, Runs | FieldRuns]] = [(everything[~is_unseen], unseen)]
+    pool = everything[:0]  # it stays small if the unseen runs are repeats at most of the points
+    if unseen and isinstance(runs, Runs):
+        pool = everything[~np.isin(runs.groups, runs.groups[runs.find(unseen.x)])]
+    if test is None and unseen and 2 * len(pool) > len(runs):
+        trials: list[tuple[Indices, Runs | FieldRuns]] = [(pool, unseen)]
     elif test is None:
         folds = split(runs, FOLDS)[:repeats]
         trials = [(np.setdiff1d(everything, fold), runs.take(fold)) for fold in folds]

@@ -8,6 +8,7 @@ import pytest
 from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.cross_validation import cross_validate
+from gpserve_engine.diagnostics.learning_curve import learning_curve
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -94,12 +95,15 @@ def test_precise_repeats_lose_nothing_to_single_runs():
     assert error(model, decades, TEST) < 2 * error(fitted(points(60), decades), decades, TEST)
 
 
-def test_a_fit_to_the_means_of_repeats_cannot_outgrow_its_factor():
+def test_very_many_repeats_have_a_learning_curve_and_cannot_outgrow_their_factor():
     x = np.repeat(points(20), 510, axis=0)
     runs = Runs(x, smooth(*x.T) + np.random.default_rng(0).normal(size=len(x)))
     new = Runs(points(10_000), smooth(*points(10_000).T), ids=20_000 + np.arange(10_000))
+    model = fit_model(runs)
+    curve = learning_curve(model.runs, FitOptions(), model=model, most_rows=300)
+    assert list(curve.rows) == [209]
     with pytest.raises(EngineError, match="exact, which 10,020 rows cannot be"):
-        condition(fit_model(runs), runs.joined(new))
+        condition(model, runs.joined(new))
 
 
 def test_a_rare_level_is_learned_and_no_surer_than_its_runs_allow():
@@ -158,12 +162,14 @@ def test_a_peak_whose_tails_vanish():
     assert model.mean(X[[y.argmax()]]) > 0.5 * y.max()
 
 
-@pytest.mark.parametrize("rows", [1_100, 3_000])
-def test_a_kink_stays_sharp(rows):
+@pytest.mark.parametrize("rows", [500, 3_000])
+def test_a_kink_stays_sharp(rows, monkeypatch):
+    monkeypatch.setattr("gpserve_engine.fitting.regimes.MOST_ROWS", 300)
+
     def kink(a, b, c):
         return np.maximum(2 * a + np.sin(5 * c), 1 + 2 * b**2)
 
-    model = fitted(X[:rows], kink, approximation="auto" if rows > 2_000 else "none")
+    model = fitted(X[:rows], kink)
     assert error(model, kink, TEST) < 1e-4
     assert coverage(model, kink, TEST) > 0.9
 
