@@ -1,11 +1,10 @@
 """The engine's speed as ratios to peers in the same run: python benchmarks/speed.py [PART ...]
 
-Parts: likelihood, small, medium and predict by default; large and wide take minutes.
+Parts: likelihood, small, medium and predict by default; wide takes minutes.
 """
 
 import argparse
 import os
-import resource
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -111,13 +110,6 @@ def predict() -> None:
         report(f"mean and std at 20,000 points, {rows:,} rows", ours, theirs, "scikit-learn")
 
 
-def large() -> None:
-    took, error, coverage = timed_borehole(peers.gpserve, 10_000)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"default fit, borehole, 10,000 rows: {took:.0f} s and {peak:.1f} GB at most")
-    print(f"its error: {error:.2g}, with {coverage:.1%} coverage")
-
-
 def wide() -> None:
     """The shape of a climate ensemble: many inputs, few of which matter to any one output."""
     random = np.random.default_rng(0)
@@ -129,7 +121,7 @@ def wide() -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (likelihood, small, medium, predict, large, wide)}
+    parts = {each.__name__: each for each in (likelihood, small, medium, predict, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts)[:4])
     parser.add_argument("--threads", type=int, default=1, help="for us and for the peers alike")

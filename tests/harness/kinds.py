@@ -26,7 +26,7 @@ def scaled_down():
         patch("gpserve_engine.fitting.large.clusters.CLUSTER_ROWS", 60),
         patch("gpserve_engine.fitting.large.detail.SIZES", (16, 32)),
         patch.multiple(
-            "gpserve_engine.models.surfaces", POINTS=(200, 200), SAMPLED_ROWS=200, ADDED_ROWS=(100,)
+            "gpserve_engine.models.surfaces", POINTS=(200,) * 3, SAMPLED_ROWS=200, ADDED_ROWS=(100,)
         ),
     ):
         yield

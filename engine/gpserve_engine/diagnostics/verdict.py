@@ -56,7 +56,7 @@ def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdi
         )
     if runs.cheaper:
         remarks.append(f"Only the runs of {name_of(runs, len(runs.cheaper))} are judged.")
-    if gaps := _measured_gaps(leading(model)):
+    if (gaps := _measured_gaps(leading(model))) and not runs.categorical[gaps.columns].all():
         between = percent(rms(gaps.std(box_points(runs))) / runs.y.std())
         remarks.append(f"Between the design's levels, expect an error of {between} of the spread.")
     if verdict.code == "good" and _warns_of_no_skill(model):

@@ -99,7 +99,4 @@ def between_levels(model: Emulator, error: float) -> Gaps | None:
             found += [
                 (column, *each) for each in zip(values[:-1], values[1:], heights, strict=True)
             ]
-    if not found:
-        return None
-    columns, lower, upper, heights = np.array(found).T
-    return Gaps(columns.astype(np.intp), lower, upper, heights, measured=True)
+    return Gaps.of_arches(found, measured=True)

@@ -6,6 +6,7 @@ as sharp as it was.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple, Self
@@ -80,10 +81,15 @@ class Gaps(BlindSpot):
                 _over_levels(runs, j) if runs.categorical[j] else _along(runs, j, x[:, j], unit)
             )
         ]
-        if not found:
+        return cls.of_arches(found)
+
+    @classmethod
+    def of_arches(cls, arches: Sequence[Sequence[float]], measured: bool = False) -> "Gaps | None":
+        """Each is a column, two ends and a height."""
+        if not arches:
             return None
-        columns, lower, upper, heights = np.array(found).T
-        return cls(columns.astype(np.intp), lower, upper, heights)
+        columns, lower, upper, heights = np.array(arches).T
+        return cls(columns.astype(np.intp), lower, upper, heights, measured)
 
     def loadings(self, x: Floats) -> Floats:
         along = np.clip(x[:, self.columns], self.lower, self.upper) - self.lower

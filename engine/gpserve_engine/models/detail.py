@@ -99,9 +99,7 @@ class Neighbourhood:
     misfit_weight: float = 1e30  # how many neighbours it counts as, beside those of the point
     largest_std: float = np.inf  # of the surface, at any but a stray held-out run
     largest_variance: float = 1.0  # of kriging, at any
-    least_gain: float = (
-        0.0  # 1 where its doubt is that of a kink or a jump, which no kriging removes
-    )
+    least_gain: float = 0.0  # 1 where its doubt is of a kink or a jump, which kriging leaves
 
     def errors(self, process: DetailProcess, kriged: Kriged, surface_std: Floats) -> Errors:
         """The neighbours remove the same share of the surface's error as of the detail.

@@ -17,7 +17,7 @@ from gpserve_engine.threads import in_threads
 
 # Of so many runs, so many are inducing points. A prediction's std costs their square, and they
 # matter less as neighbours come closer.
-RUNS, POINTS = (8_000, 20_000), (3_000, 2_000)
+RUNS, POINTS = (8_000, 20_000, 300_000), (3_000, 2_000, 1_500)
 CANDIDATES = 2  # for each of them
 ROWS_A_POINT = 7  # without noise, more hardly move the weights
 MOST_OPERATIONS = 4e12  # rows times points squared

@@ -78,9 +78,17 @@ def test_noise_that_varies(stated):
     assert loud > 8 * quiet
 
 
-def test_repeats_are_fitted_by_their_means():
+def test_errors_that_are_rare_still_count_in_the_std():
+    chance = 0.02 * X[:, 0]
+    model = fitted(X, 1.0 * (np.random.default_rng(2).random(3_000) < chance))
+    predicted = model.predict(TEST)
+    assert np.mean(np.abs(predicted.mean - 0.02 * TEST[:, 0]) < 2 * predicted.std) > 0.9
+
+
+@pytest.mark.parametrize("y_std", [None, np.ones(3_000)], ids=["fitted", "stated"])
+def test_repeats_are_fitted_by_their_means(y_std):
     x = np.repeat(points(60), 50, axis=0)
-    model = fitted(x, smooth(*x.T) + NOISE)
+    model = fitted(x, smooth(*x.T) + NOISE, y_std)
     assert len(model.runs) == 3_000
     assert error(model, smooth, TEST) < 0.05
     assert 0.92 < coverage(model, smooth(*TEST.T) + NOISE[:1_000], TEST) < 0.98
@@ -115,7 +123,7 @@ def test_a_rare_level_is_learned_and_no_surer_than_its_runs_allow():
     model = fit_model(Runs(x, by_level(*x.T), input_types=types))
     rare = np.column_stack([TEST[:, :2], np.full(1_000, 3)])
     assert error(model, by_level, rare) < 0.03
-    assert coverage(model, by_level, rare) > 0.7
+    assert coverage(model, by_level, rare) > 0.9
 
 
 def test_the_steps_of_a_sweep_do_not_vouch_for_each_other():

@@ -26,6 +26,7 @@ MISFIT_WEIGHTS = (1e30, 30.0, 3.0)
 COVERAGE = 0.96  # of two stds: a little above the normal's, for the chance in the tuning runs
 MOST_UNEVEN = 3.0  # the root mean square error over the median one; 1.5 for normal noise
 INFLATIONS = (1e-12, 1e12)
+FREAKS = 0.002  # of the runs
 TAIL_WEIGHTS = np.linspace(0, 0.45, 10)
 
 
@@ -163,7 +164,10 @@ def _inflated(
         return np.sqrt((gain * tuning.surface_std) ** 2 + detail**2 + white**2), white
 
     for _ in range(3):  # the inflation does not act on every part
-        factor = np.quantile(np.abs(errors) / spread(neighbourhood)[0], COVERAGE) / 2 * exp(margin)
+        scores = np.sort(np.abs(errors) / spread(neighbourhood)[0])
+        # Errors that are rare but not freaks, such as 1 run in 100, must count in a std too.
+        usual = scores[: len(scores) - int(FREAKS * len(scores))]
+        factor = max(np.quantile(scores, COVERAGE), np.sqrt(np.mean(usual**2))) / 2 * exp(margin)
         inflation = np.clip(neighbourhood.inflation * factor**2, *INFLATIONS)
         neighbourhood = replace(neighbourhood, inflation=float(inflation))
     stds, white = spread(neighbourhood)

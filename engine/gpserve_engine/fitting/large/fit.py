@@ -14,6 +14,7 @@ from gpserve_engine.data.subsets import spanning_sample
 from gpserve_engine.fitting import explanation, noise
 from gpserve_engine.fitting.fitted import Fitted
 from gpserve_engine.fitting.gradients.wording import about_thinning
+from gpserve_engine.fitting.large.levels import doubt_at_rare_levels
 from gpserve_engine.fitting.large.screening import screen_many
 from gpserve_engine.fitting.large.two_scale import fit_two_scale
 from gpserve_engine.fitting.options import FitOptions
@@ -30,7 +31,7 @@ Fit = Callable[[Runs, FitOptions], Emulator]
 
 PILOT_ROWS = (1_000, 2_000)  # for up to ten inputs, and for twenty or more
 PRECISE = 0.05  # of the output's typical spread
-PRIOR_REPEATS = 4  # the pilot's noise counts as this many more repeats at each point
+PRIOR_REPEATS = 4  # the stated noise, or else the pilot's, counts as this many more repeats
 
 
 def fit_many(runs: Runs, options: FitOptions, progress: Progress, fit_few: Fit) -> Emulator:
@@ -47,10 +48,12 @@ def fit_many(runs: Runs, options: FitOptions, progress: Progress, fit_few: Fit) 
 
     fitted = _fit_kept(kept, pilot, options, lambda done: progress(0.1 + 0.85 * done), fit_few)
     model, screened = _with_those_borne_out(fitted.model, usable, screened)
-    model = model if options.noise == "none" else noise.from_stated(model)
+    if options.noise != "none" and not isinstance(model, Heteroscedastic):
+        model = noise.from_stated(model)
     # Whole levels were held out to calibrate it, so it needs no arches between them.
     beyond = tuple(each for each in pilot.support.blind_spots if isinstance(each, Outskirts))
-    spots = (*blind_spots_of(model.runs, beyond), *filter(None, [screened.peaks]))
+    measured = filter(None, [screened.peaks, doubt_at_rare_levels(model)])
+    spots = (*blind_spots_of(model.runs, beyond), *measured)
     if spots and options.calibrate:
         model = Hedged(parts=(model,), runs=model.runs, blind_spots=spots)
     model = replace(
@@ -89,13 +92,14 @@ def _fit_kept(
 ) -> Fitted:
     """Where the noise varies or runs are repeated, the mean at each point is fitted."""
     is_uneven = any(isinstance(each, Heteroscedastic) and not each.stated for each in layers(pilot))
-    is_repeated = 2 * len(runs.sites.first) < len(runs) and not runs.known_noise.any()
+    is_repeated = 2 * len(runs.sites.first) < len(runs)
     if not (is_uneven or is_repeated):
         return fit_two_scale(runs, layers(pilot)[-1], options, progress)
     _, site, counts = runs.sites
     means = np.bincount(site, runs.y) / counts
     within = np.bincount(site, (runs.y - means[site]) ** 2)[site]
-    expected = PRIOR_REPEATS * pilot.noise_std(runs.x, means[site]) ** 2
+    each = np.where(runs.known_noise > 0, runs.known_noise, pilot.noise_std(runs.x, means[site]))
+    expected = PRIOR_REPEATS * (np.bincount(site, each**2) / counts)[site]
     stds = np.sqrt((within + expected) / (counts[site] - 1 + PRIOR_REPEATS)) + 1e-14 * runs.spread
     weighted, plain = site_means(runs, stds), noise.for_site_means(options)
     # Means that have little noise left can take any transform, bound or branches, as runs do.
