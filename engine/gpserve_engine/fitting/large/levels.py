@@ -12,7 +12,7 @@ FEW_HELD = 2.0  # the mean square of k errors is widened by 1 + this / k
 
 
 def doubt_at_rare_levels(model: Emulator) -> Gaps | None:
-    """An arch over each one at which held-out runs miss by more than their stds allow."""
+    """An arch over each, as high as its held-out runs miss by more than their stds allow."""
     runs, held = model.runs, []
     order = np.random.default_rng(0).permutation(len(runs))
     for j in np.flatnonzero(runs.categorical):
@@ -29,9 +29,9 @@ def doubt_at_rare_levels(model: Emulator) -> Gaps | None:
     for j, level, _ in held:
         own, count = some.x[:, j] == level, np.sum(runs.x[:, j] == level)
         measured = squares[own].mean() * (1 + FEW_HELD / own.sum())
+        excess = max(measured - np.median(predicted.std[own]) ** 2, 0)
         # With a run or two for each input, even held-out errors say little of the rest of it.
         unknown = UNRUN_HEIGHT * runs.spread / len(runs.types[j].levels)
         unknown *= np.exp(-count / (RUNS_AN_INPUT * runs.varying.sum()))
-        if (excess := measured + unknown**2 - np.median(predicted.std[own]) ** 2) > 0:
-            found.append((j, level - 0.5, level + 0.5, excess**0.5))
+        found.append((j, level - 0.5, level + 0.5, np.sqrt(excess + unknown**2)))
     return Gaps.of_arches(found, measured=True)
