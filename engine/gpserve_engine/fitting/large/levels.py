@@ -15,7 +15,7 @@ def doubt_at_rare_levels(model: Emulator) -> Gaps | None:
     """An arch over each, as high as its held-out runs miss by more than their stds allow."""
     runs, held = model.runs, []
     order = np.random.default_rng(0).permutation(len(runs))
-    for j in np.flatnonzero(runs.categorical):
+    for j in np.flatnonzero(runs.categorical).tolist():
         levels, counts = np.unique(runs.x[:, j], return_counts=True)
         is_rare = counts < len(runs) * min(RARE, 0.25 / len(levels))
         for level, count in zip(levels[is_rare], counts[is_rare], strict=True):
