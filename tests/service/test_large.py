@@ -53,6 +53,11 @@ def test_its_analyses(sqlite_api, large):
     )
 
 
+def test_a_figure_counts_the_runs_that_it_leaves_out(sqlite_api, large):
+    plan = sqlite_api.get(f"{large[0]}/figures/suggestions.json?wait=120").json()
+    assert (len(plan["runs"]), plan["not_shown"]) == (2_000, 10_000)
+
+
 def test_suggestions_take_in_later_runs(sqlite_api, large):
     add(sqlite_api, large[0], POINTS[:3], simulator(POINTS[:3]))
     asked = {"count": 1, "strategy": "minimise"}
@@ -63,5 +68,8 @@ def test_suggestions_take_in_later_runs(sqlite_api, large):
 
 def test_what_needs_an_exact_process_is_refused(sqlite_api, large):
     assert "approximated" in problem(sqlite_api.get(f"{large[0]}/export.onnx"), 413)
+    page = sqlite_api.get(large[0].removeprefix("/v1")).text
+    assert "export.zip" in page
+    assert "export.onnx" not in page
     exact = sqlite_api.post(f"{large[0]}/fits", json={"approximation": "none"})
     assert "MAX_EXACT_ROWS" in problem(exact, 413)

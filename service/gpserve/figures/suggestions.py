@@ -41,6 +41,7 @@ class Plan:
     pending: Matrix
     fidelity: str | None = field(default=None, metadata=IF_SET)  # of `runs` and `pending`
     cheaper: list[Cheaper] | None = field(default=None, metadata=IF_SET)
+    not_shown: int | None = field(default=None, metadata=IF_SET)  # runs, if there are very many
 
 
 def _kinds(plan: Plan) -> list[_Kind]:
@@ -68,6 +69,8 @@ def draw(plan: Plan) -> Figure:
         return empty_figure(TITLE, "There are no runs, and no points are pending.")
     counts = "; ".join(f"{label[0].lower()}{label[1:]}: {len(x):,}" for x, label, *_ in kinds)
     caption = counts[0].upper() + counts[1:]
+    if plan.not_shown:
+        caption += f"; and {plan.not_shown:,} more runs that are not drawn"
     if len(plan.inputs) < plan.all_inputs:
         caption += f". Shown: {len(plan.inputs)} of {plan.all_inputs} inputs"
     pairs = list(combinations(range(len(plan.inputs)), 2)) or [(0, 0)]

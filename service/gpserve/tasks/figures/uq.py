@@ -1,5 +1,6 @@
 """Draw the distribution of an output, what matters for it, and the points that are pending."""
 
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -119,6 +120,8 @@ def draw_suggestions(work: Work, asked: PlanParameters) -> File:
         fidelity=names[-1] if names else None,
         cheaper=[suggestions.Cheaper(name, *at(k)) for k, name in enumerate(names[:-1])] or None,
     )
+    shown = len(plan.runs) + len(plan.failed) + sum(len(each.runs) for each in plan.cheaper or ())
+    plan = replace(plan, not_shown=len(train) - shown or None)
     return deliver(work, asked, plan, suggestions.draw)
 
 
