@@ -18,14 +18,14 @@ import os
 import re
 import sqlite3
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
+import timing
 from load import serving
 
 from gpserve import Client
@@ -37,13 +37,7 @@ from gpserve.storage.database import Database
 BATCH_ROWS = 100_000
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+seconds = partial(timing.seconds, repeats=1)  # most of these change what is stored
 
 
 class Service:
@@ -171,7 +165,8 @@ def reads(database: str, folder: Path, rows: int) -> None:
         for method, path, request in requests:
             few, many = (
                 seconds(
-                    partial(ours.call, method, path.format(name=name, tail=size - 15), **request), 5
+                    partial(ours.call, method, path.format(name=name, tail=size - 15), **request),
+                    repeats=5,
                 )
                 for name, size in sizes.items()
             )
@@ -180,7 +175,7 @@ def reads(database: str, folder: Path, rows: int) -> None:
 
 def archive(database: str, folder: Path, rows: int) -> None:
     table, file = np.random.default_rng(0).random((rows, 6)), folder / "six.zip"
-    saving = seconds(partial(durable_savez, folder / "six.npz", table), 3)
+    saving = seconds(partial(durable_savez, folder / "six.npz", table), repeats=3)
     with service(database) as ours:
         ours.create("six", table)
         ours.fill("six", table)

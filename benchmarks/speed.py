@@ -22,6 +22,7 @@ from scipy.stats import gmean
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from threadpoolctl import threadpool_limits
+from timing import seconds
 
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
@@ -30,16 +31,6 @@ from gpserve_engine.fitting.problem import Form, Problem
 from gpserve_engine.gp.kernels import MATERN52
 
 SMALL = ["Franke1", "Ishigami", "OTLCircuit", "Piston", "Borehole", "RobotArm", "WingWeight"]
-
-
-def seconds(work: Callable[[], object], repeats: int = 5) -> float:
-    """The least of several timings: all that disturbs one makes it longer."""
-    timings = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        timings.append(time.perf_counter() - start)
-    return min(timings)
 
 
 def report(work: str, ours: float, theirs: float, peer: str) -> None:

@@ -39,7 +39,7 @@ def condition(model: Emulator, runs: Runs) -> Emulator:
     _check_declared_logs(model, usable)
     _check_size(model, usable)
     if model.unseen:
-        return _on_many_runs(model, runs)
+        return _on_many_runs(model, runs, replace(usable, gradients=None))
     model = _on_cheaper_runs(model, runs)
     screened, is_fitted = Screened(usable), np.isin(usable.row_ids, model.runs.row_ids)
     # Runs that were set aside are judged again, since new ones may bear them out.
@@ -81,9 +81,9 @@ def _in_place_of(earlier: Emulator, model: Emulator, runs: Runs, screened: Scree
     )
 
 
-def _on_many_runs(model: Emulator, runs: Runs) -> Emulator:
+def _on_many_runs(model: Emulator, runs: Runs, usable: Runs) -> Emulator:
     """Its intervals stay as they were calibrated, so the new runs must bear them out."""
-    screened = Screened(usable := replace(runs.usable(), gradients=None))
+    screened = Screened(usable)
     if model.screens:
         is_fitted = np.isin(usable.row_ids, model.runs.row_ids)
         screened = screen_many(usable, model, is_fitted)

@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.gp.kernels import FAR, Kernel
 from gpserve_engine.gp.neighbours import Kriged, krige
+from gpserve_engine.gp.posterior import NUGGET
 from gpserve_engine.threads import in_threads
 
-LEAST_NUGGET = 1e-11
 LARGEST_NEIGHBOURHOOD = 256
 BATCH = 64  # points for one thread at a time
 
@@ -70,7 +70,7 @@ class Detail:
             rows = self.order[found]
             offsets, values = tree.data[found] - centres[:, None], self.residuals[rows] / std
             known = np.minimum(self.known_variance[rows] / process.variance, 1e60)
-            diagonal = known + (process.white + LEAST_NUGGET)
+            diagonal = known + (process.white + NUGGET)
             return np.array(krige(process.kernel, offsets, values, diagonal))
 
         kriged = Kriged(*np.hstack(in_threads(batch, range(0, len(points), BATCH))))
@@ -114,6 +114,6 @@ class Neighbourhood:
         beyond = np.maximum(kriged.variance - self.largest_variance, 0)
         return Errors(
             gain=np.maximum(np.sqrt(scale * kriged.variance + excess), self.least_gain),
-            detail=np.sqrt(process.variance * (scale * (kriged.variance + LEAST_NUGGET) + beyond)),
+            detail=np.sqrt(process.variance * (scale * (kriged.variance + NUGGET) + beyond)),
             white=np.sqrt(scale * process.variance * process.white),
         )

@@ -37,9 +37,8 @@ def inducing_surface(hyper: Hyperparameters, runs: Runs, most: int | None = None
 
     candidates = spanning_sample(runs, CANDIDATES * most, random)
     points = hyper.points(runs.x, centre := hyper.centre(runs.x[candidates]))
-    outermost = np.argsort(-np.vecdot(points, points))[
-        : most // 10
-    ]  # corners, which few rows reach
+    # Few rows reach the corners.
+    outermost = np.argsort(-np.vecdot(points, points))[: most // 10]
     candidates = np.union1d(candidates, outermost)
     # Detail that is well below what noise leaves of an average over nearby rows cannot be learned.
     enough = usual / len(runs)

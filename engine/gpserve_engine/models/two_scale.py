@@ -122,9 +122,6 @@ class TwoScale(Composite):
     def noise_std(self, x: Floats, y: Floats) -> Floats:
         return self._noise / self.transform.slope(y)
 
-    def unmodelled_noise(self, runs: Runs) -> Floats:
-        return runs.known_noise
-
     def condition(self, runs: Runs) -> Self:
         if isinstance(self.parts[0], Blend):
             hyper = replace(self.processes[0].hyperparameters, noise=self.surface_noise)

@@ -50,12 +50,8 @@ def fit_many(runs: Runs, options: FitOptions, progress: Progress, fit_few: Fit) 
     model, screened = _with_those_borne_out(fitted.model, usable, screened)
     if options.noise != "none" and not isinstance(model, Heteroscedastic):
         model = noise.from_stated(model)
-    # Whole levels were held out to calibrate it, so it needs no arches between them.
-    beyond = tuple(each for each in pilot.support.blind_spots if isinstance(each, Outskirts))
-    measured = filter(None, [screened.peaks, doubt_at_rare_levels(model)])
-    spots = (*blind_spots_of(model.runs, beyond), *measured)
-    if spots and options.calibrate:
-        model = Hedged(parts=(model,), runs=model.runs, blind_spots=spots)
+    if options.calibrate:
+        model = _hedged(model, pilot, screened)
     model = replace(
         bounded_by(model),
         failed_runs=runs.failed,
@@ -71,6 +67,14 @@ def fit_many(runs: Runs, options: FitOptions, progress: Progress, fit_few: Fit) 
         warnings=(*explanation.warnings(model, fitted.expected_error), *unused),
         explanation=tuple(dict.fromkeys(said)),  # a surface may have bounds of its own
     )
+
+
+def _hedged(model: Emulator, pilot: Emulator, screened: Screened) -> Emulator:
+    """Whole levels were held out to calibrate it, so it needs no arches between them."""
+    beyond = tuple(each for each in pilot.support.blind_spots if isinstance(each, Outskirts))
+    measured = filter(None, [screened.peaks, doubt_at_rare_levels(model)])
+    spots = (*blind_spots_of(model.runs, beyond), *measured)
+    return Hedged(parts=(model,), runs=model.runs, blind_spots=spots) if spots else model
 
 
 def _with_those_borne_out(

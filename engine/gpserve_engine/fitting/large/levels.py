@@ -20,14 +20,14 @@ def doubt_at_rare_levels(model: Emulator) -> Gaps | None:
         is_rare = counts < len(runs) * min(RARE, 0.25 / len(levels))
         for level, count in zip(levels[is_rare], counts[is_rare], strict=True):
             rows = order[runs.x[order, j] == level]
-            held.append((j, level, rows[: min(1 + count // 4, MOST_HELD)]))
+            held.append((j, level, count, rows[: min(1 + count // 4, MOST_HELD)]))
     if not held:
         return None
     some = runs.take(np.unique(np.concatenate([rows for *_, rows in held])))
     predicted = model.held_out(some, 0.0).widened(model.unmodelled_noise(some), 0.0)
     squares, found = (some.y - predicted.mean) ** 2, []
-    for j, level, _ in held:
-        own, count = some.x[:, j] == level, np.sum(runs.x[:, j] == level)
+    for j, level, count, _ in held:
+        own = some.x[:, j] == level
         measured = squares[own].mean() * (1 + FEW_HELD / own.sum())
         excess = max(measured - np.median(predicted.std[own]) ** 2, 0)
         # With a run or two for each input, even held-out errors say little of the rest of it.
