@@ -78,11 +78,27 @@ async def draw_figure(
         float | None, Query(allow_inf_nan=False, description="For statistics: a limit to mark.")
     ] = None,
     seed: Annotated[int, Query(ge=0, lt=2**32, description="For random paths.")] = 0,
+    answer: Annotated[
+        int | None,
+        Query(
+            ge=1,
+            le=MAX_INTEGER,
+            description="For optimum and posterior: the `id` of the answer. By default, the newest.",
+        ),
+    ] = None,
     wait: Wait = 30,
 ) -> Response:
     """A figure of one output, in your own names and units. It is drawn on the workers, and kept."""
     query = FigureQuery(
-        format, fit, output, point=point, source=source, threshold=threshold, seed=seed, wait=wait
+        format,
+        fit,
+        output,
+        point=point,
+        source=source,
+        threshold=threshold,
+        seed=seed,
+        answer=answer,
+        wait=wait,
     )
     drawn = await figures.draw(
         node, name, figure, query, inputs=inputs or (), nominal=nominal or ()

@@ -53,11 +53,13 @@ class Calls(Predicting):
         source: Source | None = None,
         threshold: float | None = None,
         seed: int | None = None,
+        answer: int | None = None,
         fit: int | None = None,
     ) -> bytes:
         """The bytes of a figure such as "predictions".
 
         `nominal` holds inputs at these values, and `point` is the index of a field's value to show.
+        `answer` is the id of the optimum or of the inference to show; by default, the newest.
         """
         params = {
             "output": output,
@@ -67,6 +69,7 @@ class Calls(Predicting):
             "source": source,
             "threshold": threshold,
             "seed": seed,
+            "answer": answer,
             "fit": fit,
         }
         path = f"{path_of(name)}/figures/{quote(f'{figure}.{format}', safe='')}"

@@ -189,8 +189,9 @@ def _plan_steps(
         for name, (split, revision) in row_sets.items()
     }
     reads_models = fit is not None and any(step["models"] != [] for step in steps)
+    definition = definitions.read(connection, surrogate.id, row.request["definition"])
     plan = Plan(
-        work=Work(definitions.read(connection, surrogate.id, row.request["definition"]), rows, fit),
+        work=Work(definition, rows, fit, id=row.id),
         calls=[Call(step["task"], step["parameters"], step["models"]) for step in steps],
         models=_models(connection, fit_id if reads_models else None),
         time_limit_setting="fit_time_limit" if row.queue == "studies" else "analysis_time_limit",

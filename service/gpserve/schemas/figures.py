@@ -26,6 +26,7 @@ class FigureQuery:
     source: Source | None = None
     threshold: float | None = None
     seed: int = 0
+    answer: int | None = None  # the id of an optimum or of an inference
     wait: float = 30
 
 

@@ -100,6 +100,15 @@ def get(connection: sa.Connection, surrogate: StoredSurrogate, analysis_id: int)
     return found
 
 
+def answered(
+    connection: sa.Connection, surrogate: StoredSurrogate, task: str, analysis_id: int | None
+) -> sa.Row[Any] | None:
+    """One of this task that has succeeded; by default the newest."""
+    statement = sa.select(table).filter_by(surrogate_id=surrogate.id, task=task, state="succeeded")
+    statement = statement if analysis_id is None else statement.filter_by(id=analysis_id)
+    return connection.execute(statement.order_by(table.c.id.desc()).limit(1)).first()
+
+
 def surplus(connection: sa.Connection, max_count: int, max_bytes: int) -> list[int]:
     """The oldest ended analyses, without which the rest are within the bounds."""
     newest_first = (table.c.ended_at.desc(), table.c.id.desc())

@@ -60,6 +60,7 @@ class Work:
     outputs: Sequence[str] | None = None  # their names; with None, all
     to_check: FitRequest | None = None  # options that a fit must first find its rows to allow
     progress: Progress = _ignore_progress
+    id: int = 0  # of the analysis, under which a figure finds its answer
 
     @cached_property
     def fitted(self) -> FittedSurrogate:

@@ -14,7 +14,7 @@ from typing import Any, Generic, Literal
 import sqlalchemy as sa
 from anyio import to_thread
 
-from gpserve.errors import job_failure
+from gpserve.errors import ConflictError, NotFoundError, job_failure
 from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.settings import VERSION
@@ -43,6 +43,7 @@ class Analysis(Generic[P, R]):
     models: Sequence[str] | None = None  # the outputs whose models the task reads; by default all
     reads_fields: bool = True  # whether `rows` hold the values of those outputs that are fields
     uses_fit: bool = True
+    fit: int | None = None  # of a figure whose fit is not the caller's choice
     queue: Literal["analyses", "studies"] = "analyses"  # "studies" for what takes many refits
     key: str | None = None  # if given, only the task and this decide what counts as the same
 
@@ -196,6 +197,19 @@ def _fix_rows(
         return rows, evaluations.last_change(connection, surrogate, rows)
     assert fit is not None, "only a fit has seen rows"
     return "train", fit.revision
+
+
+def recall(node: Node, name: str, task: Task[P, R], analysis_id: int | None) -> tuple[P, R, int]:
+    """What was asked of a task, its answer and the fit's number; by default, the newest."""
+    with node.read(name) as (connection, surrogate):
+        row = analyses.answered(connection, surrogate, task.name, analysis_id)
+    if row is None:
+        which = "" if analysis_id is None else f" with the id {analysis_id}"
+        raise NotFoundError(f"Surrogate {name!r} keeps no {task.name}{which}. Ask for one first.")
+    if row.request["definition"] != surrogate.outline:
+        raise ConflictError(f"The definition has changed since that {task.name}. Ask for it again.")
+    asked = task.parameters.model_validate(row.request["parameters"])
+    return asked, task.read(row.content), row.request["fit"]
 
 
 async def wait_for(node: Node, name: str, analysis_id: int, wait: float) -> File:

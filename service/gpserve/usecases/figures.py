@@ -13,8 +13,9 @@ from gpserve.runtime.node import Node
 from gpserve.schemas.figures import FigureQuery, read_inputs, read_nominal
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics
-from gpserve.tasks import File, Task
+from gpserve.tasks import File, P, R, Task
 from gpserve.tasks.figures import accuracy, fields, model, uq
+from gpserve.tasks.figures.drawing import AnswerParameters
 from gpserve.tasks.figures.views import ViewParameters
 from gpserve.usecases import (
     analyses,
@@ -177,6 +178,22 @@ async def _suggestions(node: Node, name: str, query: FigureQuery) -> Drawing:
     )
 
 
+async def _of_answer(
+    asked: Task[P, R],
+    task: Task[AnswerParameters[P, R], File],
+    node: Node,
+    name: str,
+    query: FigureQuery,
+) -> Drawing:
+    """It is drawn with the fit that gave the answer."""
+    question, answer, fit = await to_thread.run_sync(
+        analyses.recall, node, name, asked, query.answer
+    )
+    shown = {"question": question, "answer": answer, "inputs": query.inputs}
+    parameters = task.parameters(format=query.format, **shown)
+    return Analysis(task, parameters, ("seen",), reads_fields=False, models=[], fit=fit)
+
+
 RECIPES: dict[str, Recipe] = {
     "sample-paths": _sample_paths,
     "kernels": partial(_of_model, model.kernels, ("inputs", "seed")),
@@ -221,4 +238,4 @@ async def draw(
     )
     analysis = await RECIPES[figure](node, name, query)
     wait = max(deadline - time.monotonic(), 0)
-    return await analyses.result(node, name, analysis, fit=query.fit, wait=wait)
+    return await analyses.result(node, name, analysis, fit=analysis.fit or query.fit, wait=wait)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from matplotlib.figure import Figure
 
@@ -10,7 +10,7 @@ from gpserve.figures.style import MEDIA_TYPES, render
 from gpserve.figures.text import IF_SET, Variable
 from gpserve.schemas.base import to_json
 from gpserve.schemas.figures import Format
-from gpserve.tasks import File, Payload, Work
+from gpserve.tasks import File, P, Payload, R, Work
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -20,6 +20,14 @@ Numbers = TypeVar("Numbers", bound="DataclassInstance")
 
 class FigureParameters(Payload):
     format: Format
+
+
+class AnswerParameters(FigureParameters, Generic[P, R]):
+    """For the figure of an answer that was kept."""
+
+    question: P
+    answer: R
+    inputs: list[str]  # to show
 
 
 def deliver(
