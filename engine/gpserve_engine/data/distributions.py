@@ -1,4 +1,4 @@
-"""The distributions of the inputs, which are independent unless they form a mixture.
+"""The distributions of the inputs, which are independent but for a copula and any mixtures.
 
 A point is described in three ways: by `x`, in the user's units; by its standard normal scores,
 in which sampling reaches far into the tails; and by its coordinates, which run from 0 to 1 across
@@ -8,14 +8,15 @@ the region where the inputs are likely and in which distances are measured.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log1p, pi, sqrt
+from math import inf, log1p, pi, sqrt
 from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.input_types import InputType, Wrapping
 from gpserve_engine.data.mixtures import Mixture
 from gpserve_engine.errors import EngineError
@@ -33,12 +34,18 @@ class Varying:
     law: Any  # a frozen distribution of scipy.stats
     logarithmic: bool = False  # whether its values differ by factors rather than by amounts
     is_integer: bool = False  # its values are then rounded
+    shift: float = 0.0  # from which those factors count
 
     def from_scores(self, scores: Floats) -> Floats:
         tail, above = ndtr(-np.minimum(np.abs(scores), LARGEST_SCORE)), scores > 0
         x = np.empty_like(tail)
         x[above], x[~above] = self.law.isf(tail[above]), self.law.ppf(tail[~above])
         return self._allowed(x)
+
+    def scores(self, x: Floats) -> Floats:
+        """The inverse of `from_scores`. An integer stands in the middle of its probability."""
+        ends = np.add.outer([-self.step / 2, self.step / 2], x)
+        return _scores(self.law.cdf(ends).mean(axis=0), self.law.sf(ends).mean(axis=0))
 
     def probability_outside(self, lower: float, upper: float) -> float:
         return float(self.law.cdf(lower - self.step / 2) + self.law.sf(upper + self.step / 2))
@@ -63,7 +70,7 @@ class Varying:
     def from_coordinates(self, coordinates: Floats) -> Floats:
         lower, upper = self._warp(self.span)
         warped = lower + coordinates * (upper - lower)
-        return self._allowed(np.exp(warped) if self.logarithmic else warped)
+        return self._allowed(self.shift + np.exp(warped) if self.logarithmic else warped)
 
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinate, up to a constant. Held finite at the ends of the support."""
@@ -77,11 +84,11 @@ class Varying:
         lower, upper = self.law.support()
         if not self.is_integer:
             return np.asarray(np.clip(x, lower, upper))
-        least = max(np.ceil(lower), 1) if self.logarithmic else np.ceil(lower)
+        least = max(np.ceil(lower), self.shift // 1 + 1) if self.logarithmic else np.ceil(lower)
         return np.asarray(np.clip(np.rint(x), least, np.floor(upper)))
 
     def _warp(self, x: Floats) -> Floats:
-        return np.log(np.maximum(x, 1e-300)) if self.logarithmic else x
+        return np.log(np.maximum(x - self.shift, 1e-300)) if self.logarithmic else x
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,9 @@ class Fixed:
 
     def from_scores(self, scores: Floats) -> Floats:
         return np.full_like(scores, self.value)
+
+    def scores(self, x: Floats) -> Floats:
+        return np.zeros_like(x)
 
     def probability_outside(self, lower: float, upper: float) -> float:
         return float(not lower <= self.value <= upper)
@@ -130,6 +140,10 @@ class Discrete:
         chosen = np.searchsorted(np.cumsum(self.probabilities)[:-1], ndtr(scores))
         return np.asarray(self.values[chosen])
 
+    def scores(self, x: Floats) -> Floats:
+        below = np.interp(x, self.values, np.cumsum(self.probabilities) - self.probabilities / 2)
+        return _scores(below, 1 - below)
+
     def probability_outside(self, lower: float, upper: float) -> float:
         return float(self.probabilities @ ((self.values < lower) | (self.values > upper)))
 
@@ -150,6 +164,12 @@ class Discrete:
 Marginal = Varying | Fixed | Discrete
 
 
+def _scores(below: Floats, above: Floats) -> Floats:
+    """From the probability on each side, of which the smaller has the digits."""
+    tail = np.maximum(np.minimum(below, above), ndtr(-LARGEST_SCORE))
+    return np.asarray(np.copysign(ndtri(tail), below - above))
+
+
 def normal(mean: float, std: float) -> Marginal:
     return Varying(stats.norm(mean, std))
 
@@ -158,10 +178,11 @@ def uniform(lower: float, upper: float) -> Marginal:
     return Varying(stats.uniform(lower, upper - lower)) if upper > lower else Fixed(lower)
 
 
-def lognormal(mean: float, std: float) -> Marginal:
-    """By the mean and standard deviation of the variable, not of its logarithm."""
-    ratio = (std / mean) * (std / mean)
-    return Varying(stats.lognorm(sqrt(log1p(ratio)), scale=mean / sqrt(1 + ratio)), True)
+def lognormal(mean: float, std: float, shift: float = 0.0) -> Marginal:
+    """By the mean, the standard deviation and the least value of the variable itself."""
+    ratio = (std / (mean - shift)) * (std / (mean - shift))
+    law = stats.lognorm(sqrt(log1p(ratio)), shift, (mean - shift) / sqrt(1 + ratio))
+    return Varying(law, logarithmic=True, shift=shift)
 
 
 def loguniform(lower: float, upper: float) -> Marginal:
@@ -172,7 +193,7 @@ def triangular(lower: float, mode: float, upper: float) -> Marginal:
     return Varying(stats.triang((mode - lower) / (upper - lower), lower, upper - lower))
 
 
-def truncated_normal(mean: float, std: float, lower: float, upper: float) -> Marginal:
+def truncated_normal(mean: float, std: float, lower: float = -inf, upper: float = inf) -> Marginal:
     """By the mean and standard deviation before the cut."""
     return Varying(stats.truncnorm((lower - mean) / std, (upper - mean) / std, mean, std))
 
@@ -182,8 +203,8 @@ def gumbel(mean: float, std: float) -> Marginal:
     return Varying(stats.gumbel_r(mean - np.euler_gamma * scale, scale))
 
 
-def weibull(shape: float, scale: float) -> Marginal:
-    return Varying(stats.weibull_min(shape, scale=scale), logarithmic=shape < 1)
+def weibull(shape: float, scale: float, shift: float = 0.0) -> Marginal:
+    return Varying(stats.weibull_min(shape, shift, scale), logarithmic=shape < 1, shift=shift)
 
 
 def beta(alpha: float, beta: float, lower: float, upper: float) -> Marginal:
@@ -234,6 +255,7 @@ FAMILIES: dict[str, Callable[..., Marginal]] = {
     "weibull": weibull,
     "beta": beta,
     "discrete": discrete,
+    "constant": Fixed,
 }
 
 
@@ -258,6 +280,7 @@ class Inputs:
     mixtures: Sequence[Mixture] = ()
     relation: Callable[[Floats], Floats] | None = None  # moves points to where they may lie
     types: tuple[InputType, ...] | None = None
+    copula: Copula | None = None  # of inputs that vary, and are in no mixture
 
     def __len__(self) -> int:
         return len(self.marginals)
@@ -271,7 +294,24 @@ class Inputs:
     def independent(self) -> "Inputs":
         return Inputs(self.marginals, types=self.types)
 
+    def only(self, columns: Sequence[int] | Indices) -> "Inputs":
+        """The joint distribution of these. A mixture holds only if all of its inputs are kept."""
+        kept = [int(j) for j in columns]
+        mixtures = [
+            replace(each, columns=np.array([kept.index(j) for j in each.columns]))
+            for each in self.mixtures
+            if np.isin(each.columns, kept).all()
+        ]
+        return Inputs(
+            [self.marginals[j] for j in kept],
+            mixtures,
+            types=self.types and tuple(self.types[j] for j in kept),
+            copula=self.copula and self.copula.only(np.array(kept, dtype=np.intp)),
+        )
+
     def from_scores(self, scores: Floats) -> Floats:
+        """From independent standard normal scores."""
+        scores = scores @ self.copula.root if self.copula else scores
         x = np.column_stack([each.from_scores(z) for each, z in self._columns(scores)])
         for mixture in self.mixtures:
             x[:, mixture.columns] = mixture.from_scores(scores[:, mixture.columns])
@@ -292,7 +332,12 @@ class Inputs:
 
     def log_density(self, x: Floats) -> Floats:
         """Of the coordinates, up to a constant, as (m,)."""
-        return np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
+        density = np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
+        if self.copula is None:
+            return density
+        scores = np.column_stack([each.scores(column) for each, column in self._columns(x)])
+        # Held finite where a bounded input ends, as its own density is.
+        return np.asarray(density + np.clip(self.copula.log_density(scores.clip(-5, 5)), -300, 3))
 
     @cached_property
     def _wrapping(self) -> Wrapping:

@@ -4,9 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from gpserve.schemas.base import Request
+from gpserve.schemas.base import IF_SET, Request
 
 _FEW = Field(min_length=1, max_length=200, fail_fast=True)
+_Shift = Annotated[float, Field(exclude_if=lambda shift: shift == 0)]
+
+
+def _require_width(lower: float, upper: float) -> None:
+    if not 0 < upper - lower < float("inf"):
+        raise ValueError(f"lower ({lower}) must be below upper ({upper}), by a finite amount")
 
 
 class _Bounded(Request):
@@ -15,10 +21,7 @@ class _Bounded(Request):
 
     @model_validator(mode="after")
     def _has_width(self) -> Self:
-        if not 0 < self.upper - self.lower < float("inf"):
-            raise ValueError(
-                f"lower ({self.lower}) must be below upper ({self.upper}), by a finite amount"
-            )
+        _require_width(self.lower, self.upper)
         return self
 
 
@@ -36,8 +39,16 @@ class Lognormal(Request):
     """`mean` and `std` are those of the variable, not of its logarithm."""
 
     type: Literal["lognormal"]
-    mean: PositiveFloat
+    mean: float
     std: PositiveFloat
+    shift: _Shift = 0.0
+    """The value that it stays above. `mean` includes it."""
+
+    @model_validator(mode="after")
+    def _mean_is_above_shift(self) -> Self:
+        if self.mean <= self.shift:
+            raise ValueError(f"mean ({self.mean}) must be greater than the shift ({self.shift:g})")
+        return self
 
 
 class Loguniform(_Bounded):
@@ -57,12 +68,22 @@ class Triangular(_Bounded):
         return self
 
 
-class TruncatedNormal(_Bounded):
-    """A normal distribution of this `mean` and `std`, then cut at `lower` and `upper`."""
+class TruncatedNormal(Request):
+    """A normal distribution of this `mean` and `std`, then cut at `lower`, `upper` or both."""
 
     type: Literal["truncated_normal"]
     mean: float
     std: PositiveFloat
+    lower: Annotated[float | None, IF_SET] = None
+    upper: Annotated[float | None, IF_SET] = None
+
+    @model_validator(mode="after")
+    def _is_cut(self) -> Self:
+        if self.lower is None and self.upper is None:
+            raise ValueError("a truncated normal needs lower, upper or both")
+        if self.lower is not None and self.upper is not None:
+            _require_width(self.lower, self.upper)
+        return self
 
 
 class Gumbel(Request):
@@ -77,6 +98,8 @@ class Weibull(Request):
     type: Literal["weibull"]
     shape: PositiveFloat
     scale: PositiveFloat
+    shift: _Shift = 0.0
+    """The value that it stays above."""
 
 
 class Beta(_Bounded):
@@ -106,6 +129,17 @@ class Discrete(Request):
         return self
 
 
+class Constant(Request):
+    """Always this value, or this level of a categorical input."""
+
+    type: Literal["constant"]
+    value: float | str
+
+    @property
+    def values(self) -> list[float | str]:
+        return [self.value]
+
+
 Distribution = Annotated[
     Normal
     | Uniform
@@ -116,6 +150,7 @@ Distribution = Annotated[
     | Gumbel
     | Weibull
     | Beta
-    | Discrete,
+    | Discrete
+    | Constant,
     Field(discriminator="type"),
 ]

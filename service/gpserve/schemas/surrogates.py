@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import IF_SET, Answer, Number, Request, examples, require_distinct
+from gpserve.schemas.correlations import Correlation, Correlations, require_pairs
 from gpserve.schemas.rows import quoted
 
 # The definition is one import away, with its parts.
@@ -22,6 +23,7 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
 Description = Annotated[str, Field(max_length=10_000)]
 Costs = Annotated[list[PositiveFloat], Field(fail_fast=True)]
+_IF_ANY = Field(exclude_if=lambda items: not items)
 
 
 class Definition(Request):
@@ -51,11 +53,17 @@ class Definition(Request):
     """Two or more, cheapest first. The last is the default of a run, and what is predicted."""
     costs: Annotated[Costs | None, IF_SET] = None
     """Of one run at each fidelity, in any unit. With them, suggestions choose the fidelity."""
+    correlations: Annotated[Correlations | None, _IF_ANY] = None
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         # A table holds inputs and outputs side by side, so they share one set of names.
         require_distinct(self.names)
+        return self
+
+    @model_validator(mode="after")
+    def _correlations_pair_inputs(self) -> Self:
+        require_pairs(self.correlations or (), self.inputs)
         return self
 
     @model_validator(mode="after")
@@ -130,6 +138,8 @@ class SurrogateChanges(Request):
     add_outputs: list[Output] = Field([], fail_fast=True)
     """They follow the other outputs, and are null in the rows so far."""
     costs: Costs | None = None
+    correlations: Correlations | None = None
+    """Replaces them all, with no refit. They name the inputs as they are after this change."""
     default_fit: Number | None = None
     """Pins the fit that is served. With null, refits go live again."""
 
@@ -155,6 +165,7 @@ class Surrogate(Answer):
     outputs: list[Output]
     fidelities: Annotated[list[str] | None, IF_SET] = None
     costs: Annotated[list[float] | None, IF_SET] = None
+    correlations: Annotated[list[Correlation] | None, _IF_ANY] = None
     evaluations: EvaluationCounts
     default_fit: int | None
     """The pinned fit, if there is one."""

@@ -72,11 +72,11 @@ class Input(_InputFields):
         given = self.distribution
         if given is None:
             return None
-        if given.type == "discrete":
+        if given.type == "discrete" or given.type == "constant":
             wrong = next((each for each in given.values if not self._can_be(each)), None)
             return None if wrong is None else f"not hold {wrong!r:.200}, which it cannot be"
         if self.type == "categorical":
-            return "be discrete, with levels as its values"
+            return "be discrete, with levels as its values, or constant"
         # Any other distribution of an integer is rounded.
         is_empty = given.type == "uniform" and math.ceil(given.lower) > given.upper
         return "hold an integer" if self.type == "integer" and is_empty else None

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from gpserve.errors import ConflictError
+from gpserve.errors import ConflictError, InvalidError
 from gpserve.fitted import input_types
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
+from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.distributions import (
     FAMILIES,
     Inputs,
@@ -32,11 +33,37 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
             "Declare their distributions."
         )
     marginals = [_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)]
-    return Inputs(marginals, _mixtures(definition, x), types=input_types(definition))
+    fixed = [j for j, each in enumerate(marginals) if not np.ptp(each.span)]
+    pairs = [(i, j, rho) for i, j, rho in _pairs(definition) if rho and not {i, j} & {*fixed}]
+    copula = Copula.of(len(marginals), pairs) if pairs else None
+    return Inputs(marginals, _mixtures(definition, x), types=input_types(definition), copula=copula)
+
+
+def check_correlations(definition: Definition) -> None:
+    columns = Copula.of(len(definition.inputs), _pairs(definition)).conflict()
+    if not len(columns):
+        return
+    remedy = "Weaken them. A pair that is not listed counts as 0, so list it if it is not."
+    if len(columns) == 2:
+        remedy = "Give a value between -1 and 1: inputs that always move together are one input."
+    raise InvalidError(
+        f"The correlations of {quoted([definition.input_names[j] for j in columns])} cannot hold: "
+        f"their matrix is not positive definite. {remedy}"
+    )
+
+
+def _pairs(definition: Definition) -> list[tuple[int, int, float]]:
+    column = {name: j for j, name in enumerate(definition.input_names)}
+    given = definition.correlations or ()
+    return [(column[each.inputs[0]], column[each.inputs[1]], each.spearman) for each in given]
 
 
 def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:
-    declared = [bool(each.distribution) or each.type != "continuous" for each in definition.inputs]
+    paired = {name for each in definition.correlations or () for name in each.inputs}
+    declared = [
+        bool(each.distribution) or each.type != "continuous" or each.name in paired
+        for each in definition.inputs
+    ]
     return [each for each in find_mixtures(x) if not np.any(np.take(declared, each.columns))]
 
 
@@ -44,6 +71,8 @@ def _marginal(declared: Input, values: Matrix) -> Marginal:
     given, levels = declared.distribution, declared.levels
     if levels and given and given.type == "discrete":
         return discrete([levels.index(str(each)) for each in given.values], given.weights)
+    if levels and given and given.type == "constant":
+        return discrete([levels.index(str(given.value))])
     if levels:
         return discrete(range(len(levels)))
     if given:

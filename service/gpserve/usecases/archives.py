@@ -8,6 +8,7 @@ from gpserve.runtime.node import Node
 from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.settings import Settings
 from gpserve.storage import archives, blocks, field_values, receipts, surrogates
+from gpserve.tasks.inputs import check_correlations
 from gpserve.usecases.evaluations import check_stored_size
 from gpserve.usecases.fits import get_served, origin
 from gpserve.usecases.surrogates import check_size
@@ -58,6 +59,7 @@ def _admit(content: bytes, settings: Settings) -> Archive:
     """The archive, if all of it is sound and within the limits."""
     archive = read_archive(content, settings)
     check_size(archive.manifest.definition, settings)
+    check_correlations(archive.manifest.definition)
     check_stored_size(archive.manifest.definition, len(archive.runs["x"]), settings)
     for number in archive.models:
         archive.fitted(number, settings)

@@ -14,6 +14,7 @@ from gpserve.schemas.variables import Input, InputChange, Output, OutputChange
 from gpserve.settings import Settings
 from gpserve.storage import fits, receipts, suggestions, surrogates, variables
 from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.tasks.inputs import check_correlations
 
 
 def check_size(definition: Definition, settings: Settings) -> None:
@@ -31,6 +32,7 @@ def check_size(definition: Definition, settings: Settings) -> None:
 
 def create(node: Node, definition: Definition, key: str | None = None) -> Surrogate:
     check_size(definition, node.settings)
+    check_correlations(definition)
     with node.database.write() as connection:
         is_new = surrogates.insert(connection, definition)
         surrogate = surrogates.get(connection, definition.name, lock=True)
@@ -71,6 +73,7 @@ def update(node: Node, name: str, changes: SurrogateChanges) -> Surrogate:
         old, new = surrogate.definition, _changed(surrogate.definition, changes)
         if _extent(new) != _extent(old):  # limits that were lowered since bar no other change
             check_size(new, node.settings)
+        check_correlations(new)
         if new.names != old.names:
             _follow_variables(connection, surrogate, new)
         repinned = "default_fit" in changes.model_fields_set
@@ -87,8 +90,12 @@ def _extent(definition: Definition) -> list[object]:
 
 
 def _changed(old: Definition, changes: SurrogateChanges) -> Definition:
-    given = changes.model_dump(include={"description", "costs"}, exclude_unset=True)
-    fields = old.model_dump() | given
+    given = changes.model_dump(include={"description", "costs", "correlations"}, exclude_unset=True)
+    fields = old.model_dump()
+    new_names = {each.name: each.new_name for each in changes.inputs if each.new_name}
+    for pair in fields.get("correlations", ()):
+        pair["inputs"] = [new_names.get(name, name) for name in pair["inputs"]]
+    fields |= given
     fields["inputs"] = _amended(old.inputs, changes.inputs, "input")
     fields["outputs"] = _amended(old.outputs, changes.outputs, "output") + changes.add_outputs
     try:

@@ -21,6 +21,9 @@ CASES = [
     ),
     ("triangular", {"lower": 0, "mode": 0, "upper": 3}, 1, 0.5),
     ("truncated_normal", {"mean": 0, "std": 1, "lower": 0, "upper": 1e9}, sqrt(2 / pi), 1 - 2 / pi),
+    ("truncated_normal", {"mean": 0, "std": 1, "upper": 0}, -sqrt(2 / pi), 1 - 2 / pi),
+    ("lognormal", {"mean": -3, "std": 1, "shift": -7}, -3, 1),
+    ("weibull", {"shape": 2, "scale": 3, "shift": 5}, 5 + 3 * gamma(1.5), 9 * (1 - pi / 4)),
     ("gumbel", {"mean": 10, "std": 3}, 10, 9),
     ("weibull", {"shape": 2, "scale": 3}, 3 * gamma(1.5), 9 * (1 - pi / 4)),
     ("beta", {"alpha": 0.5, "beta": 0.5, "lower": 2, "upper": 6}, 4, 2),
@@ -41,6 +44,7 @@ def test_coordinates_span_the_likely_region_and_can_be_undone(family, parameters
     grid = np.linspace(0, 1, 11)[:, None]
     x = inputs.from_coordinates(grid)
     np.testing.assert_allclose(inputs.coordinates(x), grid, atol=1e-12)
+    np.testing.assert_allclose(inputs.from_scores(inputs.marginals[0].scores(x)), x, atol=1e-9)
     assert np.isfinite(inputs.log_density(x)).all()
     assert inputs.marginals[0].probability_outside(x.min(), x.max()) < 0.003
     assert 0.1 < inputs.coordinates(inputs.from_scores(np.zeros((1, 1)))) < 0.9
