@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.copula import Copula
@@ -368,3 +368,11 @@ def sobol_scores(count: int, dimensions: int, random: np.random.Generator) -> Fl
     """The same, as standard normal scores."""
     scores: Floats = ndtri(sobol_points(count, dimensions, random))
     return scores
+
+
+def widened_scores(
+    count: int, dimensions: int, variance: float, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Scores that reach further into the tails, and weights with a mean of 1 that undo that."""
+    scores = sobol_scores(count, dimensions, random)
+    return variance**0.5 * scores, softmax((1 - variance) / 2 * np.vecdot(scores, scores)) * count

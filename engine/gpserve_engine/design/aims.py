@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr, softmax
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import Inputs, sobol_points, sobol_scores
+from gpserve_engine.data.distributions import Inputs, sobol_points, widened_scores
 from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.space_filling import NO_ROOM
 from gpserve_engine.errors import EngineError
@@ -92,9 +92,8 @@ def along_threshold(
 def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Points that reach into the tails, where errors are largest, and weights that undo that."""
     variance = 1 + 2 / len(inputs) ** 0.5  # so that the weights are as even in any dimension
-    scores = sobol_scores(size, len(inputs), random)
-    weights = softmax((1 - variance) / 2 * np.vecdot(scores, scores)) * size
-    return inputs.from_scores(variance**0.5 * scores), weights
+    scores, weights = widened_scores(size, len(inputs), variance, random)
+    return inputs.from_scores(scores), weights
 
 
 def _merged(x: Floats, weights: Floats) -> tuple[Floats, Floats]:

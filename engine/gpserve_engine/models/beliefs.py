@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.gp.lookahead import whitener
 from gpserve_engine.models.emulator import Emulator
 
@@ -31,7 +31,8 @@ class MomentBelief:
 
     def moments(self, x: Floats) -> tuple[Floats, Floats]:
         if self.presumed:
-            return self.mean(x), np.maximum(self.covariance(x).diagonal(), 0)
+            parts = [self.covariance(x[rows]).diagonal() for rows in blocks(len(x), MOST_PRESUMED)]
+            return self.mean(x), np.maximum(np.concatenate(parts), 0)
         predicted = self.model.predict(x, include_noise=False)
         return predicted.mean / self._unit, (predicted.std / self._unit) ** 2
 

@@ -13,7 +13,7 @@ from gpserve_engine.gp import sampling
 from gpserve_engine.gp.component import Component
 from gpserve_engine.gp.kernels import FAR
 from gpserve_engine.gp.lookahead import ComponentBelief
-from gpserve_engine.gp.transforms import Log
+from gpserve_engine.gp.transforms import Log, Transform
 from gpserve_engine.models.differences import central_differences
 from gpserve_engine.models.emulator import DRAWS, Belief, Emulator, Ensemble, Prediction
 from gpserve_engine.models.ensemble import BlendEnsemble
@@ -35,9 +35,13 @@ class Blend(Emulator):
         transforms = [each.hyperparameters.input_transforms for each in self.components]
         return Support.of(self.runs, transforms)
 
+    @property
+    def warp(self) -> Transform:
+        return self.components[0].hyperparameters.output_transform
+
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        return self.components[0].hyperparameters.output_transform.bounds
+        return self.warp.bounds
 
     @cached_property
     def weights(self) -> Floats:

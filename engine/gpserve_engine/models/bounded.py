@@ -8,6 +8,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import NO_BOUNDS, Runs
 from gpserve_engine.errors import EngineError
+from gpserve_engine.gp.transforms import Transform
 from gpserve_engine.models.composite import Composite, DrawCombiner
 from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.piecewise import extreme
@@ -24,6 +25,10 @@ class Bounded(Composite):
     def bounds(self) -> tuple[float, float]:
         (lower, upper), (least, most) = self.runs.bounds, self.parts[0].bounds
         return max(lower, least), min(upper, most)
+
+    @property
+    def warp(self) -> Transform:
+        return self.parts[0].warp
 
     @property
     def unbounded(self) -> Emulator:

@@ -14,6 +14,7 @@ import numpy as np
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
+from gpserve_engine.gp.transforms import Transform
 from gpserve_engine.models.beliefs import MomentBelief
 from gpserve_engine.models.differences import central_differences, tangent
 from gpserve_engine.models.emulator import DRAWS, Belief, Emulator, Ensemble, Prediction
@@ -148,6 +149,10 @@ class Composite(Emulator):
 @dataclass(frozen=True, kw_only=True)
 class Widened(Composite):
     """A composite of one part, whose mean it leaves as it is."""
+
+    @property
+    def warp(self) -> Transform:
+        return self.parts[0].warp
 
     def mean(self, x: Floats) -> Floats:
         return self.parts[0].mean(x)

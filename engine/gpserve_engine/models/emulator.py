@@ -14,6 +14,7 @@ from scipy.special import ndtri, stdtrit
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.gp.component import Component
+from gpserve_engine.gp.transforms import Identity, Transform
 from gpserve_engine.models.support import Support
 
 DRAWS = 192  # functions in an ensemble
@@ -124,6 +125,11 @@ class Emulator(ABC):
     @abstractmethod
     def noise_std(self, x: Floats, y: Floats) -> Floats:
         """The std (m,) of the fitted noise, where the output is y (m,)."""
+
+    @property
+    def warp(self) -> Transform:
+        """A rising map of the output, under which its errors are about normal."""
+        return Identity()
 
     def unmodelled_noise(self, runs: Runs) -> Floats:
         """The part (n,) of these runs' `y_std` that a prediction does not hold."""

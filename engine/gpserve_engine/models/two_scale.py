@@ -132,6 +132,10 @@ class TwoScale(Composite):
         return replace(self, parts=(surface,), runs=runs, residuals=residuals)
 
     @property
+    def warp(self) -> Transform:
+        return self.transform
+
+    @property
     def bounds(self) -> tuple[float, float]:
         return self.transform.bounds
 
