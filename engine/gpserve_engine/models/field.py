@@ -96,6 +96,17 @@ class Field:
         """The std (m, size) that would be left if the scores were known, without noise."""
         return self.summary(self.exact_bands(x), include_noise=False)[1]
 
+    def loadings(self, x: Floats) -> Floats:
+        """What an error of one std in each score adds to the field, as (m, scores, size)."""
+        stds = [np.repeat(each.moments(x)[1][:, None], len(each), axis=1) for each in self.bands]
+        means = self._means(x)
+        count = means.shape[1]
+        steps = self.std_factor * _held(np.hstack(stds))[:, None] * np.eye(count)
+        high, low = (
+            self._values((means[:, None] + each).reshape(-1, count)) for each in (steps, -steps)
+        )
+        return (high - low).reshape(len(x), count, -1) / 2
+
     def exact_bands(self, x: Floats) -> list[Moments]:
         """What `summary` takes, if the scores were known to be their means."""
         return [(each.mean(x), np.zeros(len(x))) for each in self.bands]
