@@ -26,7 +26,8 @@ from gpserve_engine.data import beam
 from gpserve_engine.data.distributions import Inputs, lognormal, normal, sobol_scores, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
-from gpserve_engine.design.improvement import expected_improvement
+from gpserve_engine.design.goal import Goal, Objective
+from gpserve_engine.design.improvement import towards
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import Design, space_filling
 from gpserve_engine.design.variance_reduction import pursue
@@ -228,7 +229,10 @@ def branin_minimum(seeds: int = 10) -> None:
     for batch in (1, 5):
         gaps = []
         for seed in range(seeds):
-            choose = partial(expected_improvement, sign=-1, seed=seed)
+
+            def choose(model: Emulator, where: DesignRegion, size: int, seed: int = seed) -> Floats:
+                return towards(Goal(inputs, [Objective(model, -1)]), where, size, seed).x
+
             start = design(inputs, 10, "sobol", seed)
             model = grow(branin, inputs, start, [batch] * (25 // batch), choose)
             gaps.append(model.runs.y.min() - 5 / (4 * np.pi))

@@ -7,6 +7,8 @@ import numpy as np
 from gpserve_engine.data.distributions import Inputs, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
+from gpserve_engine.design.goal import Goal, Objective
+from gpserve_engine.design.improvement import towards
 from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.diagnostics.verdict import judge
@@ -91,3 +93,7 @@ def pivoted_cholesky(models, region, count, seed):
 def near_threshold(model, region, count, threshold, seed):
     aim = aims.along_threshold(model, region, count, threshold, seed)
     return pursue([model], region, count, aim)
+
+
+def expected_improvement(model, region, count, sign, seed):
+    return towards(Goal(region.inputs, [Objective(model, sign)]), region, count, seed).x

@@ -1,100 +1,147 @@
-"""The runs most likely to improve on the best so far: log expected improvement.
+"""The runs most likely to improve on the best designs so far.
 
-In logs the criterion still ranks points where the improvement itself underflows (Ament and others,
-2023). Pending points and the batch so far are believed to give the model's mean.
+A design is worth the volume that it is expected to add to the Pareto front, times the chance that
+it is feasible. With one objective that volume is the expected improvement. Until some design is
+feasible, the chance alone counts. Pending points are believed to give the models' means.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from math import log, pi, sqrt
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import erfcx, logsumexp, ndtr
+from scipy.special import log_ndtr, ndtr
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import sobol_points
+from gpserve_engine.design.aims import POOL, Aim, at_points
+from gpserve_engine.design.evolution import Trials
+from gpserve_engine.design.goal import Constraint, Goal
+from gpserve_engine.design.pareto import OpenRegion, reference_of
 from gpserve_engine.design.region import Batch, DesignRegion
+from gpserve_engine.design.search import Search
 from gpserve_engine.design.space_filling import NO_ROOM
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Belief, Emulator
 
-CANDIDATES = 1024
-CLIMBERS = 6  # half start from the best candidates, and half from the best runs
-STEPS = 32  # tried by each climber in each round
+SCENARIOS = 32
+HOPEFUL = 3.0  # a design that misses a constraint by fewer stds may yet meet it
 
 
 @dataclass(frozen=True)
-class _Improvement:
-    belief: Belief  # once the presumed runs are made
-    sign: int  # 1 to maximise, and -1 to minimise
-    best: float  # of sign times the latent mean
+class Acquisition:
+    search: Search
+    presumed: Floats  # designs that count as run, and so leave nothing to learn
 
-    @classmethod
-    def of(cls, belief: Belief, sign: int, leaders: Floats, presumed: Floats) -> "_Improvement":
-        # The mean rather than the runs' values: with noise, the best of those was lucky.
-        return cls(belief.after(presumed), sign, float(np.max(sign * belief.mean(leaders))))
+    def best(self, believed: Floats, batch: Batch | None = None) -> tuple[Floats, float]:
+        """The design (1, d) that would add most to these, and the log of its worth.
 
-    def log_expectation(self, x: Floats) -> Floats:
-        """(m,), weighted, and in the output's units to first order."""
-        belief, (mean, variance) = self.belief, self.belief.moments(x)
-        std = np.sqrt(variance + 1e-16)
-        slope = belief.output_slope(belief.output(np.array([self.sign * self.best])))
-        standard = log_standard_improvement((self.sign * mean - self.best) / std)
-        return np.asarray(log(belief.weight) + np.log(slope) + np.log(std) + standard)
+        With a batch, only one that may join it.
+        """
+        search, goal, region = self.search, self.search.goal, self.search.region
+        candidates = search.candidates()
+        starts = np.vstack([candidates, self._around(believed, len(candidates) // 4)])
+        seen = self._outlook(starts)
+        front = self._front(believed, goal.designs(starts[(seen[2] > -HOPEFUL).all(axis=1)]))
+
+        def trials(coordinates: Floats, means: Floats, stds: Floats, scores: Floats) -> Trials:
+            worth, x = log_ndtr(scores).sum(axis=1), goal.designs(coordinates)
+            if front:
+                worth += front.log_expected_improvement(goal.objectives, means, stds)
+            free = region.is_safe(x)
+            if batch:
+                free &= region.is_new(x, batch.count) & batch.is_apart(goal.inputs.coordinates(x))
+            return Trials(coordinates, (~free).astype(float), worth[:, None])
+
+        generations = 8 + min(2 * len(goal.chosen), 32)
+        found = search.evolve(
+            lambda at: trials(at, *self._outlook(at)), trials(starts, *seen), generations
+        ).leading
+        worth = -np.inf if found.violations[0] else found.gains[0, 0]
+        return goal.designs(found.coordinates), worth
+
+    def scores(self, designs: Floats) -> Floats:
+        """By how many of the models' stds each constraint is met, as (m, constraints)."""
+        found = [self._score(each, designs) for each in self.search.goal.constraints]
+        return np.reshape(found, (-1, len(designs))).T
+
+    def _score(self, constraint: Constraint, designs: Floats) -> Floats:
+        slacks = constraint.slacks(designs, self.search.extreme)
+        margin, unknown = slacks.margin(), self._unknown(constraint.limits[0].model, designs)
+        std = unknown * (margin - slacks.margin(shift=-1))
+        return np.asarray(margin / (np.maximum(std, 0) + 1e-9))
+
+    def _front(self, believed: Floats, hopeful: Floats) -> OpenRegion | None:
+        """Its reference allows for designs that may prove feasible, and so widen the front."""
+        if not (is_feasible := (self.scores(believed) >= 0).all(axis=1)).any():
+            return None
+        gains = self._gains(believed[is_feasible])
+        reference = reference_of(gains)
+        if len(reference) > 1 and len(hopeful):
+            reference = np.minimum(reference, reference_of(self._gains(hopeful)))
+        return OpenRegion.of(gains, reference)
+
+    def _gains(self, designs: Floats) -> Floats:
+        objectives = self.search.goal.objectives
+        return np.column_stack([each.gains(designs, self.search.typical) for each in objectives])
+
+    def _outlook(self, coordinates: Floats) -> tuple[Floats, Floats, Floats]:
+        """The objectives' warped means and stds (m, k), and the constraints' `scores`."""
+        goal, designs = self.search.goal, self.search.goal.designs(coordinates)
+        outlooks = [each.outlook(designs, self.search.typical) for each in goal.objectives]
+        means, stds = np.stack(outlooks, axis=2)
+        stds *= np.column_stack([self._unknown(each.model, designs) for each in goal.objectives])
+        return means, stds, self.scores(designs)
+
+    def _unknown(self, model: Emulator, designs: Floats) -> Floats:
+        """The share (m,) of a model's std that the presumed runs leave."""
+        if not len(self.presumed):
+            return np.ones(len(designs))
+        now, then = (each.moments(designs)[1] for each in self._beliefs[id(model)])
+        return np.sqrt(np.minimum(then / (now + 1e-300), 1))
+
+    @cached_property
+    def _beliefs(self) -> dict[int, tuple[Belief, Belief]]:
+        now = {id(each): each.unbounded.beliefs()[0] for each in self.search.goal.models}
+        return {key: (each, each.after(self.presumed)) for key, each in now.items()}
+
+    def _around(self, designs: Floats, count: int) -> Floats:
+        """Coordinates close to these, where peaks are too narrow for candidates to find."""
+        random = self.search.random
+        centres = random.choice(self.search.goal.coordinates(designs), count)
+        sizes = 10 ** random.uniform(-3, -0.7, (count, 1))
+        return np.asarray(np.clip(centres + sizes * random.normal(size=centres.shape), 0, 1))
 
 
-def log_standard_improvement(z: Floats) -> Floats:
-    """log E max(z + N(0, 1), 0) = log(pdf(z) + z cdf(z))."""
-    near, far = np.clip(z, -1, 1e100), np.clip(-z, 1, 1e100)
-    direct = np.log(np.exp(-(near**2) / 2) / sqrt(2 * pi) + near * ndtr(near))
-    # pdf(z) (1 - |z| Mills' ratio), where the bracket tends to 1 / z^2 and then cancels.
-    moderate = np.minimum(far, 1e3)
-    bracket = (1 - moderate * sqrt(pi / 2) * erfcx(moderate / sqrt(2))) * (moderate / far) ** 2
-    return np.asarray(np.where(z > -1, direct, np.log(bracket) - far**2 / 2 - log(2 * pi) / 2))
-
-
-def expected_improvement(
-    model: Emulator, region: DesignRegion, count: int, sign: int, seed: int
-) -> Floats:
-    """The runs (count, d) towards the maximum if `sign` is 1, or the minimum if it is -1."""
-    inputs, batch = region.inputs, Batch.empty(region, count)
-    random = region.generator(seed)
-    leaders = model.runs.x[np.argsort(-sign * model.runs.y)[:64]]
-    near_leaders = np.clip(inputs.coordinates(leaders[: CLIMBERS // 2]), 0, 1)
+def towards(goal: Goal, region: DesignRegion, count: int, seed: int) -> Aim:
+    """To improve on the best designs. With no uncertain input, its points are the runs to make."""
+    search, batch = Search.of(goal, region, SCENARIOS, seed), Batch.empty(region, count)
+    known = np.vstack([search.tried(), goal.designs_of(region.pending)])
     for _ in range(count):
-        believed = np.vstack([leaders, region.pending, batch.x])
-        presumed = np.vstack([region.presumed, batch.x])
-        parts = [_Improvement.of(each, sign, believed, presumed) for each in model.beliefs()]
-
-        def score(coordinates: Floats, parts: list[_Improvement] = parts) -> Floats:
-            x = inputs.from_coordinates(coordinates)
-            free = region.is_new(x, count) & region.is_safe(x)
-            free &= batch.is_apart(inputs.coordinates(x))
-            return np.where(
-                free, logsumexp([each.log_expectation(x) for each in parts], 0), -np.inf
-            )
-
-        candidates = sobol_points(CANDIDATES, len(inputs), random)
-        best = candidates[np.argsort(-score(candidates))[: CLIMBERS - len(near_leaders)]]
-        summit, height = _climb(score, np.vstack([best, near_leaders]), random)
-        if height == -np.inf:
+        acquisition = Acquisition(search, np.vstack([goal.designs_of(region.presumed), batch.x]))
+        # With uncertain inputs, a design can be run again in another scenario.
+        design, worth = acquisition.best(
+            np.vstack([known, batch.x]), None if len(goal.uncertain) else batch
+        )
+        if worth == -np.inf:
             raise EngineError(NO_ROOM.format(count=count))
-        batch.add(inputs.from_coordinates(summit[None]))
-    return batch.x
+        batch.add(design)
+    return _in_scenarios(search, batch.x) if len(goal.uncertain) else at_points(batch.x)
 
 
-def _climb(
-    score: Callable[[Floats], Floats], starts: Floats, random: np.random.Generator
-) -> tuple[Floats, float]:
-    """Random steps of all sizes in the unit cube: the score has cliffs, which gradients miss."""
-    points, heights = starts, score(starts)
-    climbers, d = starts.shape
-    for _ in range(8 + min(2 * d, 32)):
-        sizes = 10 ** random.uniform(-3.5, -0.5, (climbers, STEPS, 1))
-        moved = random.random((climbers, STEPS, d)) < max(0.2, 3 / d)
-        tried = np.clip(points[:, None] + sizes * moved * random.standard_normal(moved.shape), 0, 1)
-        found = score(tried.reshape(-1, d)).reshape(climbers, STEPS)
-        better = found.max(axis=1) > heights
-        points = np.where(better[:, None], tried[np.arange(climbers), found.argmax(axis=1)], points)
-        heights = np.maximum(heights, found.max(axis=1))
-    return points[np.argmax(heights)], float(heights.max())
+def _in_scenarios(search: Search, designs: Floats) -> Aim:
+    """To learn what decides these designs: their means, and the tails of doubtful constraints."""
+    goal, region, count = search.goal, search.region, len(designs)
+    scenarios = goal.scenarios(int(np.clip(POOL // count, 2, 256)), search.random)[1]
+    acquisition = Acquisition(replace(search, extreme=scenarios), designs[:0])
+    weights = np.tile(scenarios.weights, (count, 1))
+    for each, score in zip(goal.constraints, acquisition.scores(designs).T, strict=True):
+        slacks = each.slacks(designs, scenarios)
+        failing = (slacks.mean - slacks.std).min(axis=1) <= slacks.margin()[:, None] + 1e-6
+        tail = failing * scenarios.weights + 1e-300
+        weights += 16 * (ndtr(score) * ndtr(-score))[:, None] * tail / tail.sum(1, keepdims=True)
+    # Scenario by scenario, since only the first candidates may be looked at.
+    order = np.arange(weights.size).reshape(count, -1).T.ravel()
+    x, weights = scenarios.at(designs)[order], weights.ravel()[order]
+    if (free := region.is_new(x, count) & region.is_safe(x)).sum() < count:
+        raise EngineError(NO_ROOM.format(count=count))
+    x, weights = x[free], weights[free]
+    return Aim(x, weights / weights.sum(), np.ones(len(x)), is_integrated=True)

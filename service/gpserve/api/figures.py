@@ -83,7 +83,7 @@ async def draw_figure(
         Query(
             ge=1,
             le=MAX_INTEGER,
-            description="For optimum and posterior: the `id` of the answer. By default, the newest.",
+            description="For optimum and posterior: the answer's `id`. By default, the newest.",
         ),
     ] = None,
     wait: Wait = 30,

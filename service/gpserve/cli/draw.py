@@ -87,6 +87,12 @@ def figure(
         int | None, typer.Option(min=0, help="The index of the field's value to show.")
     ] = None,
     threshold: Threshold = None,
+    answer: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="The id of an optimum or an inference.", show_default="the newest"
+        ),
+    ] = None,
     seed: Seed = None,
     fit: FitNumber = None,
     url: Url = None,
@@ -108,6 +114,7 @@ def figure(
             nominal=held,
             point=point,
             threshold=threshold,
+            answer=answer,
             seed=seed,
             fit=fit,
         )

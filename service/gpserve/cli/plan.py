@@ -5,6 +5,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from gpserve.cli.common import AsJson, FitNumber, Name, OneOutput, Seed, Target, Url, connected
+from gpserve.cli.goals import Constraints, KeepRelations, Maximise, Minimise, Uncertain, read_goal
 
 app = typer.Typer()
 _PANEL = "Plan more runs"
@@ -23,9 +24,11 @@ def suggest(
     ] = None,
     output: OneOutput = None,
     threshold: Annotated[float | None, typer.Option(help="A limit to find the edge of.")] = None,
-    keep_relations: Annotated[
-        bool, typer.Option("--keep-relations", help="Stay on a relation that all runs obey.")
-    ] = False,
+    minimise: Minimise = None,
+    maximise: Maximise = None,
+    constraints: Constraints = None,
+    uncertain: Uncertain = None,
+    keep_relations: KeepRelations = False,
     fidelity: Annotated[
         str | None,
         typer.Option(
@@ -53,6 +56,7 @@ def suggest(
             strategy=cast(Any, strategy),  # the service knows which there are
             output=output,
             threshold=threshold,
+            **read_goal(minimise, maximise, constraints, uncertain),
             keep_relations=keep_relations or None,
             fidelity=fidelity,
             seed=seed,

@@ -1,16 +1,18 @@
 """The calls that ask what to run next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gpserve.client.arrays import SuggestedPoints
 from gpserve.client.connection import given
 from gpserve.client.evaluations import Evaluations
 from gpserve.client.resources import path_of
+from gpserve.schemas.optimum import Optimum
 from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 
 
 class Suggesting(Evaluations):
-    """The part of `Client` that reserves points to run, and gives them back."""
+    """The part of `Client` that reserves points to run, and finds the best design."""
 
     def suggest(
         self,
@@ -20,6 +22,9 @@ class Suggesting(Evaluations):
         strategy: Strategy | None = None,
         output: str | None = None,
         threshold: float | None = None,
+        objectives: Sequence[Mapping[str, Any]] | None = None,
+        constraints: Sequence[Mapping[str, Any]] | None = None,
+        uncertain: Sequence[str] | None = None,
         keep_relations: bool | None = None,
         fidelity: str | None = None,
         seed: int | None = None,
@@ -32,6 +37,9 @@ class Suggesting(Evaluations):
             "strategy": strategy,
             "output": output,
             "threshold": threshold,
+            "objectives": objectives,
+            "constraints": constraints,
+            "uncertain": uncertain,
             "keep_relations": keep_relations,
             "fidelity": fidelity,
             "seed": seed,
@@ -40,6 +48,35 @@ class Suggesting(Evaluations):
         path = f"{path_of(name)}/suggestions"
         response = self.result("POST", path, params={"fit": fit}, json=given(options))
         return SuggestedPoints.model_validate_json(response.content)
+
+    def optimum(
+        self,
+        name: str,
+        objectives: Sequence[Mapping[str, Any]],
+        *,
+        constraints: Sequence[Mapping[str, Any]] | None = None,
+        uncertain: Sequence[str] | None = None,
+        keep_relations: bool | None = None,
+        count: int | None = None,
+        seed: int | None = None,
+        fit: int | None = None,
+    ) -> Optimum:
+        """The best design by the fit, or the Pareto set of several objectives.
+
+        >>> lightest = [{"output": "mass", "goal": "minimise"}]
+        >>> client.optimum("bracket", lightest, constraints=[{"output": "stress", "upper": 250}])
+        """
+        options = {
+            "objectives": objectives,
+            "constraints": constraints,
+            "uncertain": uncertain,
+            "keep_relations": keep_relations,
+            "count": count,
+            "seed": seed,
+        }
+        path = f"{path_of(name)}/optimum"
+        response = self.result("POST", path, params={"fit": fit}, json=given(options))
+        return Optimum.model_validate_json(response.content)
 
     def pending(self, name: str) -> SuggestionPage:
         """All points that were suggested and are not yet reported, released or expired."""

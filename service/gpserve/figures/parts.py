@@ -140,6 +140,14 @@ def limits(values: Matrix) -> tuple[float, float]:
     return float(values.min() - margin), float(values.max() + margin)
 
 
+def set_axis(axes: Axes, which: str, shown: Variable, values: Matrix, log: bool) -> None:
+    ends = np.exp(limits(np.log(values))) if log else limits(values)
+    axes.set(**{f"{which}scale": "log" if log else "linear"})
+    suit(getattr(axes, f"{which}axis"), shown, 2.4)
+    axes.set(**{f"{which}lim": (-0.5, len(shown.levels) - 0.5) if shown.levels else ends})
+    axes.set(**{f"{which}label": shown.label(2.4)})
+
+
 def held_at(nominal: Nominal, *shown: Span) -> str:
     """A sentence on where the inputs that are not shown are held; empty if there are none."""
     names = {span.input.name for span in shown}

@@ -5,13 +5,11 @@ from itertools import combinations, cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpserve.figures.parts import CHEAPER, at_fidelity, empty_figure, jittered, limits
+from gpserve.figures.parts import CHEAPER, at_fidelity, empty_figure, jittered, set_axis
 from gpserve.figures.style import GREY, INK, ORANGE, RED, legend_below, new_figure
 from gpserve.figures.text import IF_SET, Variable
-from gpserve.figures.ticks import suit
 from gpserve.schemas.rows import Matrix
 
 MOST_INPUTS = 3
@@ -85,18 +83,10 @@ def draw(plan: Plan) -> Figure:
             heights = y if up != across else np.full(len(points), row)
             crowding = min(1, max(60 / len(points), 0.2))
             axes.scatter(x, heights, size * crowding, label=label, **style)
-        _set_axis(axes, "x", plan.inputs[across], every[:, across], plan.log[across])
+        set_axis(axes, "x", plan.inputs[across], every[:, across], plan.log[across])
         if up != across:
-            _set_axis(axes, "y", plan.inputs[up], every[:, up], plan.log[up])
+            set_axis(axes, "y", plan.inputs[up], every[:, up], plan.log[up])
         else:
             axes.set(ylim=(-0.6, len(kinds) - 0.4), yticks=[])
     legend_below(figure, columns=3 if len(pairs) == 1 else 5)
     return figure
-
-
-def _set_axis(axes: Axes, which: str, shown: Variable, values: Matrix, log: bool) -> None:
-    ends = np.exp(limits(np.log(values))) if log else limits(values)
-    axes.set(**{f"{which}scale": "log" if log else "linear"})
-    suit(getattr(axes, f"{which}axis"), shown, 2.4)
-    axes.set(**{f"{which}lim": (-0.5, len(shown.levels) - 0.5) if shown.levels else ends})
-    axes.set(**{f"{which}label": shown.label(2.4)})

@@ -6,12 +6,23 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from gpserve.errors import InvalidError
 from gpserve.schemas.base import IF_SET, Answer, Caveat, Request, Seed, examples
+from gpserve.schemas.optimum import Constraints, Goal, Objective, Objectives, Uncertain
 from gpserve.schemas.points import Cell
-from gpserve.schemas.surrogates import VariableName
+from gpserve.schemas.rows import quoted
+from gpserve.schemas.surrogates import Definition, VariableName
 
 Strategy = Literal[
-    "sobol", "latin_hypercube", "random", "ivar", "cholesky", "minimise", "maximise", "threshold"
+    "sobol",
+    "latin_hypercube",
+    "random",
+    "ivar",
+    "cholesky",
+    "minimise",
+    "maximise",
+    "optimise",
+    "threshold",
 ]
 SuggestionState = Literal["pending", "reported", "released", "expired"]
 
@@ -30,11 +41,17 @@ class NewSuggestions(Request):
     count: Annotated[int, Field(ge=1, le=MOST_POINTS)]
     """How many points. The strategies that use a fit give at most 500 at a time."""
     strategy: Strategy | None = None
-    """By default `sobol` before any fit and `ivar` after one; `threshold` if one is given."""
+    """By default `sobol` before any fit and `ivar` after one; `threshold` if one is given, and
+    `optimise` for `objectives`."""
     output: VariableName | None = None
     """The output to choose for. `ivar` and `cholesky` serve all outputs unless one is named."""
     threshold: float | None = None
     """The limit whose boundary the `threshold` strategy refines, in the output's units."""
+    objectives: Annotated[Objectives | None, IF_SET] = None
+    """As for an optimum. One objective is the same as `minimise` or `maximise` with its output."""
+    constraints: Annotated[Constraints | None, IF_SET] = None
+    uncertain: Annotated[Uncertain | None, IF_SET] = None
+    """Inputs that a design cannot choose. A run gets the values of them that teach most."""
     keep_relations: Annotated[bool, Field(exclude_if=operator.not_)] = False
     """Stay on a relation that all runs obey, such as b = 2a. By default points leave it."""
     fidelity: Annotated[str | None, IF_SET] = None
@@ -50,6 +67,54 @@ class NewSuggestions(Request):
         if self.threshold is not None and self.strategy not in (None, "threshold"):
             raise ValueError(f"the strategy {self.strategy!r} takes no threshold")
         return self
+
+    @model_validator(mode="after")
+    def _goal_suits_strategy(self) -> Self:
+        if self.objectives:
+            others = self.output is not None or self.threshold is not None
+            if others or self.strategy not in (None, "optimise"):
+                raise ValueError(
+                    "objectives take the place of a strategy, an output and a threshold"
+                )
+        elif self.strategy == "optimise":
+            raise ValueError("the strategy 'optimise' needs objectives")
+        elif (self.constraints or self.uncertain) and self.strategy not in ("minimise", "maximise"):
+            raise ValueError("constraints and uncertain inputs need objectives")
+        return self
+
+    def goal(self, definition: Definition) -> Goal | None:
+        """What makes a design good, if the points are to improve on one."""
+        objectives = self.objectives
+        if self.strategy == "minimise" or self.strategy == "maximise":
+            output = self.output or definition.output_names[0]
+            objectives = [Objective(output=output, goal=self.strategy)]
+        if not objectives:
+            return None
+        return Goal(
+            objectives=objectives,
+            constraints=self.constraints or [],
+            uncertain=self.uncertain or [],
+            keep_relations=self.keep_relations,
+        )
+
+    def outputs(self, definition: Definition) -> list[str] | None:
+        """Those that the points are chosen for. With None, all that have a model."""
+        if goal := self.goal(definition):
+            return goal.outputs
+        return None if self.output is None else [self.output]
+
+    def check(self, definition: Definition) -> None:
+        """Refuse what can be refused without a model."""
+        outputs = definition.output_names
+        strategy = self.strategy if self.threshold is None else "threshold"
+        if self.output is not None and self.output not in outputs:
+            raise InvalidError(f"There is no output {self.output!r}. There is {quoted(outputs)}.")
+        if strategy in GOAL_SEEKING and self.output is None and len(outputs) > 1:
+            raise InvalidError(
+                f"The strategy {strategy!r} needs an output: one of {quoted(outputs)}."
+            )
+        if goal := self.goal(definition):
+            goal.check(definition)
 
 
 class Suggestions(Answer):

@@ -1,6 +1,6 @@
 """Choose the points of one request for suggestions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,21 +8,22 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpserve.errors import ConflictError
 from gpserve.fitted import Model
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix
-from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions
+from gpserve.schemas.suggestions import NewSuggestions
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Array, Payload, Work, task
 from gpserve.tasks.fits import field_runs_of, runs_of
-from gpserve.tasks.inputs import assumptions, inputs_of
+from gpserve.tasks.inputs import assumptions
+from gpserve.tasks.optimum import about_choices, goal_of
+from gpserve.tasks.regions import inputs_to_choose, regions_of
 from gpserve_engine.arrays import Indices
-from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.fidelities import Chosen, Levels, fill_levels, pursue_levels, trial_runs
-from gpserve_engine.design.improvement import expected_improvement
+from gpserve_engine.design.goal import Goal
+from gpserve_engine.design.improvement import towards
 from gpserve_engine.design.matching import tolerances
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
@@ -31,12 +32,14 @@ from gpserve_engine.diagnostics.validation import leading
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fields.fit import condition_field
 from gpserve_engine.fitting.refit import condition
+from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
-from gpserve_engine.models.relations import find_relations, nearest
-from gpserve_engine.uq.summaries import fit_summary
+from gpserve_engine.uq.summaries import Summary, fit_summary
 
 # A model takes in the runs that came after its fit, unless they are more than this many.
 _MOST_LATER_RUNS = 2_000
+
+Aiming = Callable[[DesignRegion, int], aims.Aim]  # for so many runs in a region
 
 
 class SuggestionParameters(Payload):
@@ -58,20 +61,29 @@ class ChosenPoints(Payload):
 @task("suggestions")
 def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
     request, definition = asked.request, work.definition
-    if request.output is not None:
-        outputs: tuple[str, ...] = (request.output,)
-    else:
-        outputs = work.fitted.output_names if work.fit else definition.output_names
+    named, train = request.outputs(definition), work.rows["train"]
+    outputs = named or (work.fitted.output_names if work.fit else definition.output_names)
     current = {each: _current_model(work, request, each) for each in outputs} if work.fit else {}
-    models = [model or work.fitted.model(each) for each, model in current.items()]
-    inputs = _inputs(work, request)
-    regions = tuple(_regions(work, asked, inputs, outputs, models))
+    by_output = {each: model or work.fitted.model(each) for each, model in current.items()}
+    inputs, models = (
+        inputs_to_choose(definition, train, request.keep_relations),
+        [*by_output.values()],
+    )
+    warnings, goal = assumptions(definition, inputs), None
+    if stated := request.goal(definition):
+        goal = goal_of(stated, definition, inputs, partial(_scalar_view, work, by_output))
+        models, warnings = [*goal.models], [*about_choices(stated, definition), *warnings]
+    regions = regions_of(
+        definition, train, inputs, by_output or dict.fromkeys(outputs), needs_all=bool(goal)
+    )
+    regions = list(_with_points_taken(work, asked, regions))
+    aim = partial(_aim, request, models, goal)
     if definition.fidelities:
-        x, chosen = _at_levels(request, models, Levels(regions, _costs(definition, request)))
+        offered = Levels(tuple(regions), _costs(definition, request))
+        x, chosen = _at_levels(request, models, aim, offered)
         levels = chosen.tolist()
     else:
-        x, levels = _points(request, models, regions[0]), None
-    warnings = assumptions(definition, inputs)
+        x, levels = _points(request, models, aim, regions[0]), None
     if not all(current.values()):
         message = "The fit cannot take in the runs that were added since. Fit again."
         warnings.append(Caveat(code="stale_fit", message=message))
@@ -81,44 +93,18 @@ def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
     return ChosenPoints(x=x, tolerance=tolerances(inputs, x), warnings=warnings, levels=levels)
 
 
-def _inputs(work: Work, request: NewSuggestions) -> Inputs:
-    train = work.rows["train"]
-    inputs = inputs_of(work.definition, train.x)
-    if not inputs.varying:
-        raise ConflictError(
-            "No input varies, so there is only one point to run. Declare the inputs' distributions."
-        )
-    if request.keep_relations and len(train):
-        relations = find_relations(Runs(train.x, np.zeros(len(train))))
-        inputs = replace(inputs, relation=partial(nearest, relations))
-    return inputs
-
-
-def _regions(
-    work: Work,
-    asked: SuggestionParameters,
-    inputs: Inputs,
-    outputs: tuple[str, ...],
-    models: list[Model],
+def _with_points_taken(
+    work: Work, asked: SuggestionParameters, regions: list[DesignRegion]
 ) -> Iterator[DesignRegion]:
-    """One for each fidelity."""
-    train, test = work.rows["train"], work.rows["test"]
-    columns = train.columns or work.definition.columns
-    missing = np.isnan(train.y[:, [columns[each].start for each in outputs]])
-    for column, model in enumerate(models):
-        missing[:, column] |= np.isin(train.ids, model.set_aside)
-    failed = missing.all(axis=1)  # a run that gave any of these outputs was worth making
-
     def at(level: int, points: Matrix | list[list[float]], levels: ArrayLike | None) -> Matrix:
-        x = np.reshape(points, (-1, len(inputs)))
+        x = np.reshape(points, (-1, len(work.definition.inputs)))
         return x if levels is None else x[np.equal(levels, level)]
 
-    for level in range(work.definition.dearest + 1):
-        own = np.equal(0 if train.fidelity is None else train.fidelity, level)
+    test = work.rows["test"]
+    for level, region in enumerate(regions):
         spent = at(level, test.x, test.fidelity), at(level, asked.reported, asked.reported_levels)
         pending = at(level, asked.pending, asked.pending_levels)
-        succeeded, lost = train.x[own & ~failed], train.x[own & failed]
-        yield DesignRegion(inputs, succeeded, lost, pending, np.vstack(spent))
+        yield replace(region, pending=pending, spent=np.vstack(spent))
 
 
 def _costs(definition: Definition, request: NewSuggestions) -> Matrix:
@@ -129,15 +115,17 @@ def _costs(definition: Definition, request: NewSuggestions) -> Matrix:
     return np.array([1.0 if each == (request.fidelity or names[-1]) else np.inf for each in names])
 
 
-def _points(request: NewSuggestions, models: list[Model], region: DesignRegion) -> Matrix:
+def _points(
+    request: NewSuggestions, models: list[Model], aim: Aiming, region: DesignRegion
+) -> Matrix:
     strategy, count, seed = request.strategy, request.count, request.seed
     if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
         return space_filling(region, count, strategy, seed)
-    aim = _aim(request, models, region, count)
-    return aim.x if strategy in ("minimise", "maximise") else pursue(models, region, count, aim)
+    aimed = aim(region, count)
+    return aimed.x if len(aimed.x) == count else pursue(models, region, count, aimed)
 
 
-def _at_levels(request: NewSuggestions, models: list[Model], levels: Levels) -> Chosen:
+def _at_levels(request: NewSuggestions, models: list[Model], aim: Aiming, levels: Levels) -> Chosen:
     strategy, count, seed = request.strategy, request.count, request.seed
     if strategy == "sobol" or strategy == "latin_hypercube" or strategy == "random":
         return fill_levels(levels, count, strategy, seed)
@@ -145,29 +133,40 @@ def _at_levels(request: NewSuggestions, models: list[Model], levels: Levels) -> 
     levels, count = levels.reserving(trial), count - len(trial.x)
     if not count:
         return trial
-    aim = _aim(request, models, levels.region(levels.offered[0]), count)
-    return trial.joined(pursue_levels(models, levels, count, aim))
+    aimed = aim(levels.region(levels.offered[0]), count)
+    return trial.joined(pursue_levels(models, levels, count, aimed))
 
 
 def _aim(
-    request: NewSuggestions, models: list[Model], region: DesignRegion, count: int
+    request: NewSuggestions,
+    models: list[Model],
+    goal: Goal | None,
+    region: DesignRegion,
+    count: int,
 ) -> aims.Aim:
     strategy, model, seed = request.strategy, leading(models[0]), request.seed
     if request.threshold is not None:
         return aims.along_threshold(model, region, count, request.threshold, seed)
-    if strategy in ("minimise", "maximise"):
-        sign = 1 if strategy == "maximise" else -1
-        return aims.at_points(expected_improvement(model, region, count, sign, seed))
+    if goal:
+        return towards(goal, region, count, seed)
     return (aims.at_pivots if strategy == "cholesky" else aims.everywhere)(region, count, seed)
+
+
+def _scalar_view(work: Work, models: dict[str, Model], output: str, summary: Summary) -> Emulator:
+    if isinstance(model := models[output], Field):
+        return fit_summary(field_runs_of(work.rows["train"], work.definition, output), summary)
+    return model
 
 
 def _current_model(work: Work, request: NewSuggestions, output: str) -> Model | None:
     """The fit's model, conditioned on today's runs, so that no refit is needed between batches.
 
-    The goal of a field is that of its maximum, which is fitted here.
+    A field's goal or threshold is for a summary of it, which is fitted to today's runs afresh.
     """
     model, source = work.fitted.model(output), (work.rows["train"], work.definition, output)
-    if isinstance(model, Field) and request.strategy in GOAL_SEEKING:
+    if isinstance(model, Field) and request.goal(work.definition):
+        return model
+    if isinstance(model, Field) and request.threshold is not None:
         return fit_summary(field_runs_of(*source), "maximum")
     runs = runs_of(*source)
     now, then = _ids(runs.usable()), np.union1d(_ids(leading(model).runs), model.set_aside)

@@ -16,7 +16,9 @@ from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics
 from gpserve.tasks import File, P, R, Task
 from gpserve.tasks.figures import accuracy, fields, model, uq
 from gpserve.tasks.figures.drawing import AnswerParameters
+from gpserve.tasks.figures.optimum import draw_optimum
 from gpserve.tasks.figures.views import ViewParameters
+from gpserve.tasks.optimum import find
 from gpserve.usecases import (
     analyses,
     fit_context,
@@ -184,14 +186,15 @@ async def _of_answer(
     node: Node,
     name: str,
     query: FigureQuery,
+    outputs: Callable[[P], list[str]] = lambda question: [],
 ) -> Drawing:
-    """It is drawn with the fit that gave the answer."""
+    """It is drawn with the fit that gave the answer, and with the runs of those `outputs`."""
     question, answer, fit = await to_thread.run_sync(
         analyses.recall, node, name, asked, query.answer
     )
     shown = {"question": question, "answer": answer, "inputs": query.inputs}
     parameters = task.parameters(format=query.format, **shown)
-    return Analysis(task, parameters, ("seen",), reads_fields=False, models=[], fit=fit)
+    return Analysis(task, parameters, ("seen",), outputs(question), fit=fit)
 
 
 RECIPES: dict[str, Recipe] = {
@@ -207,6 +210,7 @@ RECIPES: dict[str, Recipe] = {
     "statistics": _statistics,
     "sensitivity": _sensitivity,
     "suggestions": _suggestions,
+    "optimum": partial(_of_answer, find, draw_optimum, outputs=lambda goal: goal.outputs),
     "field": _field,
     "field-validation": _field_validation,
     "field-statistics": _field_statistics,

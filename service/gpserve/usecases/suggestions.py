@@ -17,7 +17,6 @@ from anyio import to_thread
 
 from gpserve.errors import (
     ConflictError,
-    InvalidError,
     NotFoundError,
     QueueFullError,
     ServiceError,
@@ -27,9 +26,7 @@ from gpserve.errors import (
 from gpserve.runtime.node import Node
 from gpserve.schemas.batches import fidelity_index
 from gpserve.schemas.points import write_points
-from gpserve.schemas.rows import quoted
 from gpserve.schemas.suggestions import (
-    GOAL_SEEKING,
     MOST_PENDING,
     MOST_POINTS_FROM_A_FIT,
     SPACE_FILLING,
@@ -82,17 +79,17 @@ def _resolve(
     connection: sa.Connection, surrogate: StoredSurrogate, request: NewSuggestions, fit: int | None
 ) -> dict[str, Any]:
     """Fix the strategy and the fit, and refuse what can be refused without a model."""
-    strategy, outputs = request.strategy, surrogate.definition.output_names
-    if request.output is not None and request.output not in outputs:
-        raise InvalidError(f"There is no output {request.output!r}. There is {quoted(outputs)}.")
+    request.check(surrogate.definition)
+    strategy = request.strategy
     if request.fidelity is not None:
         fidelity_index(request.fidelity, surrogate.definition, "The request")
     if request.threshold is not None:
         strategy = "threshold"
-    if strategy is None:
-        strategy = "ivar" if fit or _is_fitted(connection, surrogate) else "sobol"
-    if strategy in GOAL_SEEKING and request.output is None and len(outputs) > 1:
-        raise InvalidError(f"The strategy {strategy!r} needs an output: one of {quoted(outputs)}.")
+    if strategy is None and (fit or _is_fitted(connection, surrogate)):
+        strategy = "optimise" if request.objectives else "ivar"
+    elif strategy is None:
+        goalless = dict.fromkeys(("objectives", "constraints", "uncertain"))
+        strategy, request = "sobol", request.model_copy(update=goalless)
     number = None if strategy in SPACE_FILLING else fits.served(connection, surrogate, fit).number
     if number and request.count > MOST_POINTS_FROM_A_FIT:
         raise TooLargeError(
@@ -172,7 +169,7 @@ def _start(node: Node, name: str, request: Row) -> int:
         reported_levels=[row.fidelity or 0 for row in reported],
     )
     fit, key = request.parameters["fit"], f"{request.surrogate_id}/{request.id}"
-    models = [asked.request.output] if asked.request.output else None
+    models = asked.request.outputs(surrogate.definition)
     uses_fit = fit is not None
     analysis = Analysis(
         choose, asked, ("train", "test"), models, reads_fields=uses_fit, uses_fit=uses_fit, key=key

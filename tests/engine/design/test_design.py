@@ -17,8 +17,8 @@ from gpserve_engine.data.distributions import (
     uniform,
 )
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.design.improvement import expected_improvement, log_standard_improvement
 from gpserve_engine.design.matching import match, tolerances
+from gpserve_engine.design.pareto import log_standard_improvement
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.errors import EngineError
@@ -27,6 +27,7 @@ from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.uq.reliability import probabilities
 from harness.studies import (
+    expected_improvement,
     integrated_variance,
     near_threshold,
     pivoted_cholesky,

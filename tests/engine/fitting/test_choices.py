@@ -11,7 +11,6 @@ from sklearn.gaussian_process.kernels import Matern
 from gpserve_engine.data.distributions import Inputs, around, discrete, normal, rounded, uniform
 from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
@@ -28,6 +27,7 @@ from gpserve_engine.uq.statistics import describe
 from harness.studies import (
     coverage,
     error,
+    expected_improvement,
     holds,
     integrated_variance,
     near_threshold,

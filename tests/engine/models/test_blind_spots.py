@@ -11,7 +11,6 @@ from gpserve_engine.data import beam
 from gpserve_engine.data.distributions import Inputs, normal, uniform
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.fitting.options import FitOptions
@@ -23,6 +22,7 @@ from harness.studies import (
     coverage,
     cube,
     error,
+    expected_improvement,
     fitted,
     holds,
     integrated_variance,

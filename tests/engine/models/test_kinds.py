@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from gpserve_engine.data.runs import Runs
-from gpserve_engine.design.improvement import expected_improvement
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.refit import condition
@@ -12,7 +11,7 @@ from gpserve_engine.fitting.report import describe
 from gpserve_engine.models.state import from_state, to_state
 from gpserve_engine.uq.sensitivity import analyse
 from harness.kinds import KINDS, example
-from harness.studies import cube, integrated_variance, near_threshold, points
+from harness.studies import cube, expected_improvement, integrated_variance, near_threshold, points
 
 X = 1.2 * points(40) - 0.1
 
