@@ -1,0 +1,188 @@
+"""What a posterior rests on, and where it should not be believed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from gpserve_engine.arrays import Flags, Floats, Indices
+from gpserve_engine.models.emulator import Notice
+from gpserve_engine.uq.inference.likelihood import FEWEST_FOR_NOISE, Likelihood, Sizes
+from gpserve_engine.uq.inference.posterior import Posterior
+from gpserve_engine.wording import listed, percent
+
+SEARCHED = 512  # samples, among which the best match is sought
+PROBES = 64  # samples, with which the likelihood is probed
+FALSE_ALARMS = 1e-3
+DECISIVE = 8.0  # a rise in the log likelihood that chance gives about as rarely
+GROSS_NOISE = 0.5  # of the output's spread
+FAR_SCORE = 2.6  # past which lies 1% of a prior
+
+
+def findings(posterior: Posterior, names: Sequence[str]) -> list[Notice]:
+    """`names` are those of the unknown inputs."""
+    return [
+        *_about_match(posterior),
+        *_about_sampling(posterior),
+        *_about_errors(posterior),
+        *_about_unknowns(posterior, names),
+        *_about_surrogate(posterior),
+    ]
+
+
+def _about_match(posterior: Posterior) -> Iterator[Notice]:
+    """The best sample is judged without a discrepancy, which could explain anything."""
+    problem, trials = posterior.problem, posterior.trials[:SEARCHED]
+    likelihood = Likelihood.around(replace(problem, discrepancy=True), trials)
+    x, sizes = problem.unknowns(trials), problem.sizes(trials)
+    strict = replace(sizes, discrepancy=0 * sizes.discrepancy)
+    squares, log_determinant = likelihood.weigh(x, strict)
+    squares += np.square(trials[:, : len(problem.unknown)]).sum(axis=1)  # a far tail is no match
+
+    def gain_from_discrepancy() -> float:
+        """A smooth misfit can be well within the noise at each point."""
+        ladder = np.append(0, np.geomspace(0.1, 1000, 13))
+        best = np.full(len(ladder), np.argmin(squares + log_determinant))
+        tried = np.outer(ladder, np.ones(len(problem.series)))
+        logs = likelihood.at(x[best], replace(strict.take(best), discrepancy=tried))
+        return float(logs.max() - logs[0])
+
+    if chdtrc(problem.count, squares.min()) < FALSE_ALARMS:
+        stds = np.sqrt(squares.min() / problem.count)
+        cause = f"the best likely one misses them by {stds:.3g} standard deviations on average"
+    elif gross := [k for k, each in sizes.noise.items() if np.quantile(each, 0.2) > GROSS_NOISE]:
+        cause = f"the noise of {_quoted(gross)} would have to be about as large as all its variation"
+    elif gain_from_discrepancy() > DECISIVE:
+        cause = "the best one leaves a pattern that noise would not"
+    else:
+        return
+    effect = (
+        "The intervals allow for a model discrepancy, but cannot for a bias that mimics an input."
+        if problem.discrepancy is not False
+        else "With no model discrepancy allowed, the intervals are too narrow."
+    )
+    yield Notice(
+        "unexplained",
+        f"No setting of the unknown inputs explains the measurements: {cause}. {effect} "
+        "Check the units, the stated noise, the priors and the simulator.",
+    )
+
+
+def _about_sampling(posterior: Posterior) -> Iterator[Notice]:
+    chain = posterior.chain
+    if not chain.has_converged:
+        yield Notice(
+            "not_converged",
+            f"The sampler has not converged: its samples are worth {chain.effective_samples:.0f} "
+            f"independent ones, and R-hat is {chain.r_hat:.3f}. Compare the answers of several "
+            "seeds, or give fewer unknown inputs.",
+        )
+    if len(modes := posterior.modes) > 1:
+        shares = listed(percent(len(each) / len(posterior.trials)) for each in modes)
+        yield Notice(
+            "several_modes",
+            f"The posterior has {len(modes)} separate modes, which hold {shares} of it. A median "
+            "can lie between them, where nothing fits: use `modes` or the samples.",
+        )
+
+
+def _about_errors(posterior: Posterior) -> Iterator[Notice]:
+    problem = posterior.problem
+    spare = problem.count - problem.prior.varying
+    columns = problem.noise_columns
+    if vague := [
+        name
+        for name, j in columns.items()
+        if min(spare, sum(n for k, n in problem.unstated.items() if columns[k] == j))
+        < FEWEST_FOR_NOISE
+    ]:
+        yield Notice(
+            "noise_unknown",
+            f"The measurements are too few to show the noise of {_quoted(vague)}. The intervals "
+            "rest on a guess, from 0.3% to all of the output's spread. Give `y_std`.",
+        )
+
+
+def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Notice]:
+    """An input that stays wide is tried with another sample's value, to see whether it matters."""
+    rows, likelihood = posterior.modes[0], posterior.likelihood
+    x, prior = posterior.samples[rows], posterior.prior_samples
+    scores, usual = _prior_scores(x, prior), _prior_scores(prior, prior)
+    varies = np.ptp(prior, axis=0) > 0
+    kept = scores.std(axis=0) / np.maximum(usual.std(axis=0), 1e-9) * varies
+    probes, sizes = x[:PROBES], posterior.sizes.take(rows[:PROBES])
+    before, falls = likelihood.at(probes, sizes), np.zeros(len(names))
+    for j in np.flatnonzero(kept > 0.25):
+        swapped = probes.copy()
+        swapped[:, j] = np.roll(probes[:, j], 1)
+        falls[j] = np.mean(before - likelihood.at(swapped, sizes))
+
+    def chosen(flags: Flags) -> str:
+        return _quoted([names[j] for j in np.flatnonzero(flags)])
+
+    tied = falls > 4
+    if (alone := (kept > 0.8) & ~tied).any():
+        yield Notice(
+            "not_identified",
+            f"The measurements cannot identify {chosen(alone)}: the posterior is about as wide as "
+            "the prior. Measure other outputs, or at other settings.",
+        )
+    if tied.sum() > 1 and (tied & (kept > 0.5)).any():
+        yield Notice(
+            "not_identified",
+            f"The measurements identify {chosen(tied)} only in combination, and each interval "
+            "rests on the priors. Use the samples, or measure other outputs or settings.",
+        )
+    is_continuous = [not each.step for each in posterior.problem.prior.marginals]
+    if (far := (np.abs(np.median(scores, axis=0)) > FAR_SCORE) & is_continuous).any():
+        yield Notice(
+            "edge_of_prior",
+            f"The posterior of {chosen(far)} lies in the outer 1% of the prior. If the true value "
+            "may be beyond that, widen the distribution, and add runs there.",
+        )
+
+
+def _about_surrogate(posterior: Posterior) -> Iterator[Notice]:
+    problem, rows = posterior.problem, posterior.modes[0][:PROBES]
+    remedy = "Suggestions with these `measurements` give the runs that would help."
+    x = problem.points(posterior.samples[: 4 * PROBES], np.unique(problem.settings, axis=0))
+    models = [each.outputs[0].model for each in problem.series]
+    outside = max(each.extrapolated(x.reshape(-1, x.shape[2])).mean() for each in models)
+    if outside > 0.5:
+        yield Notice(
+            "extrapolated",
+            f"{percent(outside)} of the posterior lies where the runs cannot vouch for the "
+            f"surrogate, so the answer rests on extrapolation. {remedy}",
+        )
+    if (widening := _widening(posterior, rows)) > 1.5:
+        yield Notice(
+            "surrogate_error",
+            "The surrogate's error limits this answer: with a perfect one, the measurements would "
+            f"say about {widening:.2g} times as much. {remedy}",
+        )
+
+
+def _widening(posterior: Posterior, rows: Indices) -> float:
+    """How much further apart the predictions of two samples would be, in stds, with no error."""
+    sizes: Sizes = posterior.sizes.take(rows)
+    distances = np.zeros((2, len(rows)))
+    for index, term in enumerate(posterior.likelihood.terms):
+        residuals, std = term.observed.predict(posterior.samples[rows])
+        gaps = residuals - np.roll(residuals, 1, axis=0)
+        for total, share in zip(distances, (1, 0.01), strict=True):
+            total += term.covariance.weigh(gaps, term.factors(share * std, sizes, index))[0]
+    return float(np.sqrt(np.median((distances[1] + 1e-3) / (distances[0] + 1e-3))))
+
+
+def _prior_scores(x: Floats, prior: Floats) -> Floats:
+    """The normal scores of x (m, k) among samples of the prior."""
+    twice = [
+        sum(np.searchsorted(known, column, side) for side in ("left", "right"))
+        for known, column in zip(np.sort(prior, axis=0).T, x.T, strict=True)
+    ]
+    return np.asarray(ndtri((np.transpose(twice) + 1) / (2 * len(prior) + 2)))
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return listed(map(repr, names))
