@@ -111,16 +111,15 @@ def study(function, truth, count, seed):
     risks = [reliability.probabilities(peak, inputs, t, seed=seed).above for t in truth["limits"]]
     left_out = cross_validate(field, FitOptions(), runs=runs.take(field.runs.row_ids)).held_out
     claimed, test = measure(left_out), measure(hold_out(field, sampled(function, 500, 999)))
-    pointwise = shares.pointwise_first_order, shares.pointwise_total
     slack = 1e-4 * np.sqrt(np.mean(truth["std"] ** 2))  # the truth's own sampling error
     figures = {
         "mean": held([found.mean], truth["mean"], slack),
         "std": held([found.std], truth["std"], slack),
         "quantiles": held(found.quantiles, truth["quantiles"], slack),
-        "pointwise": held(pointwise, truth["pointwise"], 2e-4),
-        "overall": held([shares.first_order, shares.total], truth["overall"], 2e-4),
+        "pointwise": held(shares.pointwise.values(), truth["pointwise"], 2e-4),
+        "overall": held(shares.overall.values(), truth["overall"], 2e-4),
         "risks": held(risks, np.array(RISKS), 0.03 * np.array(RISKS)),
-        "index err": np.abs(shares.total.value - truth["overall"][1]).max(),
+        "index err": np.abs(shares.overall["total"].value - truth["overall"][1]).max(),
         "risk err": np.median(np.abs([each.value for each in risks] / np.array(RISKS) - 1)),
         "loo/test": claimed.rmse / test.rmse,
         "loo cover": claimed.coverage_2sigma,

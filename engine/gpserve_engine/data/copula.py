@@ -39,6 +39,15 @@ class Copula:
         solved = np.linalg.solve(self.correlation, scores.T).T
         return np.asarray(np.vecdot(scores, scores - solved) / 2)
 
+    def stratified(self, scores: Floats) -> Floats:
+        """Independent scores (m, d), moved so that once correlated each column has these values.
+
+        That is Iman and Conover's way to keep a Latin hypercube one.
+        """
+        ranks = (scores @ self.root).argsort(axis=0).argsort(axis=0)
+        wanted = np.take_along_axis(np.sort(scores, axis=0), ranks, axis=0)
+        return np.asarray(np.linalg.solve(self.root, wanted.T).T)
+
     def conflict(self) -> Indices:
         """Columns whose correlations cannot all hold, though those of any fewer of them can.
 

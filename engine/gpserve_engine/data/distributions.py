@@ -317,6 +317,10 @@ class Inputs:
             x[:, mixture.columns] = mixture.from_scores(scores[:, mixture.columns])
         return self._related(x)
 
+    def scores(self, x: Floats) -> Floats:
+        """Each input's own normal score. These are correlated as the copula says."""
+        return np.column_stack([each.scores(column) for each, column in self._columns(x)])
+
     def coordinates(self, x: Floats) -> Floats:
         """Runs far outside the likely region are held near it, so that distances stay finite."""
         x = self._wrapping(x)
@@ -335,9 +339,8 @@ class Inputs:
         density = np.asarray(sum(each.log_density(column) for each, column in self._columns(x)))
         if self.copula is None:
             return density
-        scores = np.column_stack([each.scores(column) for each, column in self._columns(x)])
-        # Held finite where a bounded input ends, as its own density is.
-        return np.asarray(density + np.clip(self.copula.log_density(scores.clip(-5, 5)), -300, 3))
+        scores = self.scores(x).clip(-5, 5)  # where a bounded input ends, as for its own density
+        return np.asarray(density + self.copula.log_density(scores).clip(-300, 3))
 
     @cached_property
     def _wrapping(self) -> Wrapping:

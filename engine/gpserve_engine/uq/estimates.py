@@ -52,6 +52,11 @@ def replicated_scores(count: int, dimensions: int, random: np.random.Generator) 
     return np.vstack([sobol_scores(count, dimensions, random) for _ in range(REPLICATES)])
 
 
+def replicate_means(terms: Floats) -> Floats:
+    """From (..., m) to the mean (..., REPLICATES) of each replicate."""
+    return np.asarray(terms.reshape(*terms.shape[:-1], REPLICATES, -1).mean(axis=-1))
+
+
 def estimate(by_replicate: Floats, pooled: Floats | None = None) -> Estimate:
     """From a statistic (draws, REPLICATES, ...) of each function on each sample.
 

@@ -5,10 +5,10 @@ thousand at any p: the cross-entropy method moves a mixture of normals, in the s
 normal scores, to wherever the model allows a failure.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import Inputs, sobol_scores
@@ -42,8 +42,26 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Probabilities:
-    above: Estimate
-    below: Estimate  # or equal
+    side: int  # the rare one: 1 is above the threshold, and -1 is below or equal
+    rare: Estimate
+    proposal: Proposal  # which samples that side
+
+    @property
+    def above(self) -> Estimate:
+        return self.rare if self.side > 0 else self._common
+
+    @property
+    def below(self) -> Estimate:
+        return self._common if self.side > 0 else self.rare
+
+    @property
+    def index(self) -> Estimate:
+        """The generalised reliability index: the normal score that is passed as rarely."""
+        return Estimate(-ndtri(self.rare.value), -ndtri(self.rare.upper), -ndtri(self.rare.lower))
+
+    @property
+    def _common(self) -> Estimate:
+        return Estimate(1 - self.rare.value, 1 - self.rare.upper, 1 - self.rare.lower)
 
 
 def probabilities(
@@ -57,7 +75,8 @@ def probabilities(
     if model.support.blind_spots:
         wide = _probabilities(model, inputs, threshold, include_noise, seed)
         if wide.above.value and wide.below.value:
-            return Probabilities(found.above.spanning(wide.above), found.below.spanning(wide.below))
+            same_side = wide.above if found.side > 0 else wide.below
+            return replace(found, rare=found.rare.spanning(same_side))
     return found
 
 
@@ -87,8 +106,7 @@ def _probabilities(
             1 - 0.05 ** (1 / misses) if model.runs.is_constant else proposal.resolution
         )
     rare = Estimate(value, np.min([spread.lower, value, of_mean]), upper)
-    common = Estimate(1 - rare.value, 1 - rare.upper, 1 - rare.lower)
-    return Probabilities(rare, common) if side > 0 else Probabilities(common, rare)
+    return Probabilities(side, rare, proposal)
 
 
 def rare_side(

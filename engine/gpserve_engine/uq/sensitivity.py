@@ -1,20 +1,18 @@
-"""Sobol indices and main effects.
+"""Which inputs matter: Sobol indices if they are independent, and else Shapley effects.
 
-The indices come from pick-and-freeze samples: Saltelli's estimator for the first order, and
+Sobol indices come from pick-and-freeze samples: Saltelli's estimator for the first order, and
 Jansen's for the total. Both are slow to converge, so they are also applied to a sum of splines
 that resembles the model and whose indices are known, and the error that they make there is
 taken off. The same splines, fitted to each function of the ensemble, are the main effects.
+For Shapley effects, a linear function of the normal scores takes their place.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.interpolate import BSpline
-from scipy.special import ndtri, softmax
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import Discrete, Inputs, Marginal
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.models.emulator import DRAWS, Emulator
 from gpserve_engine.uq.estimates import (
     REPLICATES,
@@ -22,61 +20,37 @@ from gpserve_engine.uq.estimates import (
     Estimate,
     allowing_for_noise,
     estimate,
+    replicate_means,
     replicated_scores,
 )
-
-CURVE_POINTS = 41
-CURVE_SCORE = 2.576  # curves span the middle 99% of an input
+from gpserve_engine.uq.main_effects import additive_effects, correlated_effects
+from gpserve_engine.uq.shapley import Walks
 
 
 @dataclass(frozen=True)
 class Sensitivity:
-    first_order: Estimate | None  # (d,); None if the output does not vary
-    total: Estimate | None
+    """Each index is (d,), or None if it does not suit the inputs or the output does not vary."""
+
     main_effects: tuple[Curve, ...]  # the output's expectation, given each input
-    noise_share: float  # of the output's variance, which the model ascribes to no input
+    noise_share: float = 0.0  # of the output's variance, which the model ascribes to no input
+    first_order: Estimate | None = None
+    total: Estimate | None = None
+    shapley: Estimate | None = None
 
-
-@dataclass(frozen=True)
-class _Splines:
-    """Cubic splines of one input, with knots between evenly spaced and equally likely.
-
-    An input with few values has a linear spline for each, which is its indicator.
-    """
-
-    knots: Floats
-    degree: int
-    shown: Floats  # the values at which a main effect is given
-
-    @classmethod
-    def of(cls, marginal: Marginal, pieces: int) -> "_Splines":
-        if isinstance(marginal, Discrete):
-            return cls(np.pad(marginal.values, 1, mode="edge"), 1, marginal.values)
-        ends = marginal.coordinates(marginal.from_scores(np.array([-CURVE_SCORE, CURVE_SCORE])))
-        ends = np.where(np.abs(ends - [0, 1]) < 0.02, [0, 1], ends)  # as far as a bound next to it
-        shown = np.unique(marginal.from_coordinates(np.linspace(ends[0], ends[1], CURVE_POINTS)))
-        if marginal.step and len(shown) < CURVE_POINTS:
-            return cls(np.pad(shown, 1, mode="edge"), 1, shown)
-        scores = ndtri(np.linspace(2e-4, 1 - 2e-4, pieces + 1))
-        likely = marginal.coordinates(marginal.from_scores(scores))
-        even = np.linspace(likely[0], likely[-1], pieces + 1)
-        inner = np.unique(marginal.from_coordinates((likely + even) / 2))
-        return cls(np.pad(inner, 3, mode="edge"), 3, shown)
-
-    def at(self, column: Floats) -> sparse.csr_array:
-        """The basis (m, k), which is level beyond the outer knots."""
-        if self.knots[0] == self.knots[-1]:
-            return sparse.csr_array(np.ones((len(column), 1)))
-        inside = np.clip(column, self.knots[0], self.knots[-1])
-        return BSpline.design_matrix(inside, self.knots, self.degree)
+    @property
+    def indices(self) -> dict[str, Estimate]:
+        """Those that there are, by name."""
+        return {kind: each for kind, each in vars(self).items() if isinstance(each, Estimate)}
 
 
 def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
-    """Indices are those of independent inputs, even where the runs are a mixture."""
-    inputs = inputs.independent
+    """The inputs leave any mixture, as no one of its fractions could vary alone."""
+    inputs = replace(inputs, mixtures=())
     random, d = np.random.default_rng(seed), len(inputs)
-    scores = replicated_scores(1024 if d <= 4 else 512 if d <= 12 else 256, 2 * d, random)
-    a, b = inputs.from_scores(scores[:, :d]), inputs.from_scores(scores[:, d:])
+    count = 1024 if d <= 4 else 512 if d <= 12 else 256
+    scores = replicated_scores(count, (3 if inputs.copula else 2) * d, random)
+    pair = np.stack([scores[:, :d], scores[:, d : 2 * d]])
+    a, b = map(inputs.from_scores, pair)
     draw = model.ensemble(a, random)
 
     def ensemble(x: Floats) -> Floats:
@@ -88,44 +62,46 @@ def analyse(model: Emulator, inputs: Inputs, *, seed: int = 0) -> Sensitivity:
     levels = values.mean(axis=(1, 2))[:, None]
     noise = float(np.mean(model.noise_std(a, values[0, 0]) ** 2))
     values -= levels[:, None]
-    curves, effects, variances = _main_effects(inputs, np.stack([a, b]), values[:-1], levels[:-1])
+    if inputs.copula:
+        own = pair @ inputs.copula.root
+        slopes = np.linalg.lstsq(own.reshape(-1, d), values[-1].ravel())[0]
+        curves = correlated_effects(inputs, own, slopes, values[:-1], levels[:-1])
+    else:
+        x = np.stack([a, b])
+        curves, effects, variances = additive_effects(inputs, x, values[:-1], levels[:-1])
     if model.runs.is_constant or not inputs.varying or not values[-1].any():
-        return Sensitivity(None, None, curves, 0.0)
+        return Sensitivity(curves)
+    noise_share = noise / (noise + float(np.median(np.mean(values**2, axis=(1, 2)))))
 
-    additive = effects.sum(axis=0)
-    variance = _means(np.mean(values**2 - additive**2, axis=1)) + variances.sum()
+    if inputs.copula:
+        parts = np.empty((DRAWS + 1, REPLICATES, d))
+        for replicate, each in enumerate(np.split(scores, REPLICATES)):
+            walks = Walks.of(inputs, each)
+            sampled = walks.variances(lambda x: ensemble(x).T).T
+            parts[:, replicate] = sampled - walks.linear_error(slopes)
+        # A variance is quadratic: the functions' mean one is their mean's plus their departures'.
+        doubt = np.mean(parts[:-1] - parts[-1], axis=(0, 1))
+        shapley = _shares(parts, parts.sum(axis=2), doubt, noise_share)
+        return Sensitivity(curves, noise_share, shapley=shapley)
+
+    additive, means = effects.sum(axis=0), replicate_means
+    variance = means(np.mean(values**2 - additive**2, axis=1)) + variances.sum()
     first, total = np.empty((2, DRAWS + 1, REPLICATES, d))
     unsure, errors = np.empty((2, d)), values[:, 1] - values[:, 1].mean(axis=0)
     for j in range(d):
         change = ensemble(np.where(np.arange(d) == j, b, a)) - levels - values[:, 0]
         known = effects[j, 1] - effects[j, 0]
-        first[..., j] = _means(values[:, 1] * change) - _means(additive[1] * known) + variances[j]
-        total[..., j] = (_means(change**2) - _means(known**2)) / 2 + variances[j]
+        first[..., j] = means(values[:, 1] * change) - means(additive[1] * known) + variances[j]
+        total[..., j] = (means(change**2) - means(known**2)) / 2 + variances[j]
         change -= change.mean(axis=0)
         unsure[:, j] = (
             np.vdot(errors, change) / change.size,
             np.vdot(change, change) / change.size / 2,
         )
-    noise_share = noise / (noise + float(np.median(np.mean(values**2, axis=(1, 2)))))
     totals = _shares(total, variance, unsure[1], noise_share)
     firsts = _shares(first, variance, unsure[0], noise_share)
     ordered = map(np.minimum, vars(firsts).values(), vars(totals).values())
-    return Sensitivity(Estimate(*ordered), totals, curves, noise_share)
-
-
-def _quadrature(marginal: Marginal) -> tuple[Floats, Floats]:
-    """Values and weights that give the expectation of any function of one input."""
-    if isinstance(marginal, Discrete):
-        return marginal.values, marginal.probabilities
-    # The trapezoidal rule in the normal score. It is slow to converge on a staircase.
-    scores = np.linspace(-7, 7, 140_001 if marginal.step else 1401)
-    values, of_score = np.unique(marginal.from_scores(scores), return_inverse=True)
-    return values, np.asarray(np.bincount(of_score, softmax(-(scores**2) / 2)), dtype=float)
-
-
-def _means(terms: Floats) -> Floats:
-    """From (..., m) to the mean (..., REPLICATES) of each replicate."""
-    return np.asarray(terms.reshape(*terms.shape[:-1], REPLICATES, -1).mean(axis=-1))
+    return Sensitivity(curves, noise_share, Estimate(*ordered), totals)
 
 
 def _shares(parts: Floats, variance: Floats, unsure: Floats, noise_share: float) -> Estimate:
@@ -145,40 +121,3 @@ def _shares(parts: Floats, variance: Floats, unsure: Floats, noise_share: float)
     value = pooled[-1, 0]
     lower, upper = np.minimum(shares.lower - spurious, value), np.maximum(shares.upper, value)
     return allowing_for_noise(Estimate(value, lower, upper).clipped(0, 1), noise_share)
-
-
-def _main_effects(
-    inputs: Inputs, x: Floats, values: Floats, levels: Floats
-) -> tuple[tuple[Curve, ...], Floats, Floats]:
-    """Fit a sum of splines to each function's centred values (DRAWS, 2, m) at x (2, m, d).
-
-    Returns the curves; and, for the ensemble's mean, each input's centred term (d, 2, m) at x
-    with its exact variance (d,).
-    """
-    points, targets = x.reshape(-1, len(inputs)), values.reshape(DRAWS, -1).T
-    pieces = int(np.clip(len(points) // (24 * len(inputs)), 5, 32))
-    splines = [_Splines.of(each, pieces) for each in inputs.marginals]
-    bases = [each.at(column) for each, column in zip(splines, points.T, strict=True)]
-    design = sparse.hstack(bases, format="csr")
-    inverse = linalg.pinvh((design.T @ design).toarray(), rtol=1e-10)
-    coefficients = inverse @ (design.T @ targets)  # (k, DRAWS)
-    central = coefficients.mean(axis=1)
-    # To first order, each replicate alone would have moved the coefficients by this much.
-    residual = targets.mean(axis=1) - design @ central
-    replicate = np.arange(len(points)) % x.shape[1] * REPLICATES // x.shape[1]
-    moves = REPLICATES * inverse @ (design.T @ (residual[:, None] * np.eye(REPLICATES)[replicate]))
-    level_errors = _means(values.mean(axis=1))
-
-    curves, effects, variances, first = [], [], [], 0
-    for marginal, spline, basis in zip(inputs.marginals, splines, bases, strict=True):
-        own = slice(first, first := first + basis.shape[1])
-        nodes, weights = _quadrature(marginal)
-        at_nodes = spline.at(nodes)
-        average = weights @ at_nodes
-        effects.append(basis @ central[own] - average @ central[own])
-        variances.append(weights @ (at_nodes @ central[own] - average @ central[own]) ** 2)
-        shape = spline.at(spline.shown).toarray() - average
-        pooled = levels + (shape @ coefficients[own]).T
-        errors = level_errors[..., None] + (shape @ moves[own]).T
-        curves.append(Curve(spline.shown, estimate(errors, pooled)))
-    return tuple(curves), np.reshape(effects, (len(inputs), 2, -1)), np.array(variances)

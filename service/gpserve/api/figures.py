@@ -6,6 +6,7 @@ from fastapi import Path, Query, Response
 
 from gpserve.api.analyses import MAY_BE_PENDING, as_response
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
+from gpserve.api.statistics import QueryOverrides
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.figures import FigureQuery, Format
 from gpserve.schemas.validation import Source
@@ -57,6 +58,7 @@ async def draw_figure(
     name: Name,
     figure: FigureName,
     format: FigureFormat,
+    overrides: QueryOverrides,
     fit: FitNumber = None,
     output: Annotated[str | None, Query(description="By default, the first.")] = None,
     inputs: Inputs = None,
@@ -96,6 +98,7 @@ async def draw_figure(
         point=point,
         source=source,
         threshold=threshold,
+        overrides=overrides,
         seed=seed,
         answer=answer,
         wait=wait,

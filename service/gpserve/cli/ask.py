@@ -21,6 +21,7 @@ from gpserve.cli.common import (
     Url,
     connected,
 )
+from gpserve.cli.declaring import Correlations, Distributions, read_correlations, read_distributions
 
 app = typer.Typer()
 _PANEL = "Ask a surrogate"
@@ -154,22 +155,30 @@ def statistics(
     output: OneOutput = None,
     threshold: Threshold = None,
     quantile: Annotated[list[float] | None, typer.Option(help="Such as 0.99.")] = None,
+    inputs: Distributions = None,
+    correlations: Correlations = None,
     seed: Seed = None,
     fit: FitNumber = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Give the outputs' mean, spread and quantiles, and the chance of passing a threshold."""
+    """Give the outputs' mean, spread and quantiles, and the chance of passing a threshold.
+
+    --input and --correlation hold for this answer only.
+    """
     from gpserve.cli import printing
     from gpserve.cli.results import put_json
 
     with connected(url) as client:
+        declared = client.definition(name)
         found = client.statistics(
             name,
             output=output,
             threshold=threshold,
             quantiles=quantile,
             pointwise=as_json,
+            inputs=read_distributions(inputs or (), declared),
+            correlations=read_correlations(correlations, declared) if correlations else None,
             seed=seed,
             fit=fit,
         )
@@ -185,7 +194,7 @@ def sensitivity(
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Rank the inputs by their Sobol indices."""
+    """Rank the inputs by their Sobol indices, or by Shapley effects if they are correlated."""
     from gpserve.cli import printing
     from gpserve.cli.results import put_json
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from gpserve.cli.common import Name, Url, connected
+from gpserve.cli.declaring import Correlations, Distributions, read_correlations, read_distributions
 
 app = typer.Typer()
 _PANEL = "Change a surrogate"
@@ -23,6 +24,24 @@ def rename(
     with connected(url) as client:
         client.rename(name, variable, new_name)
     typer.echo(f"Renamed {variable} to {new_name}.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def declare(
+    name: Name, inputs: Distributions = None, correlations: Correlations = None, url: Url = None
+) -> None:
+    """Give inputs their distributions and correlations. That needs no refit."""
+    if not (inputs or correlations):
+        raise typer.BadParameter("Give --input, --correlation or both.")
+    with connected(url) as client:
+        declared = client.definition(name)
+        given = read_distributions(inputs or (), declared).items()
+        client.update(
+            name,
+            inputs=[{"name": each, "distribution": distribution} for each, distribution in given],
+            correlations=read_correlations(correlations or (), declared),
+        )
+    typer.echo("Declared. Statistics and suggestions follow it from now on.")
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from math import isfinite
 from typing import TYPE_CHECKING
 
 from gpserve.schemas.base import Caveat
@@ -11,6 +12,7 @@ from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.statistics import (
+    DesignPoint,
     Estimate,
     FieldSensitivity,
     FieldStatistics,
@@ -188,21 +190,39 @@ def _statistics(title: str, output: OutputStatistics, threshold: float | None) -
         **{f"quantile {level}": each for level, each in output.quantiles.items()},
         f"P(above {short(threshold, 12)})": output.probability_above,
         f"P(below {short(threshold, 12)})": output.probability_below,
+        "generalised reliability index": output.reliability_index,
     }
     table(
         [title, "value", "95% interval"],
         ([what, *_estimate(each, ".6g")] for what, each in estimates.items() if each),
     )
+    for point in filter(None, [output.design_point, *(output.other_design_points or ())]):
+        _design_point(point)
+    if output.design_point_note:
+        note(output.design_point_note)
+
+
+def _design_point(point: DesignPoint) -> None:
+    def row(name: str) -> list[str | None]:
+        cells = (each[name] for each in (point.x, point.lower, point.upper))
+        value, lower, upper = (each if isinstance(each, str) else f"{each:.6g}" for each in cells)
+        return [name, value, f"{lower} to {upper}", *_estimate(point.importance[name], ".3f")]
+
+    index, interval = _estimate(point.form_index, ".4g")
+    say(f"\nFORM index {index} ({interval}){', outside the runs' * point.extrapolated}")
+    ranked = sorted(point.x, key=lambda name: -point.importance[name].value)
+    table(["design point", "value", "95% interval", "importance", "95% interval"], map(row, ranked))
 
 
 def sensitivity(found: Sensitivity) -> None:
     for name, output in found.outputs.items():
-        ranked = sorted(output.total.items(), key=lambda item: -item[1].value if item[1] else 0)
+        sobol = {"first order": output.first_order, "total": output.total}
+        kinds = {"Shapley effect": output.shapley} if output.shapley else sobol
         table(
-            [name, "first order", "95% interval", "total", "95% interval"],
+            [name, *(heading for kind in kinds for heading in (kind, "95% interval"))],
             (
-                [each, *_estimate(output.first_order[each], ".3f"), *_estimate(total, ".3f")]
-                for each, total in ranked
+                [each, *(cell for k in kinds.values() for cell in _estimate(k[each], ".3f"))]
+                for each in output.ranked() or output.total
             ),
         )
         if isinstance(output, FieldSensitivity):
@@ -214,7 +234,8 @@ def sensitivity(found: Sensitivity) -> None:
 def _estimate(estimate: Estimate | None, form: str) -> tuple[str | None, str | None]:
     if estimate is None:
         return None, None
-    return f"{estimate.value:{form}}", f"{estimate.lower:{form}} to {estimate.upper:{form}}"
+    value, lower, upper = (f"{each:{form}}" if isfinite(each) else "-" for _, each in estimate)
+    return value, f"{lower} to {upper}"
 
 
 def short(value: float | None, digits: int = 3) -> str | None:

@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+from gpserve.client.connection import given
 from gpserve.client.predictions import Predicting
 from gpserve.client.resources import File, path_of
+from gpserve.schemas.base import to_json
+from gpserve.schemas.correlations import Correlation
+from gpserve.schemas.distributions import Distribution
 from gpserve.schemas.figures import Format
 from gpserve.schemas.learning_curves import LearningCurves
 from gpserve.schemas.statistics import Sensitivity, Statistics
@@ -52,6 +57,7 @@ class Calls(Predicting):
         point: int | None = None,
         source: Source | None = None,
         threshold: float | None = None,
+        overrides: Mapping[str, Any] | None = None,
         seed: int | None = None,
         answer: int | None = None,
         fit: int | None = None,
@@ -59,6 +65,7 @@ class Calls(Predicting):
         """The bytes of a figure such as "predictions".
 
         `nominal` holds inputs at these values, and `point` is the index of a field's value to show.
+        `overrides` holds the `inputs` and `correlations` of `statistics`, for its figures.
         `answer` is the id of the optimum or of the inference to show; by default, the newest.
         """
         params = {
@@ -68,6 +75,7 @@ class Calls(Predicting):
             "point": point,
             "source": source,
             "threshold": threshold,
+            "overrides": to_json(overrides).decode() if overrides else None,
             "seed": seed,
             "answer": answer,
             "fit": fit,
@@ -84,23 +92,28 @@ class Calls(Predicting):
         quantiles: Sequence[float] | None = None,
         include_noise: bool | None = None,
         pointwise: bool | None = None,
+        inputs: Mapping[str, Mapping[str, Any] | Distribution] | None = None,
+        correlations: Sequence[Mapping[str, Any] | Correlation] | None = None,
         seed: int | None = None,
         fit: int | None = None,
     ) -> Statistics:
         """What the outputs do when the inputs follow their distributions.
 
-        With `pointwise=False`, a field is described only as a whole, which is quicker.
+        With `pointwise=False`, a field is described only as a whole, which is quicker. `inputs`,
+        a distribution by name, and `correlations` replace those declared, for this answer only.
         """
-        params = {
+        body = {
             "output": output,
             "threshold": threshold,
             "quantile": None if quantiles is None else list(quantiles),
             "include_noise": include_noise,
             "pointwise": pointwise,
+            "inputs": inputs,
+            "correlations": correlations,
             "seed": seed,
-            "fit": fit,
         }
-        response = self.result("GET", f"{path_of(name)}/statistics", params=params)
+        path = f"{path_of(name)}/statistics"
+        response = self.result("POST", path, params={"fit": fit}, json=given(body))
         return Statistics.model_validate_json(response.content)
 
     def sensitivity(
@@ -111,7 +124,7 @@ class Calls(Predicting):
         seed: int | None = None,
         fit: int | None = None,
     ) -> Sensitivity:
-        """Sobol indices and main effects."""
+        """Sobol indices, or Shapley effects if inputs are correlated; and main effects."""
         params = {"output": output, "seed": seed, "fit": fit}
         response = self.result("GET", f"{path_of(name)}/sensitivity", params=params)
         return Sensitivity.model_validate_json(response.content)

@@ -11,6 +11,7 @@ import numpy as np
 from gpserve.client.connection import WAIT_SECONDS, Connection, given
 from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.schemas.comparisons import Comparison
+from gpserve.schemas.correlations import Correlation
 from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage
 from gpserve.schemas.rows import quoted
@@ -53,17 +54,19 @@ class Resources(Connection):
         description: str | None = None,
         fidelities: Sequence[str] | None = None,
         costs: Sequence[float] | None = None,
+        correlations: Sequence[Mapping[str, Any] | Correlation] | None = None,
     ) -> Surrogate:
         """Declare a surrogate. `fidelities` go from the cheapest to the dearest.
 
         A variable is a name, or a dict with its unit, distribution, levels, coordinates and so on.
+        A correlation is `{"inputs": ["a", "b"], "spearman": 0.8}`.
         """
         body = {
             "name": name,
             "description": description,
             "inputs": _declared(inputs),
             "outputs": _declared(outputs),
-            **given({"fidelities": fidelities, "costs": costs}),
+            **given({"fidelities": fidelities, "costs": costs, "correlations": correlations}),
         }
         return Surrogate.model_validate_json(self.request("POST", ROOT, json=body).content)
 
@@ -78,7 +81,7 @@ class Resources(Connection):
         return self.surrogate(name).definition
 
     def update(self, name: str, **changes: Any) -> Surrogate:
-        """Change the `description`, `inputs`, `outputs` or `costs`, or `add_outputs`, by PATCH."""
+        """Change `description`, `inputs`, `outputs`, `costs`, `correlations` or `add_outputs`."""
         response = self.request("PATCH", path_of(name), json=changes)
         return Surrogate.model_validate_json(response.content)
 

@@ -8,9 +8,11 @@ from matplotlib.figure import Figure
 
 from gpserve.figures.parts import CONSTANT, empty_figure
 from gpserve.figures.style import BAND, BLUE, GREY, INK, RED, legend_below, new_figure
-from gpserve.figures.text import IF_SET, Variable
+from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.figures.ticks import number
-from gpserve.schemas.statistics import Curve, Estimate, OutputStatistics
+from gpserve.schemas.statistics import Curve, DesignPoint, Estimate, OutputStatistics
+
+MOST_INPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,16 @@ def draw(numbers: Distribution) -> Figure:
         sides = {"above": found.probability_above, "below": found.probability_below}
         side = min(sides, key=lambda each: sides[each].value)
         caption += f" Probability {side} {numbers.threshold:g}: {_quoted(sides[side])}."
+    if (index := found.reliability_index) and np.isfinite(index.value):
+        caption += f" Generalised reliability index {index.value:.3g}."
     caption = " ".join([caption, "Intervals are 95%.", *numbers.notes])
-    figure = new_figure(7.2, 4.0, title, caption)
-    axes, density = figure.subplots(), found.density
+    figure = new_figure(10.4 if found.design_point else 7.2, 4.0, title, caption)
+    if found.design_point:
+        axes, beside = figure.subplots(1, 2, width_ratios=[5, 2])
+        _design_point(beside, found.design_point, 1 + len(found.other_design_points or ()))
+    else:
+        axes = figure.subplots()
+    density = found.density
     axes.plot(density.at, density.value, color=BLUE, label="Density", zorder=3)
     axes.fill_between(density.at, density.lower, density.upper, color=BAND, lw=0, label="Interval")
     axes.axvline(found.mean.value, color=INK, lw=1.2, label="Mean")
@@ -49,6 +58,22 @@ def draw(numbers: Distribution) -> Figure:
         _mark_threshold(axes, density, numbers.threshold, found.probability_above.value < 0.5)
     legend_below(figure, columns=5)
     return figure
+
+
+def _design_point(axes: Axes, point: DesignPoint, count: int) -> None:
+    """The inputs that matter most there, each with its value."""
+    names = sorted(point.x, key=lambda name: -point.importance[name].value)[:MOST_INPUTS]
+    value, lower, upper = np.array([[k for _, k in point.importance[name]] for name in names]).T
+    errors, style = [value - lower, upper - value], {"ecolor": INK, "lw": 1, "capsize": 2}
+    axes.barh(range(len(names)), value, 0.5, color=RED, xerr=errors, error_kw=style)
+    cells = (point.x[name] for name in names)
+    texts = (shorten(each, 12) if isinstance(each, str) else number(each, 4) for each in cells)
+    labels = [f"{shorten(name, 16)} = {text}" for name, text in zip(names, texts, strict=True)]
+    axes.set_yticks(range(len(names)), labels)
+    heading = "Design point" if count == 1 else f"First of {count} design points"
+    axes.set_title(f"{heading}\nFORM index {point.form_index.value:.3g}")
+    axes.set(xlim=(0, 1), ylim=(max(len(names), 4) - 0.4, -0.6), xlabel="Importance")
+    axes.grid(axis="y", visible=False)
 
 
 def _mark_threshold(axes: Axes, density: Curve, threshold: float, rare_above: bool) -> None:

@@ -3,7 +3,7 @@
 Arrays have a value for each point of the field, in the order of its coordinates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.colors import Normalize
@@ -25,7 +25,7 @@ from gpserve.figures.panels import (
 )
 from gpserve.figures.parts import CONSTANT, Band, empty_figure
 from gpserve.figures.style import BLUE, GREY, INK, PALETTE, RED, legend_below, new_figure
-from gpserve.figures.text import Variable, shorten
+from gpserve.figures.text import IF_SET, Variable, shorten
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.validation import Source
 
@@ -141,8 +141,19 @@ def draw_spread(numbers: Spread) -> Figure:
 @dataclass(frozen=True)
 class Share:
     input: Variable
-    first_order: Matrix  # NaN where the field does not vary
-    total: Matrix
+    first_order: Matrix | None  # NaN where the field does not vary
+    total: Matrix | None
+    shapley: Matrix | None = field(default=None, metadata=IF_SET)  # in place of those
+
+    @property
+    def panels(self) -> dict[str, Matrix]:
+        """By title. A map has room only for the last."""
+        indices = {
+            "First order (alone)": self.first_order,
+            "Total (with others too)": self.total,
+            "Shapley effect": self.shapley,
+        }
+        return {title: each for title, each in indices.items() if each is not None}
 
 
 @dataclass(frozen=True)
@@ -161,26 +172,26 @@ def draw_shares(numbers: Shares) -> Figure:
     layout, notes = lay_out(numbers.coordinates), numbers.notes
     if len(shares) < numbers.inputs:
         notes = [f"Shown: {len(shares)} of {numbers.inputs} inputs.", *notes]
+    sobol = "Sobol indices" if isinstance(layout, Line) else "Total Sobol indices"
+    measure = sobol if shares[0].shapley is None else "Shapley effects"
+    caption = " ".join([f"{measure}: shares of each point's own variance.", *notes])
     if not isinstance(layout, Line):
-        caption = " ".join(["Total Sobol indices: shares of each point's own variance.", *notes])
         columns = 2 if len(shares) in (1, 2, 4) else 3
         figure, grid = maps(layout, -(-len(shares) // columns), columns, title, caption)
         for axes, each in zip(grid.flat, shares, strict=False):
             heading = Variable(each.input.name).label(2.2, lines=1)
-            paint(axes, layout, each.total, heading, Normalize(0, 1), "viridis")
+            paint(axes, layout, [*each.panels.values()][-1], heading, Normalize(0, 1), "viridis")
         for axes in grid.flat[len(shares) :]:
             axes.set_axis_off()
         return figure
-    caption = " ".join(["Sobol indices: shares of each point's own variance.", *notes])
     figure = new_figure(11, 4.2, title, caption)
-    first, total = figure.subplots(1, 2, sharey=True)
-    for k, (each, colour) in enumerate(zip(shares, PALETTE, strict=False), 1):
-        # Numbered, since a legend drops a label that starts with "_" or is there twice.
-        label = f"{k}. {shorten(each.input.name, 22)}"
-        curve(first, layout, each.first_order, color=colour, label=label)
-        curve(total, layout, each.total, color=colour)
-    frame(first, layout, "First order (alone)", np.array([0, 1]))
-    frame(total, layout, "Total (with others too)", np.array([0, 1]))
-    first.set_ylabel("Share of the variance")
+    panels = figure.subplots(1, len(shares[0].panels), sharey=True, squeeze=False)[0]
+    for axes, heading in zip(panels, shares[0].panels, strict=True):
+        for k, (each, colour) in enumerate(zip(shares, PALETTE, strict=False), 1):
+            # Numbered, since a legend drops a label that starts with "_" or is there twice.
+            label = f"{k}. {shorten(each.input.name, 22)}"
+            curve(axes, layout, each.panels[heading], color=colour, label=label)
+        frame(axes, layout, heading, np.array([0, 1]))
+    panels[0].set_ylabel("Share of the variance")
     legend_below(figure, columns=3)
     return figure

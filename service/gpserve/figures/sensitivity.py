@@ -19,10 +19,20 @@ _CURVE_INCHES, _ROW_INCHES = 1.4, 5.6  # of a main effect's axis, and of them al
 @dataclass(frozen=True)
 class Effect:
     input: Variable
-    first_order: Estimate
-    total: Estimate
+    first_order: Estimate | None
+    total: Estimate | None
     main_effect: Curve
     log: bool  # whether the curve's points are evenly spaced in the logarithm
+    shapley: Estimate | None = field(default=None, metadata=IF_SET)  # in place of those indices
+
+    @property
+    def bars(self) -> dict[str, Estimate]:
+        indices = {
+            "First order (alone)": self.first_order,
+            "Total (with others too)": self.total,
+            "Shapley effect": self.shapley,
+        }
+        return {label: each for label, each in indices.items() if each}
 
     @property
     def span(self) -> Span:
@@ -52,12 +62,11 @@ def draw(numbers: Effects) -> Figure:
     curves = [each for each in bars if len(each.main_effect.at) > 1]
     while sum(each.inches for each in curves) > _ROW_INCHES + 0.01:
         curves.pop()
-    caption = (
-        "Sobol indices of the whole field, and its average when one input is held."
-        if numbers.of_field
-        else "Sobol indices, and the output's mean when one input is held."
-    )
-    caption += " Intervals are 95%."
+    measure, held = "Sobol indices", "when one input is held"
+    if bars[0].shapley:
+        measure, held = "Shapley effects", f"{held} and those correlated with it follow"
+    of = " of the whole field, and its average" if numbers.of_field else ", and the output's mean"
+    caption = f"{measure}{of} {held}. Intervals are 95%."
     if len(bars) < numbers.inputs:
         caption += f" Shown: {len(bars)} of {numbers.inputs} inputs."
     heights = [0.5 + 0.36 * len(bars), 2.2][: 1 + bool(curves)]
@@ -78,11 +87,10 @@ def draw(numbers: Effects) -> Figure:
 
 
 def _indices(axes: Axes, effects: list[Effect]) -> None:
-    places = np.arange(len(effects))
-    for label, colour, shift, indices in (
-        ("First order (alone)", BLUE, -0.19, [each.first_order for each in effects]),
-        ("Total (with others too)", ORANGE, 0.19, [each.total for each in effects]),
-    ):
+    places, labels = np.arange(len(effects)), effects[0].bars
+    for k, label in enumerate(labels):
+        colour, shift = (BLUE, ORANGE)[k], 0.19 * (2 * k + 1 - len(labels))
+        indices = [each.bars[label] for each in effects]
         value, lower, upper = np.array([[each.value, each.lower, each.upper] for each in indices]).T
         axes.barh(places + shift, value, 0.36, color=colour, label=label)
         errors = [value - lower, upper - value]

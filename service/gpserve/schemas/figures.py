@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gpserve.errors import InvalidError
+from gpserve.schemas.overrides import Overrides
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Input
 from gpserve.schemas.validation import Source
@@ -25,6 +26,7 @@ class FigureQuery:
     point: int | None = None
     source: Source | None = None
     threshold: float | None = None
+    overrides: Overrides = field(default_factory=Overrides)
     seed: int = 0
     answer: int | None = None  # the id of an optimum or of an inference
     wait: float = 30

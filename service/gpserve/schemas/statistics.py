@@ -1,10 +1,35 @@
 """What the outputs do when the inputs follow their distributions, and which inputs matter."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from gpserve.schemas.base import Answer, Caveat, Computed
+from pydantic import Field
+
+from gpserve.schemas.base import IF_SET, Answer, Caveat, Computed, Number, Seed, examples
+from gpserve.schemas.overrides import Overrides
 
 Summary = Literal["maximum", "minimum", "average"]
+Measure = Literal["sobol", "shapley"]
+Quantile = Annotated[float, Field(ge=0.001, le=0.999)]
+
+MOST_QUANTILES = 100
+
+
+class StatisticsRequest(Overrides):
+    """The parameters of `GET /statistics`, and distributions for this answer only."""
+
+    model_config = examples(
+        {"threshold": 20.0, "inputs": {"xi1": {"type": "normal", "mean": 0.0, "std": 0.5}}}
+    )
+
+    output: Annotated[str, Field(max_length=200)] | None = None
+    threshold: float | None = None
+    quantile: Annotated[list[Quantile], Field(max_length=MOST_QUANTILES)] | Quantile | None = None
+    include_noise: bool = True
+    pointwise: bool = True
+    seed: Seed = 0
+    fit: Number | None = None
+    wait: Annotated[float, Field(ge=0, le=300)] | None = None
+    """This and `fit` may be given in the query instead."""
 
 
 class Estimate(Answer):
@@ -33,29 +58,54 @@ class Pointwise(Answer):
     upper: list[Computed]
 
 
-class OutputStatistics(Answer):
+class DesignPoint(Answer):
+    """Where the prediction, without noise, is likeliest to reach the threshold. Each by input."""
+
+    x: dict[str, int | Computed | str]
+    """Discrete inputs are held at their likeliest values on the rare side."""
+    lower: dict[str, int | Computed | str]
+    """The 95% interval of each value, for the surrogate's error."""
+    upper: dict[str, int | Computed | str]
+    importance: dict[str, Estimate]
+    """Shares that sum to 1: of the output's variance, if it were as linear as it is here."""
+    form_index: Estimate
+    """Hasofer and Lind's index: its distance in normal scores, given any discrete inputs."""
+    extrapolated: bool
+
+
+class Reliability(Answer):
+    """What a threshold adds; all null without one. For a field, it is a limit on the maximum."""
+
+    probability_above: Estimate | None = None
+    probability_below: Estimate | None = None
+    """Or equal."""
+    rare_side: Literal["above", "below"] | None = None
+    """The side that the index and the design points are of."""
+    reliability_index: Estimate | None = None
+    """The generalised one: the normal score that is passed as rarely. null stands for infinity."""
+    design_point: DesignPoint | None = None
+    other_design_points: list[DesignPoint] | None = None
+    """Those of further ways to pass the threshold."""
+    design_point_note: str | None = None
+    """Says why there is none, or that there are several."""
+
+
+class OutputStatistics(Reliability):
     mean: Estimate
     std: Estimate
     quantiles: dict[str, Estimate]
     """By probability, such as "0.95"."""
     density: Curve | None
     """Null for a constant output."""
-    probability_above: Estimate | None
-    """Null without a threshold."""
-    probability_below: Estimate | None
     warnings: list[Caveat]
 
 
-class FieldStatistics(Answer):
+class FieldStatistics(Reliability):
     """With `pointwise=false`, `mean`, `std` and `quantiles` are empty."""
 
     mean: Pointwise
     std: Pointwise
     quantiles: dict[str, Pointwise]
-    probability_above: Estimate | None
-    """That the field's maximum is above the threshold. Null without a threshold."""
-    probability_below: Estimate | None
-    """That the whole field stays at or below it."""
     overall: dict[Summary, OutputStatistics]
     """The statistics of the field's maximum, its minimum, and its average over its points."""
     warnings: list[Caveat]
@@ -66,25 +116,37 @@ class Statistics(Answer):
     outputs: dict[str, OutputStatistics | FieldStatistics]
     warnings: list[Caveat]
     threshold: float | None
+    overrides: Annotated[Overrides | None, IF_SET] = None
+    """The distributions that held for this answer only."""
 
 
 class OutputSensitivity(Answer):
     """Each by input. The indices are null for a constant output."""
 
+    measure: Measure = "sobol"
+    """Correlated inputs have `shapley` effects, and their Sobol indices are null."""
     first_order: dict[str, Estimate | None]
     """The share of the output's variance that the input causes alone."""
     total: dict[str, Estimate | None]
     """The share in which the input has a part, alone or with others."""
+    shapley: Annotated[dict[str, Estimate | None] | None, IF_SET] = None
+    """Shares that sum to 1. What inputs cause together, or have in common, is split among them."""
     main_effects: dict[str, Curve]
-    """The output's expectation when the input is held at each value."""
+    """The output's expectation when the input is at each value, and correlated ones follow it."""
     warnings: list[Caveat]
+
+    def ranked(self) -> list[str]:
+        """The inputs that have an index, by their Shapley effect or total index, largest first."""
+        shares = {name: each.value for name, each in (self.shapley or self.total).items() if each}
+        return sorted(shares, key=lambda name: -shares[name])
 
 
 class PointwiseIndices(Answer):
     """Each by input. An index is null at a point that does not vary."""
 
-    first_order: dict[str, Pointwise]
-    total: dict[str, Pointwise]
+    first_order: dict[str, Pointwise] = Field(default_factory=dict)
+    total: dict[str, Pointwise] = Field(default_factory=dict)
+    shapley: Annotated[dict[str, Pointwise] | None, IF_SET] = None
 
 
 class FieldSensitivity(OutputSensitivity):

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpserve.fitted import Model
-from gpserve.schemas.base import Caveat
+from gpserve.schemas.base import Caveat, to_json
 from gpserve.schemas.rows import quoted
+from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
 from gpserve_engine.data.correlations import correlated_pairs
 from gpserve_engine.data.distributions import Discrete, Inputs, sobol_scores
@@ -38,14 +39,7 @@ def about_runs(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
     if limits := design_limits(leading(model), x):
         message = f"The intervals are wide for what the runs cannot show. {in_words(limits)}"
         yield Caveat(code="limited_design", message=message)
-    if pairs := correlated_pairs(model.runs.x, inputs.mixtures):
-        shown = listed(f"{names[i]!r} with {names[j]!r} ({rho:.2f})" for i, j, rho in pairs)
-        message = (
-            f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so "
-            "if they are correlated in reality it can be far off, in the tails most of all. Then "
-            "declare as inputs the independent variables from which they are made."
-        )
-        yield Caveat(code="correlated_runs", message=message)
+    yield from _about_correlations(work.definition, model, inputs)
     if model.set_aside:
         message = f"The answer leaves out rows that were set aside: {listed(model.set_aside)}."
         yield Caveat(code="set_aside", message=message)
@@ -55,6 +49,33 @@ def about_runs(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:
             "smoothly where they did, and does not count them as passing any threshold."
         )
         yield Caveat(code="failed_runs", message=message)
+
+
+def _about_correlations(definition: Definition, model: Model, inputs: Inputs) -> Iterator[Caveat]:
+    names, declared = definition.input_names, definition.correlations or ()
+    paired = {frozenset(each.inputs) for each in declared}
+    pairs = [
+        (names[i], names[j], rho)
+        for i, j, rho in correlated_pairs(model.runs.x, inputs.mixtures)
+        if frozenset([names[i], names[j]]) not in paired and inputs.only([i, j]).varying == 2
+    ]
+    if not pairs:
+        return
+    shown = listed(f"{first!r} with {second!r} ({rho:.2f})" for first, second, rho in pairs)
+    levelled = {each.name for each in definition.inputs if each.levels}
+    remedy = "Then ask for each level in turn, with the distributions that hold at it."
+    if ranked := next((pair for pair in pairs if levelled.isdisjoint(pair)), None):
+        spearman = np.clip(round(ranked[2], 2), -0.99, 0.99)
+        example = to_json({"inputs": ranked[:2], "spearman": spearman}).decode()
+        remedy = (
+            f'Then declare it, with no refit: PATCH the surrogate with "correlations": [{example}].'
+            " If they are independent, declare 0."
+        )
+    message = (
+        f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so if "
+        f"they are correlated in reality it can be far off, in the tails most of all. {remedy}"
+    )
+    yield Caveat(code="correlated_runs", message=message)
 
 
 def _about_levels(work: Work, model: Model, inputs: Inputs) -> Iterator[Caveat]:

@@ -12,7 +12,7 @@ from gpserve.errors import InvalidError, NotFoundError
 from gpserve.runtime.node import Node
 from gpserve.schemas.figures import FigureQuery, read_inputs, read_nominal
 from gpserve.schemas.rows import quoted
-from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics
+from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics, StatisticsRequest
 from gpserve.tasks import File, P, R, Task
 from gpserve.tasks.figures import accuracy, fields, model, uq
 from gpserve.tasks.figures.drawing import AnswerParameters
@@ -115,9 +115,14 @@ async def _convergence(node: Node, name: str, query: FigureQuery) -> Drawing:
 
 async def _statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown(node, name, query)
-    result = await statistics.statistics(
-        context, output, query.threshold, seed=query.seed, pointwise=False
+    question = StatisticsRequest(
+        output=output,
+        threshold=query.threshold,
+        seed=query.seed,
+        pointwise=False,
+        **dict(query.overrides),
     )
+    result = await statistics.statistics(context, question)
     if isinstance(found := result.outputs[output], FieldStatistics):
         result = result.model_copy(update={"outputs": {output: found.overall["maximum"]}})
     asked = uq.DistributionParameters(format=query.format, result=result)
@@ -126,7 +131,8 @@ async def _statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
 
 async def _field_statistics(node: Node, name: str, query: FigureQuery) -> Drawing:
     context, output = await _shown_field(node, name, query)
-    result = await statistics.statistics(context, output, seed=query.seed)
+    question = StatisticsRequest(output=output, seed=query.seed, **dict(query.overrides))
+    result = await statistics.statistics(context, question)
     found = result.outputs[output]
     assert isinstance(found, FieldStatistics)
     asked = fields.SpreadParameters(
@@ -136,7 +142,7 @@ async def _field_statistics(node: Node, name: str, query: FigureQuery) -> Drawin
         std=found.std,
         quantiles={each: found.quantiles[each].value for each in ("0.05", "0.95")},
         threshold=query.threshold,
-        notes=uq.notes_on(result.warnings, found.warnings),
+        notes=uq.notes_on_statistics(result, found.warnings),
     )
     return Analysis(fields.spread, asked, models=[])
 
@@ -153,13 +159,15 @@ async def _field_sensitivity(node: Node, name: str, query: FigureQuery) -> Drawi
     result = await statistics.sensitivity(context, output, query.seed)
     found = result.outputs[output]
     assert isinstance(found, FieldSensitivity)
-    shown = uq.by_total_index(found, query.inputs)[: fields.MOST_INPUTS]
+    shown = uq.inputs_to_show(found, query.inputs)[: fields.MOST_INPUTS]
     asked = fields.ShareParameters(
         format=query.format,
         output=output,
-        first_order={each: found.pointwise.first_order[each].value for each in shown},
-        total={each: found.pointwise.total[each].value for each in shown},
         notes=uq.notes_on(result.warnings, found.warnings),
+        **{
+            kind: indices and {each: indices[each].value for each in shown}
+            for kind, indices in found.pointwise
+        },
     )
     return Analysis(fields.shares, asked, models=[])
 

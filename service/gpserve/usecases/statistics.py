@@ -8,15 +8,20 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, get_args
 
+from anyio import to_thread
+
 from gpserve.schemas.statistics import (
     FieldStatistics,
     OutputSensitivity,
     OutputStatistics,
     Pointwise,
+    Reliability,
     Sensitivity,
     Statistics,
+    StatisticsRequest,
     Summary,
 )
+from gpserve.tasks.inputs import check_correlations
 from gpserve.tasks.statistics import (
     PointwiseStatistics,
     SensitivityParameters,
@@ -32,21 +37,21 @@ from gpserve_engine.uq.statistics import PROBABILITIES
 _SUMMARIES: tuple[Summary, ...] = get_args(Summary)
 
 
-async def statistics(
-    context: FitContext,
-    output: str | None = None,
-    threshold: float | None = None,
-    quantiles: Sequence[float] | None = None,
-    include_noise: bool = True,
-    seed: int = 0,
-    pointwise: bool = True,
-) -> Statistics:
-    names, probabilities = context.outputs(output), sorted(set(quantiles or PROBABILITIES))
-    fields = [name for name in names if name in context.surrogate.definition.field_names]
-    by_point = fields if pointwise else []
+async def statistics(context: FitContext, asked: StatisticsRequest) -> Statistics:
+    names, threshold = context.outputs(asked.output), asked.threshold
+    definition, given = context.surrogate.definition, asked.quantile or PROBABILITIES
+    probabilities = [given] if isinstance(given, float) else sorted(set(given))
+    fields = [name for name in names if name in definition.field_names]
+    by_point = fields if asked.pointwise else []
     _admit(context, by_point, 2 + len(probabilities), "Ask for one output, or fewer quantiles")
+    if overrides := asked.overrides:
+        await to_thread.run_sync(lambda: check_correlations(overrides.applied_to(definition)))
     ask = partial(
-        StatisticsParameters, quantiles=probabilities, include_noise=include_noise, seed=seed
+        StatisticsParameters,
+        quantiles=probabilities,
+        include_noise=asked.include_noise,
+        seed=asked.seed,
+        overrides=overrides,
     )
     # One list, so that the progress that is reported is that of them all.
     steps: list[Analysis[StatisticsParameters, Any]] = [
@@ -77,7 +82,11 @@ async def statistics(
         else:
             outputs[name] = next(numbers)
     return Statistics(
-        fit=context.fit.number, outputs=outputs, warnings=found[0].warnings, threshold=threshold
+        fit=context.fit.number,
+        outputs=outputs,
+        warnings=found[0].warnings,
+        threshold=threshold,
+        overrides=overrides,
     )
 
 
@@ -107,7 +116,7 @@ async def sensitivity(
 def _of_field(
     overall: dict[Summary, OutputStatistics], points: PointwiseStatistics | None
 ) -> FieldStatistics:
-    """A field takes its probabilities, and the warnings on those, from its maximum."""
+    """A field takes its reliability, and the warnings on that, from its maximum."""
     empty, maximum = Pointwise(value=[], lower=[], upper=[]), overall["maximum"]
     points = points or PointwiseStatistics(mean=empty, std=empty, quantiles={}, warnings=[])
     warnings = {each.code: each for each in [*maximum.warnings, *points.warnings]}
@@ -115,10 +124,9 @@ def _of_field(
         mean=points.mean,
         std=points.std,
         quantiles=points.quantiles,
-        probability_above=maximum.probability_above,
-        probability_below=maximum.probability_below,
         overall=overall,
         warnings=list(warnings.values()),
+        **{name: getattr(maximum, name) for name in Reliability.model_fields},
     )
 
 

@@ -52,10 +52,8 @@ def test_statistics_at_each_point_have_their_closed_form(field):
 def test_indices_have_their_closed_form_and_count_each_point_by_its_variance(field):
     found, (a, b, both) = analyse_field(field, NORMAL), SHAPES[:, 1:] ** 2
     first, total = np.array([a, b, 0 * a]), np.array([a + both, b + both, 0 * a])
-    for pointwise, overall, parts in [
-        (found.pointwise_first_order, found.first_order, first),
-        (found.pointwise_total, found.total, total),
-    ]:
+    for kind, parts in {"first_order": first, "total": total}.items():
+        pointwise, overall = found.pointwise[kind], found.overall[kind]
         assert np.isnan(pointwise.value[:, 0]).all()
         assert pointwise.value[:, 1:] == pytest.approx(parts / (a + b + both), abs=0.02)
         assert overall.value == pytest.approx(parts.sum(1) / np.sum(a + b + both), abs=0.01)
@@ -64,7 +62,7 @@ def test_indices_have_their_closed_form_and_count_each_point_by_its_variance(fie
 
 def test_a_point_too_faint_for_the_modes_gets_no_confident_index():
     field = fit_field(runs_of(lambda x: np.hstack([1e8 * np.sin(x[:, :1] / 2 + T), x[:, 2:]]), 20))
-    found = analyse_field(field, NORMAL).pointwise_total
+    found = analyse_field(field, NORMAL).pointwise["total"]
     assert holds(found.take(np.s_[:, -1]), np.array([0, 0, 1])).all()
     assert found.lower[0, :-1].min() > 0.95
 
@@ -89,8 +87,8 @@ def test_units_and_offsets_change_nothing(field, scale, offset):
     other = fit_field(runs_of(lambda x: scale * bilinear(x) + offset, 30))
     std = describe_field(other, NORMAL, [0.5]).std.value / scale
     assert std == pytest.approx(np.linalg.norm(SHAPES, axis=0), abs=0.02)
-    total = analyse_field(other, NORMAL).total.value
-    assert total == pytest.approx(analyse_field(field, NORMAL).total.value, abs=0.005)
+    total = analyse_field(other, NORMAL).overall["total"].value
+    assert total == pytest.approx(analyse_field(field, NORMAL).overall["total"].value, abs=0.005)
 
 
 def test_a_field_that_never_varies_has_no_spread_and_no_indices():
@@ -98,7 +96,7 @@ def test_a_field_that_never_varies_has_no_spread_and_no_indices():
     found = describe_field(constant, NORMAL)
     assert found.mean.value == pytest.approx(T)
     assert found.std.upper == pytest.approx(0, abs=1e-12)
-    assert analyse_field(constant, NORMAL).total is None
+    assert analyse_field(constant, NORMAL).overall == {}
 
 
 def test_a_rare_peak_has_its_closed_form_wherever_it_lies():

@@ -43,6 +43,7 @@ class ShareParameters(FigureParameters):
     first_order: dict[str, list[Computed]]  # by input, in the order to show them
     total: dict[str, list[Computed]]
     notes: list[str]
+    shapley: dict[str, list[Computed]] | None = None  # in place of those
 
 
 @task("figure.field")
@@ -110,6 +111,9 @@ def shares(work: Work, asked: ShareParameters) -> File:
     shown = [
         pointwise.Share(inputs[name], np.array(asked.first_order[name]), np.array(total))
         for name, total in asked.total.items()
+    ] + [
+        pointwise.Share(inputs[name], None, None, np.array(effect))
+        for name, effect in (asked.shapley or {}).items()
     ]
     numbers = pointwise.Shares(
         **_field(work, asked.output), shares=shown, inputs=len(inputs), notes=asked.notes

@@ -55,7 +55,7 @@ def draw_statistics(work: Work, asked: DistributionParameters) -> File:
     ((name, statistics),) = found.outputs.items()
     assert isinstance(statistics, OutputStatistics)
     notes, is_field = (
-        notes_on(found.warnings, statistics.warnings),
+        notes_on_statistics(found, statistics.warnings),
         name in work.definition.field_names,
     )
     numbers = distribution.Distribution(
@@ -71,16 +71,16 @@ def draw_sensitivity(work: Work, asked: EffectsParameters) -> File:
     effects = {
         each.name: sensitivity.Effect(
             Variable.of(each),
-            first,
-            total,
+            indices.first_order[each.name],
+            indices.total[each.name],
             curve,
             each.levels is None and spans_decades(np.array(curve.at)),
+            indices.shapley[each.name] if indices.shapley else None,
         )
         for each in work.definition.inputs
-        if (first := indices.first_order[each.name]) and (total := indices.total[each.name])
         for curve in [indices.main_effects[each.name]]
     }
-    shown = [effects[each] for each in by_total_index(indices, asked.inputs) if each in effects]
+    shown = [effects[each] for each in inputs_to_show(indices, asked.inputs)]
     notes, is_field = (
         notes_on(found.warnings, indices.warnings),
         name in work.definition.field_names,
@@ -125,10 +125,15 @@ def draw_suggestions(work: Work, asked: PlanParameters) -> File:
     return deliver(work, asked, plan, suggestions.draw)
 
 
-def by_total_index(indices: OutputSensitivity, chosen: list[str]) -> list[str]:
+def inputs_to_show(indices: OutputSensitivity, chosen: list[str]) -> list[str]:
     """The inputs that were chosen, or else all, the largest first. Each has an index."""
-    totals = {name: each.value for name, each in indices.total.items() if each}
-    return [each for each in chosen or sorted(totals, key=lambda k: -totals[k]) if each in totals]
+    ranked = indices.ranked()
+    return [each for each in chosen or ranked if each in ranked]
+
+
+def notes_on_statistics(found: Statistics, own: list[Caveat]) -> list[str]:
+    notes = notes_on(found.warnings, own)
+    return ["The distributions are not those declared.", *notes] if found.overrides else notes
 
 
 def notes_on(*caveats: list[Caveat]) -> list[str]:
