@@ -4,19 +4,16 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic_core
-from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
-from gpserve.api.problems import explain
 from gpserve.errors import InvalidError, TooLargeError
 from gpserve.formats import npz_body
 from gpserve.schemas.base import to_json
+from gpserve.schemas.validating import Schema, validated
 from gpserve.settings import Settings
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 # A body up to this size is read on the event loop, and a larger one in a thread.
 SMALL_BYTES = 32 * 1024
@@ -61,7 +58,7 @@ def _count(body: bytes) -> tuple[int, int]:
 
 def read_json(schema: type[Schema], body: bytes, settings: Settings) -> Schema:
     """For a route that takes other formats too, and so reads its own body."""
-    return _validated(schema, parse_json(body, settings))
+    return validated(schema, parse_json(body, settings))
 
 
 def read_npz(
@@ -70,14 +67,7 @@ def read_npz(
     """The rows of the result are `Arrays`. Call it in a thread, as a small body may inflate."""
     row_fields = [field for field in _ROW_FIELDS if field in schema.model_fields]
     fields = npz_body.read(body, settings, row_fields)
-    return _validated(schema, {name: fields[name] for name in fields if name not in ignored})
-
-
-def _validated(schema: type[Schema], data: object) -> Schema:
-    try:
-        return schema.model_validate(data)
-    except ValidationError as error:
-        raise InvalidError(explain(error.errors(include_input=False))) from error
+    return validated(schema, {name: fields[name] for name in fields if name not in ignored})
 
 
 def json_response(

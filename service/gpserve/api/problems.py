@@ -1,9 +1,8 @@
 """Errors as RFC 9457 problem documents."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 import orjson
 from fastapi.exceptions import RequestValidationError
@@ -14,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 
 from gpserve.errors import InvalidError, ServiceError, UnauthorizedError
+from gpserve.schemas.validating import explain
 from gpserve_engine.errors import EngineError
 
 log = logging.getLogger(__name__)
@@ -66,29 +66,3 @@ def _problem(status: int, detail: str, headers: Mapping[str, str] | None) -> Res
     title = HTTPStatus(status).phrase  # as the type about:blank requires
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
-
-
-def explain(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> str:
-    """Pydantic's errors as sentences. `skip` drops the start of each place, such as "body"."""
-    sentences = dict.fromkeys(_sentence(error, error["loc"][skip:]) for error in errors[:5])
-    return " ".join(sentences)
-
-
-def _sentence(error: Mapping[str, Any], place: Sequence[str | int]) -> str:
-    # Pydantic also names each alternative of a union that it tried: "literal['auto']", "float".
-    steps = [step for step in place if not _is_type_label(step)] or place[-1:]
-    where = "".join(f"[{s}]" if isinstance(s, int) else f".{s[:200]}" for s in steps)
-    where = where.removeprefix(".") or "The body"
-    if error["type"] == "extra_forbidden":
-        return f"{where} is not a known field; /docs lists them."
-    if error["type"] == "missing":
-        return f"{where} is required."
-    if error["type"] in ("model_type", "model_attributes_type"):
-        return f"{where}: should be a JSON object."
-    return f"{where}: {error['msg'].removeprefix('Value error, ').removeprefix('Input ')[:400]}."
-
-
-def _is_type_label(step: str | int) -> bool:
-    labels = ("literal[", "list[", "function-", "constrained-")
-    names = ("float", "str", "ShiftedLog")
-    return isinstance(step, str) and (step.startswith(labels) or step in names)

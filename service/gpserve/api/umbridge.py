@@ -16,7 +16,6 @@ from pydantic import BaseModel, ValidationError
 from gpserve.api.access import reads_only
 from gpserve.api.bodies import SMALL_BYTES, json_response, parse_json
 from gpserve.api.openapi import request_body
-from gpserve.api.problems import explain
 from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import ConflictError, InvalidError, NotFoundError
 from gpserve.runtime.catalog import Served
@@ -25,6 +24,7 @@ from gpserve.schemas import umbridge as bodies
 from gpserve.schemas.points import check_points
 from gpserve.schemas.predictions import PredictionOptions
 from gpserve.schemas.rows import Matrix, quoted
+from gpserve.schemas.validating import explain
 from gpserve.usecases import predictions, surrogates
 
 router = new_router(tag="UM-Bridge")

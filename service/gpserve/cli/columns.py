@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ValidationError
-
 from gpserve.cli.files import UNLIMITED
 from gpserve.errors import ConflictError, InvalidError
 from gpserve.formats.tables import kinds, levels, records, roles, wide
@@ -16,6 +14,7 @@ from gpserve.formats.tables.series import Series
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.rows import Batch, quoted
 from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.validating import validated
 
 
 @dataclass(frozen=True)
@@ -89,12 +88,7 @@ def with_levels_of(table: Table, definition: Definition) -> Definition:
 
 
 def _define(**fields: Any) -> Definition:
-    try:
-        return Definition.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
-        raise InvalidError(f"{first['loc'][0] if first['loc'] else 'columns'}: {cause}.") from error
+    return validated(Definition, fields)
 
 
 def _agreed(known: Definition, asked: Definition) -> Definition:
