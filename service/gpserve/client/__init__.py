@@ -3,7 +3,7 @@
 from gpserve.client.arrays import OutputPrediction, Predictions
 from gpserve.client.client import Client
 from gpserve.client.connection import NoServiceError
-from gpserve.client.loop import Learned
+from gpserve.client.plan import Learned
 from gpserve.client.resources import FitError
 
 __all__ = ["Client", "FitError", "Learned", "NoServiceError", "OutputPrediction", "Predictions"]

@@ -4,7 +4,7 @@ import os
 import random
 import ssl
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from time import sleep
 from typing import Any, Self
@@ -48,7 +48,8 @@ class Connection:
         if token and not token.strip().isprintable():  # httpx would quote it in its error
             raise InvalidError("The token holds a line break or another control character.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
-        self._retries = retries
+        self.retries = retries
+        self.on_retry: Callable[[str], object] | None = None  # is told the trouble, before a pause
         self._has_answered = False
         self._http = httpx.Client(
             base_url=self.url,
@@ -89,8 +90,7 @@ class Connection:
         """
         headers = {"Idempotency-Key": key or uuid.uuid4().hex} if method == "POST" else {}
         if json is not None:
-            content = orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
-            headers["Content-Type"] = "application/json"
+            content, headers["Content-Type"] = as_json(json), "application/json"
         if arrays is not None:
             content, headers["Content-Type"] = npz_body.write(arrays), npz_body.MEDIA_TYPE
         if wants_arrays:
@@ -126,16 +126,17 @@ class Connection:
 
     def _send(self, request: httpx.Request) -> httpx.Response:
         for attempt in count():
-            is_last = attempt >= self._retries
-            pause = min(0.25 * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            is_last = attempt >= self.retries
+            pause = min(0.25 * 2 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
             try:
                 response = self._http.send(request)
             except httpx.TransportError as error:
+                trouble = str(error) or type(error).__name__
                 # A service that has answered may be restarting. One that never has is not there.
                 refused = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
                 if is_last or (refused and not self._has_answered):
                     raise NoServiceError(
-                        f"No service answers at {self.url} ({error or type(error).__name__}). "
+                        f"No service answers at {self.url} ({trouble}). "
                         "Start one with `gpserve serve`, or set GPSERVE_URL to its address."
                     ) from error
             else:
@@ -146,14 +147,21 @@ class Connection:
                     break
                 if is_last or not _is_worth_retrying(response):
                     raise _error_in(response)
+                trouble = response.reason_phrase
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, min(int(asked), 60))
+            if self.on_retry:
+                self.on_retry(trouble)
             sleep(pause)
         return response
 
 
 def given(values: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (values or {}).items() if value is not None}
+
+
+def as_json(content: object) -> bytes:
+    return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _local_address() -> str:

@@ -48,18 +48,28 @@ class Evaluations(Resources):
         batch = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
         return self.add_batch(definition, batch, split)
 
-    def add_batch(self, definition: Definition, batch: Batch, split: Split = "train") -> AddedRows:
-        """Many runs go in several requests, so all are checked before the first."""
+    def add_batch(
+        self,
+        definition: Definition,
+        batch: Batch,
+        split: Split = "train",
+        *,
+        key: str | None = None,
+    ) -> AddedRows:
+        """Many runs go in several requests, so all are checked before the first.
+
+        A few that are sent again with the same idempotency `key` are stored once.
+        """
         check_batch(batch, definition)
         path = f"{path_of(definition.name)}/evaluations"
 
-        def send(runs: Batch, key: str | None = None) -> AddedRows:
+        def send(runs: Batch, key: str | None) -> AddedRows:
             sent = body(runs, definition)
             response = self.request("POST", path, params={"split": split}, key=key, **sent)
             return AddedRows.model_validate_json(response.content)
 
         if len(planned := parts(batch, definition)) == 1:
-            return send(batch)
+            return send(batch, key)
         # The same runs get the same keys in any process, until a run is withdrawn: it may be one
         # of these, which is then wanted again.
         asked = {"split": split, "withdrawn": True, "limit": 1}

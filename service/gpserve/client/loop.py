@@ -1,192 +1,250 @@
-"""Build a surrogate of a Python function: suggest, evaluate, submit and refit, until done."""
+"""Suggest, run, store and refit, until done. `Client.learn` and `gpserve run` are this loop.
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+One thread decides what to do next, and each piece of work has a thread of its own. So slots go on
+while the service fits and suggests.
+"""
 
-import numpy as np
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
 
-from gpserve.client.arrays import SuggestedPoints
-from gpserve.client.calls import Calls
-from gpserve.client.rows import flat
-from gpserve.errors import InvalidError, ServiceError
+from gpserve.client.connection import NoServiceError
+from gpserve.client.pace import Pace, Work
+from gpserve.client.plan import FEWEST_RUNS, Learned, Plan, Stop, has_stalled
+from gpserve.client.runners import Job, Point, Runner
+from gpserve.errors import ServiceError, UnavailableError
 from gpserve.schemas.fits import Fit
-from gpserve.schemas.rows import Matrix, quoted
-from gpserve.schemas.suggestions import GOAL_SEEKING, NewSuggestions, Strategy
-from gpserve.schemas.surrogates import Definition
-from gpserve.schemas.validation import Metric
+from gpserve.schemas.suggestions import MOST_POINTS_FROM_A_FIT
 
-# From one point, in declared order, to a number, a row or a dict by name. None or NaN is a failure.
-Simulator = Callable[..., Any]
+_TICK = 0.2  # seconds; on Windows, Ctrl-C does not end a wait
+_LAST_REQUEST_SECONDS = 10
 
-_FEWEST_RUNS = 3  # that a fit takes
-_MOST_FAILURES = 100  # in a row; then it is the simulator that is wrong, not the points
-_STALLED = 0.9  # of the best error at half as many runs
+Then = Callable[[Future[Any]], object]
 
 
-@dataclass(frozen=True)
-class Learned:
-    """Where the loop stands."""
+class Loop:
+    def __init__(
+        self,
+        runner: Runner,
+        plan: Plan,
+        on_round: Callable[[Learned], object] | None = None,
+        *,
+        lockstep: bool = False,
+    ) -> None:
+        """In `lockstep` all work is done in turn, by the caller's thread, and so is repeatable."""
+        self._runner, self._ledger, self._plan = runner, runner.ledger, plan
+        self._on_round, self._lockstep = on_round, lockstep
+        inputs = len(self._ledger.definition.inputs)
+        self._enough = max(plan.initial or max(10, 2 * inputs + 2), FEWEST_RUNS)
+        most_ahead = 2 * plan.parallel if plan.is_seeking else max(4 * plan.parallel, plan.batch)
+        self._pace = Pace(plan.parallel, most_ahead)
+        self._work: dict[Future[Any], tuple[Work, float, Then | None]] = {}
+        self._ready: list[Point] = []
+        self._wanted_since = math.inf
+        self._unfitted = math.inf  # runs that have ended since the last round began
+        self._tried = 0  # runs that had succeeded when a fit last began
+        self._fitted = self._enough  # the same, of the last fit that ended
+        self._fit: Fit | None = None
+        self._fit_failure: ServiceError | None = None
+        self._errors: dict[int, float] = {}  # by the number of dear runs that had succeeded
+        self._error: float | None = None
+        self._is_good = False
+        self._told: Learned | None = None
 
-    fit: Fit | None  # the latest; None while too few runs have succeeded
-    runs: int  # made by this loop, the failed ones too
-    failed: int
-    error: float | None  # of the worst output; measured only if there is a target
-    stopped: Literal["budget", "target_error", "stalled", "failing"] | None
+    def run(self) -> Learned:
+        with ExitStack() as at_the_end:
+            at_the_end.callback(self._release)
+            at_the_end.callback(self._wait_for_runs)
+            at_the_end.callback(self._runner.stop)
+            try:
+                for job in self._runner.resume():
+                    self._launch(job, "adopted run")
+                while (acted := self._act()) or self._work:
+                    self._collect(0 if acted else _TICK)
+            except Exception as error:
+                if self._going("run", "adopted run"):  # they are paid for
+                    self._runner.say(f"{error} The runs under way may finish first.")
+                self._wait_for_runs()
+                raise
+        if self._fit_failure and self._stopped != "failing":
+            raise self._fit_failure
+        return self._tell()
 
+    # What to do next
 
-def learn(
-    client: Calls,
-    name: str,
-    simulator: Simulator,
-    *,
-    budget: int | None = None,
-    target_error: float | None = None,
-    metric: Metric = "nrmse",
-    batch: int = 5,
-    initial: int | None = None,
-    strategy: Strategy | None = None,
-    output: str | None = None,
-    threshold: float | None = None,
-    gradients: bool = False,
-    seed: int = 0,
-    fit_options: Mapping[str, Any] | None = None,
-    on_round: Callable[[Learned], object] | None = None,
-) -> Learned:
-    """Make at most `budget` runs, or as many as bring the validated error to `target_error`.
+    def _act(self) -> bool:
+        """Begin the most urgent piece of work, if there is any."""
+        if self._ready and self._free > 0 and not self._stopped:
+            if job := self._runner.start(self._ready.pop(0)):
+                self._launch(job, "run")
+        elif self._is_round_due():
+            self._begin_round()
+        elif (count := self._wanted()) > 0 and self._may_ask():
+            self._ask(min(count, MOST_POINTS_FROM_A_FIT))
+        else:
+            return False
+        return True
 
-    A target counts as reached only with a good verdict, which takes at least 30 runs.
-    Sobol points come first, until `initial` runs have succeeded, counting those already stored.
-    Each run is stored as soon as it is made, so after any interruption another call carries on.
-    With no budget, the loop also stops if doubling the runs has not helped, or if all runs fail.
+    @property
+    def _free(self) -> int:
+        return self._plan.parallel - len(self._going("run", "adopted run"))
 
-    Where fidelities are declared, the simulator also takes `fidelity`, a name. With `gradients` it
-    returns a pair: the outputs, and their gradients (outputs, inputs).
-    """
-    if budget is None and target_error is None:
-        raise InvalidError("Give a budget of runs, a target_error, or both.")
-    if (budget is not None and budget < 1) or (target_error is not None and not target_error > 0):
-        raise InvalidError("The budget and the target_error must be positive.")
-    definition = client.definition(name)
-    goal = {"strategy": strategy, "output": output, "threshold": threshold, "seed": seed}
-    _check(definition, NewSuggestions.model_validate({"count": batch, **goal}), gradients)
-    enough = max(initial or max(10, 2 * len(definition.inputs) + 2), _FEWEST_RUNS)
-    runs = failed = failures_in_a_row = 0
-    errors: dict[int, float] = {}  # by the number of dear runs that had succeeded
+    @property
+    def _lacking(self) -> int:
+        """The successes that are still needed for the first fit."""
+        return max(self._enough - self._ledger.succeeded, FEWEST_RUNS - self._ledger.dear, 0)
 
-    while True:
-        succeeded, dear = _count_successes(client, definition)
-        fit, error, is_good = None, None, False
-        if dear >= _FEWEST_RUNS and (runs == budget or succeeded >= enough):
-            fit = client.fit(name, **fit_options or {})
-        if fit and target_error is not None:
-            error, is_good = _validate(client, name, fit, output, metric)
-            errors[dear] = min(error, errors.get(dear, error))
+    @property
+    def _stopped(self) -> Stop | None:
+        plan = self._plan
+        if self._is_good:
+            return "target_error"
+        if self._runner.is_failing:
+            return "failing"
+        if plan.budget is None:
+            return "stalled" if has_stalled(self._errors, self._enough) else None
+        return "budget" if self._runner.spent >= plan.budget else None
 
-        stopped: Any = None
-        if is_good and error is not None and target_error is not None and error <= target_error:
-            stopped = "target_error"
-        elif runs == budget:
-            stopped = "budget"
-        elif budget is None and failures_in_a_row >= _MOST_FAILURES:
-            stopped = "failing"
-        elif budget is None and _has_stalled(errors, enough):
-            stopped = "stalled"
-        state = Learned(fit, runs, failed, error, stopped)
-        if on_round and (runs or fit):
-            on_round(state)
-        if stopped:
-            return state
+    def _is_round_due(self) -> bool:
+        if not self._unfitted or self._going("fit") or self._is_storing():
+            return False
+        if not self._going("store") and (self._stopped or not self._ready):
+            return True  # no run is under way, or about to be
+        is_due = self._unfitted >= self._plan.batch or self._pace.is_quick("fit") or not self._tried
+        return is_due and not self._lacking and not self._stopped
 
-        count = batch if fit else max(enough - succeeded, _FEWEST_RUNS - dear)
-        count = count if budget is None else min(count, budget - runs)
-        how: Any = {**goal, "fit": fit.number} if fit else {"strategy": "sobol", "seed": seed}
-        points = client.suggest(name, count, **how)
-        for worked in _run(client, definition, simulator, points, gradients):
-            runs, failed = runs + 1, failed + (not worked)
-            failures_in_a_row = 0 if worked else failures_in_a_row + 1
+    def _is_storing(self) -> bool:
+        return len(self._going("store")) > len(self._going("run", "adopted run"))
 
+    def _wanted(self) -> int:
+        if self._stopped or self._going("suggestion"):
+            return 0
+        if self._lockstep:
+            count = self._lacking or self._plan.batch
+        else:
+            first_design = self._lacking - len(self._going("store"))
+            count = max(self._free + self._pace.ahead, first_design)
+        left = math.inf if self._plan.budget is None else self._plan.budget - self._runner.spent
+        return int(min(count, left)) - len(self._ready)
 
-def _check(definition: Definition, goal: NewSuggestions, gradients: bool) -> None:
-    """Refuse now what the service would refuse only after the first runs were paid for."""
-    outputs = definition.output_names
-    needs_one = len(outputs) > 1 and (goal.strategy in GOAL_SEEKING or goal.threshold is not None)
-    if goal.output not in outputs and (goal.output is not None or needs_one):
-        raise InvalidError(f"output must be one of {quoted(outputs)}.")
-    if gradients and (definition.fidelities or definition.field_names == outputs):
-        raise InvalidError("Gradients are not supported for a field, or together with fidelities.")
+    def _may_ask(self) -> bool:
+        """Unless the points would be much the better for a run or a fit that is about to come."""
+        self._wanted_since = min(self._wanted_since, now := time.monotonic())
+        if not self._going("fit"):
+            return not self._is_storing()
+        if self._pace.is_quick("fit") and now - self._wanted_since < self._pace.patience:
+            return False
+        # Runs that are far quicker than a fit would spend the whole budget before it ends.
+        horizon = self._fitted * (1.5 if self._plan.is_seeking else 2) + self._plan.parallel
+        return self._ledger.succeeded + len(self._ready) < horizon and not self._is_storing()
 
+    # The work
 
-def _count_successes(client: Calls, definition: Definition) -> tuple[int, int]:
-    """The stored runs that gave an output, and how many of them are of the dearest fidelity."""
-    rows = client.evaluations(definition.name)
-    worked = np.isfinite(rows.y).any(axis=1)
-    dear = (
-        worked & (rows.fidelity == definition.fidelities[-1]) if definition.fidelities else worked
-    )
-    return int(worked.sum()), int(dear.sum())
+    def _launch(self, job: Job, work: Work) -> None:
+        def store() -> None:
+            for run in runs.result():
+                self._ledger.add(run)
 
+        def count(stored: Future[None]) -> None:
+            stored.result()
+            self._unfitted += 1
 
-def _run(
-    client: Calls,
-    definition: Definition,
-    simulator: Simulator,
-    points: SuggestedPoints,
-    has_gradients: bool,
-) -> list[bool]:
-    """Evaluate and store each point. Returns whether each gave any output."""
-    worked: list[bool] = []
-    try:
-        for k, x in enumerate(points.x):
-            which: dict[str, Any] = {"fidelity": points.fidelity[k]} if points.fidelity else {}
-            result, slopes = simulator(x.copy(), **which), None
-            if has_gradients and result is not None:
-                result, slopes = _as_pair(result)
-            y = _as_row(result, definition)
-            client.add(definition.name, x[None], y, gradients=slopes, **which)
-            worked.append(bool(np.isfinite(y).any()))
-    except BaseException:
-        with suppress(ServiceError):  # they expire anyway, and the first error matters more
-            client.release(definition.name, points.ids[len(worked) :])
-        raise
-    return worked
+        runs = self._begin(work, job)
+        self._begin("store", store, count)
 
+    def _ask(self, count: int) -> None:
+        def take(points: Future[list[Point]]) -> None:
+            try:
+                self._ready += points.result()
+            except UnavailableError as error:
+                if fit is None or isinstance(error, NoServiceError):
+                    raise
+                self._runner.say(f"{error} Points fill the space until the next fit.")
+                self._fit = None if self._fit == fit else self._fit
 
-def _as_pair(result: Any) -> tuple[Any, list[Any]]:
-    if not isinstance(result, tuple) or len(result) != 2:
-        raise InvalidError(
-            "With gradients=True, the simulator must return a pair: outputs and gradients."
-        )
-    return result[0], [result[1]]
+        fit, self._wanted_since = None if self._lacking else self._fit, math.inf
+        goal = {**(self._plan.goal if fit else self._plan.without_fit), "count": count}
+        ask = partial(self._runner.reserve, goal, fit.number if fit else None)
+        self._begin("suggestion", ask, take)
 
+    def _begin_round(self) -> None:
+        self._unfitted, dear = 0, self._ledger.dear
+        if dear >= FEWEST_RUNS and (not self._lacking or self._stopped == "budget"):
+            self._tried = self._ledger.succeeded
+            self._begin("fit", self._refit, partial(self._end_round, dear))
+        elif self._ledger.added:
+            self._tell()
 
-def _as_row(result: Any, definition: Definition) -> Matrix:
-    outputs = definition.output_names
-    if isinstance(result, Mapping):
-        if missing := [each for each in outputs if each not in result]:
-            raise InvalidError(f"The simulator's result has no {quoted(missing)}: {result!r:.500}")
-        result = [result[each] for each in outputs]
-    row = flat(result, definition, "of the simulator's result")
-    for span in definition.columns.values():
-        if not np.isfinite(row[span]).all():  # a run that diverged anywhere has failed
-            row[span] = np.nan
-    return row[None]
+    def _refit(self) -> tuple[Fit, float | None, bool]:
+        """A fit and, for a target, the worst error that a verdict rests on, and if all are good."""
+        client, name, plan = self._ledger.client, self._ledger.name, self._plan
+        fit = client.fit(name, **plan.fit_options)
+        if plan.target_error is None:
+            return fit, None, False
+        found = client.validation(name, output=plan.goal.get("output"), fit=fit.number).outputs
+        # An undefined error is that of a constant output.
+        error = max(getattr(getattr(k, k.based_on), plan.metric) or 0.0 for k in found.values())
+        is_good = all(each.verdict.code == "good" for each in found.values())
+        return fit, error, is_good and error <= plan.target_error
 
+    def _end_round(self, dear: int, fitted: Future[tuple[Fit, float | None, bool]]) -> None:
+        self._fitted, self._fit_failure = self._tried, None
+        try:
+            self._fit, self._error, self._is_good = fitted.result()
+        except ServiceError as error:
+            # With no budget, only fits can end the loop.
+            if isinstance(error, NoServiceError) or self._plan.budget is None:
+                raise
+            self._fit_failure = error
+            self._runner.say(f"{error} No run is lost.")
+        if self._error is not None:
+            self._errors[dear] = min(self._error, self._errors.get(dear, math.inf))
+        self._tell()
 
-def _validate(
-    client: Calls, name: str, fit: Fit, output: str | None, metric: Metric
-) -> tuple[float, bool]:
-    """The worst error that a verdict rests on, and whether every verdict is good."""
-    reports = client.validation(name, output=output, fit=fit.number).outputs.values()
-    # An undefined error is that of a constant output.
-    error = max(getattr(getattr(each, each.based_on), metric) or 0.0 for each in reports)
-    return error, all(each.verdict.code == "good" for each in reports)
+    def _tell(self) -> Learned:
+        stopped = None if self._going("store") or self._unfitted else self._stopped
+        state = Learned(self._fit, self._ledger.added, self._ledger.failed, self._error, stopped)
+        if self._on_round and state != self._told:
+            self._on_round(state)
+        self._told = state
+        return state
 
+    # Threads
 
-def _has_stalled(errors: Mapping[int, float], initial: int) -> bool:
-    """Whether the last doubling of the runs gained next to nothing. Few runs are too erratic."""
-    newest = max(errors, default=0)
-    earlier = [error for runs, error in errors.items() if 2 * initial <= runs <= newest / 2]
-    later = [error for runs, error in errors.items() if runs > newest / 2]
-    return bool(earlier) and min(later) >= _STALLED * min(earlier)
+    def _begin(self, work: Work, do: Callable[[], Any], then: Then | None = None) -> Future[Any]:
+        def settle() -> None:
+            try:
+                future.set_result(do())
+            except BaseException as error:
+                future.set_exception(error)
+
+        future = Future[Any]()
+        self._work[future] = work, time.monotonic(), then
+        if self._lockstep:
+            settle()
+        else:  # not a pool's thread, which would hold up the exit until a fit has ended
+            threading.Thread(target=settle, daemon=True).start()
+        return future
+
+    def _going(self, *kinds: Work) -> list[Future[Any]]:
+        return [future for future, (work, *_) in self._work.items() if work in kinds]
+
+    def _collect(self, seconds: float) -> None:
+        for future in wait(self._work, seconds, FIRST_COMPLETED).done:
+            work, began, then = self._work.pop(future)
+            self._pace.record(work, time.monotonic() - began)
+            (then or Future.result)(future)
+
+    def _wait_for_runs(self) -> None:
+        while wait(self._going("store"), _TICK).not_done:
+            pass
+
+    def _release(self) -> None:
+        wait(self._going("suggestion"), _LAST_REQUEST_SECONDS)
+        with suppress(ServiceError):  # they expire anyway, and an earlier error matters more
+            self._runner.release()

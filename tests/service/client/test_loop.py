@@ -1,5 +1,7 @@
 """The client's loop, against a real service."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,21 @@ def test_runs_that_are_all_zero_do_not_reach_a_target(client, sqlite_api):
     learned = client.learn(new_surrogate(sqlite_api), lambda x: 0.0, budget=15, target_error=0.05)
 
     assert (learned.error, learned.stopped) == (0, "budget")
+
+
+def test_parallel_calls_go_on_past_the_slowest_and_through_failed_fits(client, sqlite_api):
+    name, calls, last_began = new_surrogate(sqlite_api), [], threading.Event()
+
+    def simulator(x):
+        calls.append(x)
+        if len(calls) == 12:
+            last_began.set()
+        assert calls[0] is not x or last_began.wait(60)
+        return x[0] - 0.5  # which has no logarithm
+
+    options = {"parallel": 3, "initial": 4, "fit_options": {"output_transform": "log"}}
+    with pytest.raises(InvalidError, match="log"):
+        client.learn(name, simulator, budget=12, **options)
+
+    assert len(client.evaluations(name)) == 12
+    assert client.pending(name).total == 0

@@ -1,0 +1,85 @@
+"""What a loop is to achieve, and whether it has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from gpserve.client.connection import as_json
+from gpserve.errors import InvalidError
+from gpserve.schemas.fits import Fit, FitRequest
+from gpserve.schemas.rows import quoted
+from gpserve.schemas.suggestions import GOAL_SEEKING, SPACE_FILLING, NewSuggestions
+from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.validating import validated
+from gpserve.schemas.validation import Metric
+
+Stop = Literal["budget", "target_error", "stalled", "failing"]
+
+FEWEST_RUNS = 3  # that a fit takes
+_STALLED = 0.9  # of the best error at half as many runs
+_OF_ANY_STRATEGY = {"seed", "fidelity", "keep_relations", "expires_in"}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Where the loop stands."""
+
+    fit: Fit | None  # the latest; None while too few runs have succeeded
+    runs: int  # made by this loop, the failed ones too
+    failed: int
+    error: float | None  # of the worst output; measured only if there is a target
+    stopped: Stop | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    goal: Mapping[str, Any]  # the fields of a request for suggestions, but its count
+    budget: int | None = None
+    target_error: float | None = None
+    metric: Metric = "nrmse"
+    batch: int = 5
+    initial: int | None = None
+    parallel: int = 1
+    gradients: bool = False
+    fit_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def check(self, definition: Definition) -> None:
+        """Refuse now what the service would refuse only after the first runs were paid for."""
+        if self.budget is None and self.target_error is None:
+            raise InvalidError("Give a budget of runs, a target_error, or both.")
+        for name in ("budget", "target_error", "parallel"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InvalidError(f"The {name} must be positive.")
+        validated(FitRequest, orjson.loads(as_json(dict(self.fit_options))))
+        goal = validated(NewSuggestions, orjson.loads(as_json({**self.goal, "count": self.batch})))
+        outputs = definition.output_names
+        needs_one = len(outputs) > 1 and (
+            goal.strategy in GOAL_SEEKING or goal.threshold is not None
+        )
+        if goal.output not in outputs and (goal.output is not None or needs_one):
+            raise InvalidError(f"output must be one of {quoted(outputs)}.")
+        if self.gradients and (definition.fidelities or definition.field_names == outputs):
+            raise InvalidError(
+                "Gradients are not supported for a field, or together with fidelities."
+            )
+
+    @property
+    def is_seeking(self) -> bool:
+        """Whether the next point depends much on the values of the last."""
+        explores = self.goal.get("strategy") in (None, "ivar", "cholesky", *SPACE_FILLING)
+        return not explores or bool(self.goal.keys() - _OF_ANY_STRATEGY - {"strategy", "output"})
+
+    @property
+    def without_fit(self) -> dict[str, Any]:
+        """The goal until there is a fit."""
+        return {k: v for k, v in self.goal.items() if k in _OF_ANY_STRATEGY} | {"strategy": "sobol"}
+
+
+def has_stalled(errors: Mapping[int, float], initial: int) -> bool:
+    """Whether the last doubling of the runs gained next to nothing. Few runs are too erratic."""
+    newest = max(errors, default=0)
+    earlier = [error for runs, error in errors.items() if 2 * initial <= runs <= newest / 2]
+    later = [error for runs, error in errors.items() if runs > newest / 2]
+    return bool(earlier) and min(later) >= _STALLED * min(earlier)
