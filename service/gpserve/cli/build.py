@@ -6,30 +6,37 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpserve.cli.common import (
+    BUILD_PANEL,
     AsJson,
+    Categorical,
     Check,
     ColumnNames,
+    Costs,
     Decimal,
     Exit,
+    Fidelities,
     Fields,
     Gradients,
+    Integer,
     Name,
     Over,
+    Periodic,
     Sheet,
     Split,
     Tables,
     Url,
     connected,
+    kind,
 )
 from gpserve.schemas.wording import counted
 
 if TYPE_CHECKING:
     from gpserve.client import Client
     from gpserve.formats.tables.reader import Files
+    from gpserve.schemas.fits import Fit
     from gpserve.schemas.validation import Validation
 
 app = typer.Typer()
-_PANEL = "Build a surrogate"
 
 FitOptions = Annotated[
     list[str] | None,
@@ -38,11 +45,7 @@ FitOptions = Annotated[
 Validate = Annotated[bool, typer.Option(help="Validate the fit, which takes some refits.")]
 
 
-def _kind(about: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=about, metavar=metavar, rich_help_panel="Kinds of input and of run")
-
-
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=BUILD_PANEL)
 def fit(
     files: Tables,
     outputs: Annotated[
@@ -62,19 +65,17 @@ def fit(
     test: Annotated[
         list[Path] | None, typer.Option(help="Runs to validate with; again for a paired file.")
     ] = None,
-    categorical: Annotated[
-        list[str] | None, _kind("Inputs whose numbers are choices, as words are.")
-    ] = None,
-    integer: Annotated[list[str] | None, _kind("Inputs that take whole numbers only.")] = None,
-    periodic: Annotated[list[str] | None, _kind("An input that wraps.", "NAME=PERIOD")] = None,
+    categorical: Categorical = None,
+    integer: Integer = None,
+    periodic: Periodic = None,
     coordinates: Annotated[
-        Path | None, _kind("A table with a column for each axis of the field.")
+        Path | None, kind("A table with a column for each axis of the field.")
     ] = None,
     cheap: Annotated[
-        list[Path] | None, _kind("Runs of a cheaper model; again for a paired file.")
+        list[Path] | None, kind("Runs of a cheaper model; again for a paired file.")
     ] = None,
-    fidelities: Annotated[str | None, _kind("Their names, cheapest first: coarse,fine.")] = None,
-    costs: Annotated[str | None, _kind("Of a run at each fidelity, for suggestions: 1,40.")] = None,
+    fidelities: Fidelities = None,
+    costs: Costs = None,
     options: FitOptions = None,
     validate: Validate = True,
     check: Check = False,
@@ -119,10 +120,11 @@ def fit(
         if not inputs:
             printing.note("If an input is missing here, or is really a result, give --inputs.")
         read = {"added": added, **unused}
-        _fit_and_report(client, name, parsed, read, validate or check, check, as_json)
+        ended = fitting.fit_with_progress(client, name, parsed)
+        report(client, name, ended, read, validate or check, check, as_json)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=BUILD_PANEL)
 def add(
     name: Name,
     files: Tables,
@@ -166,7 +168,7 @@ def add(
         )
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=BUILD_PANEL)
 def refit(
     name: Name,
     options: FitOptions = None,
@@ -176,26 +178,25 @@ def refit(
     url: Url = None,
 ) -> None:
     """Fit a surrogate to the runs that it has now."""
-    from gpserve.cli.fitting import parse_options
+    from gpserve.cli.fitting import fit_with_progress, parse_options
 
     with connected(url) as client:
-        parsed = parse_options(options or ())
-        _fit_and_report(client, name, parsed, {}, validate or check, check, as_json)
+        ended = fit_with_progress(client, name, parse_options(options or ()))
+        report(client, name, ended, {}, validate or check, check, as_json)
 
 
-def _fit_and_report(
+def report(
     client: "Client",
     name: str,
-    options: dict[str, Any],
+    ended: "Fit",
     read: dict[str, Any],
     validate: bool,
     check: bool,
     as_json: bool,
 ) -> None:
-    from gpserve.cli import fitting, printing
+    from gpserve.cli import printing
     from gpserve.cli.results import put_json
 
-    ended = fitting.fit_with_progress(client, name, options)
     printing.fit_warnings(ended)
     validation = None
     if validate:
@@ -210,8 +211,8 @@ def _fit_and_report(
             f"served. `gpserve pin {name} {ended.number}` serves it all the same."
         )
     if as_json:
-        report = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
-        put_json(report | read)
+        found = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
+        put_json(found | read)
     else:
         if validation:
             printing.note("")
@@ -227,7 +228,7 @@ def require_good(validation: "Validation", *, unfitted: bool = False) -> None:
         raise typer.Exit(Exit.NOT_GOOD)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=BUILD_PANEL)
 def cancel(
     name: Name, fit: Annotated[int, typer.Argument(help="The fit's number.")], url: Url = None
 ) -> None:
@@ -237,7 +238,7 @@ def cancel(
     typer.echo(f"Cancelled fit {fit} of {name}.")
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=BUILD_PANEL)
 def pin(
     name: Name,
     fit: Annotated[int | None, typer.Argument(help="Leave it out to let refits go live.")] = None,

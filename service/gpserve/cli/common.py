@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 
@@ -42,6 +42,19 @@ Target = Annotated[
 ]
 Split = Annotated[Literal["train", "test"], typer.Option(help="Fits learn from train alone.")]
 Check = Annotated[bool, typer.Option("--check", help="Exit with 5 unless every verdict is good.")]
+
+BUILD_PANEL = "Build a surrogate"
+
+
+def kind(about: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=about, metavar=metavar, rich_help_panel="Kinds of input and of run")
+
+
+Categorical = Annotated[list[str] | None, kind("Inputs whose numbers are choices, as words are.")]
+Integer = Annotated[list[str] | None, kind("Inputs that take whole numbers only.")]
+Periodic = Annotated[list[str] | None, kind("An input that wraps.", "NAME=PERIOD")]
+Fidelities = Annotated[str | None, kind("Their names, cheapest first: coarse,fine.")]
+Costs = Annotated[str | None, kind("Of a run at each fidelity, for suggestions: 1,40.")]
 
 _TABLE = "Reading the table"
 Tables = Annotated[

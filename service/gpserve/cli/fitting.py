@@ -65,14 +65,17 @@ def parse_kinds(
         prices = list(map(float, split_names(costs or "")))
     except ValueError as error:
         raise InvalidError("Write --costs as a number for each fidelity, as in 1,40.") from error
-    axes = {}
-    if coordinates:
-        table = open_tables([coordinates], None, None, None).read(UNLIMITED, fields={})
-        named = [j for j, name in enumerate(table.names) if name and not is_named_as_id(name)]
-        values = table.numbers(named, summaries=False)
-        axes = {table.names[j]: each.tolist() for j, each in zip(named, values.T, strict=True)}
+    axes = read_coordinates(coordinates) if coordinates else {}
     names = split_names(fidelities or "")
     return Kinds(categorical or (), integer or (), periods, axes, names, prices)
+
+
+def read_coordinates(path: Path) -> dict[str, list[float]]:
+    """From a table with a column for each axis."""
+    table = open_tables([path], None, None, None).read(UNLIMITED, fields={})
+    named = [j for j, name in enumerate(table.names) if name and not is_named_as_id(name)]
+    values = table.numbers(named, summaries=False)
+    return {table.names[j]: each.tolist() for j, each in zip(named, values.T, strict=True)}
 
 
 def find(client: Client, name: str) -> Definition | None:

@@ -58,7 +58,7 @@ def runs_in(
     found = table.find(
         [each.name for each in singles],
         [name for name in extras if name not in definition.names],
-        _units(singles),
+        units_of(singles),
     )
     inputs = [found[name] for name in definition.input_names]
     extra = {name: j for name, j in found.items() if name not in definition.names}
@@ -104,7 +104,7 @@ def read_points(
     files: Files, inputs: Sequence[Input], settings: Settings
 ) -> tuple[Matrix, LeftOut]:
     table = files.read(settings, _headers(inputs), levels=levels_of(inputs), fields={})
-    columns = list(table.find([each.name for each in inputs], units=_units(inputs)).values())
+    columns = list(table.find([each.name for each in inputs], units=units_of(inputs)).values())
     return _points(table, inputs, columns)[0], _left_out(table, set(columns))
 
 
@@ -179,12 +179,12 @@ def levels_of(inputs: Sequence[Input]) -> list[str]:
     return [level for each in inputs for level in each.levels or ()]
 
 
-def _units(variables: Sequence[Input | Output]) -> dict[str, str]:
+def units_of(variables: Sequence[Input | Output]) -> dict[str, str]:
     return {each.name: each.unit for each in variables if each.unit}
 
 
 def _headers(variables: Sequence[Input | Output]) -> list[str]:
-    longer = [form for name, unit in _units(variables).items() for form in with_unit(name, unit)]
+    longer = [form for name, unit in units_of(variables).items() for form in with_unit(name, unit)]
     return [each.name for each in variables] + longer
 
 

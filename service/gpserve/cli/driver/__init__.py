@@ -1,0 +1,1 @@
+"""`gpserve run`: a program on this machine as the simulator of the loop."""
