@@ -56,6 +56,10 @@ def surrogate(found: Surrogate, fits: Sequence[Fit], served: Fit | None) -> None
         [[each.name, "input", each.unit, _distribution(each), _kind(each)] for each in found.inputs]
         + [[each.name, "output", each.unit, None, _kind(each)] for each in found.outputs],
     )
+    if found.correlations:
+        say()
+        pairs = ([*each.inputs, each.spearman] for each in found.correlations)
+        table(["input", "correlated with", "Spearman"], pairs)
     if counts.by_fidelity:
         say()
         costs = dict(zip(found.fidelities or (), found.costs or (), strict=False))

@@ -1,7 +1,8 @@
 // Statistics, sensitivity, and what to run next.
 
-import { api, digitsFor, element, guarded, number, page, whenVisible } from "./common.js";
+import { api, digitsFor, element, guarded, number, numberRow, page, whenVisible } from "./common.js";
 import { redraw } from "./figures.js";
+import { whatIf } from "./what_if.js";
 
 const POINTS_SHOWN = 20;
 const GOALS = ["minimise", "maximise", "threshold"]; // the strategies that are for one output
@@ -16,25 +17,53 @@ function showCaveats(section, ...answers) {
   place.hidden = !caveats.length;
 }
 
-/** An estimate, with the digits that its interval warrants. */
-function metric(label, { value, lower, upper }, unit) {
+/** An estimate and its interval, with the digits that the interval warrants. */
+function rounded({ value, lower, upper }) {
+  if (typeof value === "string") return [value, ""];
   const digits = upper > lower ? Math.max(digitsFor(value, (upper - lower) / 3), 2) : 6;
-  const interval = `${number(lower, digits)} to ${number(upper, digits)}`;
+  return [number(value, digits), `${number(lower, digits)} to ${number(upper, digits)}`];
+}
+
+const share = (index) => (index ? [index.value.toFixed(3), `${index.lower.toFixed(3)} to ${index.upper.toFixed(3)}`] : ["–", "–"]);
+const largestFirst = (shares) => Object.keys(shares).sort((a, b) => (shares[b]?.value ?? 0) - (shares[a]?.value ?? 0));
+
+function metric(label, estimate, unit) {
+  const [value, interval] = rounded(estimate);
   return element(
     "div",
     {},
     element("dt", {}, unit ? `${label}, ${unit}` : label),
-    element("dd", {}, number(value, digits), element("br"), element("small", { class: "muted" }, interval)),
+    element("dd", {}, value, element("br"), element("small", { class: "muted" }, interval)),
   );
+}
+
+/** A row for each input. `columns` give, by heading, the value and the interval for a name. */
+function byInput(names, columns) {
+  const headings = Object.keys(columns).flatMap((each) => [each, "95% interval"]);
+  const head = element("tr", {}, element("th", {}, "Input"), ...headings.map((each) => element("th", { class: "number" }, each)));
+  const rows = names.map((name) => numberRow(name, ...Object.values(columns).flatMap((of) => of(name))));
+  return element("div", { class: "scroll" }, element("table", {}, element("thead", {}, head), element("tbody", {}, ...rows)));
+}
+
+function designPoint({ x, lower, upper, importance, form_index, extrapolated }, k) {
+  const [index, interval] = rounded(form_index);
+  const title = `${k ? "Another design point" : "Design point"}: FORM index ${index} (${interval})`;
+  const table = byInput(largestFirst(importance), {
+    Value: (name) => rounded({ value: x[name], lower: lower[name], upper: upper[name] }),
+    Importance: (name) => share(importance[name]),
+  });
+  return element("details", k ? {} : { open: "" }, element("summary", {}, title, extrapolated ? ", outside the runs" : ""), table);
 }
 
 function statistics(section) {
   const [form, alert] = [section.querySelector("form"), section.querySelector(".error")];
-  let turn = 0;
-  async function load(threshold) {
-    const own = ++turn;
-    const answer = await api("statistics", { query: { ...shown, threshold }, slow: true });
+  let [turn, asked] = [0, {}];
+  async function load(changes) {
+    const [own, { threshold, overrides }] = [++turn, { ...asked, ...changes }];
+    const query = { threshold, overrides: JSON.stringify(overrides) };
+    const answer = await api("statistics", { query: { ...shown, ...query }, slow: true });
     if (own !== turn) return;
+    asked = { threshold, overrides };
     const whole = answer.outputs[page.output];
     const found = whole.overall?.maximum ?? whole;
     const metrics = [
@@ -43,37 +72,31 @@ function statistics(section) {
       metric("5% quantile", found.quantiles["0.05"], page.unit),
       metric("95% quantile", found.quantiles["0.95"], page.unit),
     ];
-    for (const side of found.probability_above ? ["above", "below"] : []) {
-      metrics.push(metric(`Probability ${side} ${answer.threshold}`, found[`probability_${side}`]));
+    if (found.rare_side) {
+      for (const side of ["above", "below"]) metrics.push(metric(`Probability ${side} ${threshold}`, found[`probability_${side}`]));
+      metrics.push(metric("Generalised reliability index", found.reliability_index));
     }
     section.querySelector(".metrics").replaceChildren(...metrics);
+    const points = found.design_point ? [found.design_point, ...found.other_design_points] : [];
+    const place = section.querySelector(".design-points");
+    place.replaceChildren(...points.map(designPoint), element("p", { class: "muted" }, found.design_point_note ?? ""));
+    place.hidden = !found.rare_side;
     showCaveats(section, answer, whole);
+    if (changes) for (const figure of ["statistics", "field-statistics"]) redraw(figure, query);
   }
   whenVisible(section, guarded(alert, () => turn || load()));
-  form.addEventListener(
-    "submit",
-    guarded(alert, () => {
-      const threshold = form.elements.threshold.valueAsNumber;
-      for (const figure of ["statistics", "field-statistics"]) redraw(figure, { threshold });
-      return load(threshold);
-    }),
-  );
+  form.addEventListener("submit", guarded(alert, () => load({ threshold: form.elements.threshold.valueAsNumber })));
+  whatIf(section.querySelector(".what-if"), (overrides) => load({ overrides }));
 }
 
 function sensitivity(section) {
-  const cells = (index) => [
-    cell(index?.value.toFixed(3) ?? "–"),
-    cell(index ? `${index.lower.toFixed(3)} to ${index.upper.toFixed(3)}` : "–"),
-  ];
   async function load() {
     const answer = await api("sensitivity", { query: shown, slow: true });
     const found = answer.outputs[page.output];
-    const rows = Object.entries(found.total)
-      .sort(([, a], [, b]) => (b?.value ?? 0) - (a?.value ?? 0))
-      .map(([name, total]) =>
-        element("tr", {}, element("td", {}, name), ...cells(found.first_order[name]), ...cells(total)),
-      );
-    section.querySelector("tbody").replaceChildren(...rows);
+    const of = (kind) => (name) => share(found[kind][name]);
+    const columns = found.shapley ? { "Shapley effect": of("shapley") } : { "First order": of("first_order"), Total: of("total") };
+    section.querySelector(`[data-measure=${found.measure}]`).hidden = false;
+    section.querySelector("details").append(byInput(largestFirst(found.shapley ?? found.total), columns));
     showCaveats(section, answer, found);
   }
   whenVisible(section, guarded(section.querySelector(".error"), load));
