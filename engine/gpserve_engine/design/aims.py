@@ -31,7 +31,7 @@ class Aim:
 def everywhere(region: DesignRegion, count: int, seed: int) -> Aim:
     """To lower the variance, averaged over the inputs' distribution."""
     random = region.generator(seed)
-    x, weights = _candidates(region, count, lambda size: _widened(region.inputs, size, random))
+    x, weights = candidates(region, count, lambda size: _widened(region.inputs, size, random))
     return Aim(x, weights, np.ones(len(x)), is_integrated=True)
 
 
@@ -45,7 +45,7 @@ def at_pivots(region: DesignRegion, count: int, seed: int) -> Aim:
         x = np.stack([likely, even], axis=1).reshape(-1, len(inputs))
         return x, np.exp(inputs.log_density(x))
 
-    x, densities = _candidates(region, count, draw)
+    x, densities = candidates(region, count, draw)
     return Aim(x, densities, np.ones(len(x)), is_integrated=False)
 
 
@@ -76,7 +76,7 @@ def along_threshold(
         scores, weights = proposal.sample(POPULATION, random)
         wide, wide_weights = _widened(inputs, POPULATION, random)
         x = np.vstack([inputs.from_scores(scores[:, :-1]), wide])
-        x, weights = _merged(x, np.concatenate([weights, wide_weights]))
+        x, weights = merged(x, np.concatenate([weights, wide_weights]))
         log_weights = np.log(weights + 1e-300)
         stakes = softmax(log_weights + log_ndtr(-distance(x)))
         # Drawn by the root of their stakes, with a floor for when few points are in doubt.
@@ -84,7 +84,7 @@ def along_threshold(
         rows = np.argsort(random.exponential(size=len(x)) / odds)[:size]
         return x[rows], odds[rows] ** 2 / np.minimum(size * odds[rows] / odds.sum(), 1)
 
-    x, stakes = _candidates(region, count, draw)
+    x, stakes = candidates(region, count, draw)
     # A far run informs the boundary only if the model is right; a near one does in any case.
     return Aim(x, stakes, 1 / (1 + distance(x) ** 2), is_integrated=True, is_relative=True)
 
@@ -96,14 +96,14 @@ def _widened(inputs: Inputs, size: int, random: np.random.Generator) -> tuple[Fl
     return inputs.from_scores(scores), weights
 
 
-def _merged(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def merged(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Each point once, in order. Copies of a few combinations of choices would fill the pool."""
     _, first, of_row = np.unique(x, axis=0, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return x[first[order]], np.bincount(of_row, weights)[order].astype(float)
 
 
-def _candidates(
+def candidates(
     region: DesignRegion, count: int, draw: Callable[[int], tuple[Floats, Floats]]
 ) -> tuple[Floats, Floats]:
     """Candidates that may be run, and their weights. More are drawn if most are refused."""

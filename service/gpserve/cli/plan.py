@@ -6,6 +6,15 @@ import typer
 
 from gpserve.cli.common import AsJson, FitNumber, Name, OneOutput, Seed, Target, Url, connected
 from gpserve.cli.goals import Constraints, KeepRelations, Maximise, Minimise, Uncertain, read_goal
+from gpserve.cli.inferences import (
+    Discrepancy,
+    Known,
+    Measured,
+    Std,
+    Tables,
+    Variance,
+    read_measured,
+)
 
 app = typer.Typer()
 _PANEL = "Plan more runs"
@@ -28,6 +37,12 @@ def suggest(
     maximise: Maximise = None,
     constraints: Constraints = None,
     uncertain: Uncertain = None,
+    measurements: Tables = None,
+    measured: Measured = None,
+    known: Known = None,
+    std: Std = None,
+    variance: Variance = None,
+    discrepancy: Discrepancy = None,
     keep_relations: KeepRelations = False,
     fidelity: Annotated[
         str | None,
@@ -57,6 +72,8 @@ def suggest(
             output=output,
             threshold=threshold,
             **read_goal(minimise, maximise, constraints, uncertain),
+            measurements=read_measured(client, name, measurements, measured, known, std, variance),
+            discrepancy=discrepancy,
             keep_relations=keep_relations or None,
             fidelity=fidelity,
             seed=seed,

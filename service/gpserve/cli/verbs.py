@@ -2,8 +2,8 @@
 
 import typer
 
-from gpserve.cli import ask, build, change, create, draw, keep, optimum, plan, run
+from gpserve.cli import ask, build, change, create, draw, inferences, keep, optimum, plan, run
 
 app = typer.Typer()
-for group in (build, create, run, ask, optimum, draw, plan, change, keep):
+for group in (build, create, run, ask, optimum, inferences, draw, plan, change, keep):
     app.add_typer(group.app)

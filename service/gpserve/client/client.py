@@ -1,6 +1,6 @@
 """The client: every single call, and the loop that is built on them."""
 
-from gpserve.client import learning
+from gpserve.client import inferences, learning
 from gpserve.client.calls import Calls
 
 
@@ -14,4 +14,5 @@ class Client(Calls):
     >>> client.predict("bracket", [[5.0, 2.5]])["stress"].mean
     """
 
+    infer = inferences.infer
     learn = learning.learn

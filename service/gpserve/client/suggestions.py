@@ -7,6 +7,7 @@ from gpserve.client.arrays import SuggestedPoints
 from gpserve.client.connection import given
 from gpserve.client.evaluations import Evaluations
 from gpserve.client.resources import path_of
+from gpserve.schemas.inferences import Measurement
 from gpserve.schemas.optimum import Optimum
 from gpserve.schemas.suggestions import Released, Strategy, SuggestionPage
 
@@ -25,6 +26,8 @@ class Suggesting(Evaluations):
         objectives: Sequence[Mapping[str, Any]] | None = None,
         constraints: Sequence[Mapping[str, Any]] | None = None,
         uncertain: Sequence[str] | None = None,
+        measurements: Sequence[Measurement | Mapping[str, Any]] | None = None,
+        discrepancy: bool | None = None,
         keep_relations: bool | None = None,
         fidelity: str | None = None,
         seed: int | None = None,
@@ -40,6 +43,8 @@ class Suggesting(Evaluations):
             "objectives": objectives,
             "constraints": constraints,
             "uncertain": uncertain,
+            "measurements": measurements,
+            "discrepancy": discrepancy,
             "keep_relations": keep_relations,
             "fidelity": fidelity,
             "seed": seed,

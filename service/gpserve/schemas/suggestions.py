@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import IF_SET, Answer, Caveat, Request, Seed, examples
+from gpserve.schemas.inferences import Measurements, NewInference
 from gpserve.schemas.optimum import Constraints, Goal, Objective, Objectives, Uncertain
 from gpserve.schemas.points import Cell
 from gpserve.schemas.rows import quoted
@@ -23,6 +24,7 @@ Strategy = Literal[
     "maximise",
     "optimise",
     "threshold",
+    "posterior",
 ]
 SuggestionState = Literal["pending", "reported", "released", "expired"]
 
@@ -41,8 +43,8 @@ class NewSuggestions(Request):
     count: Annotated[int, Field(ge=1, le=MOST_POINTS)]
     """How many points. The strategies that use a fit give at most 500 at a time."""
     strategy: Strategy | None = None
-    """By default `sobol` before any fit and `ivar` after one; `threshold` if one is given, and
-    `optimise` for `objectives`."""
+    """By default `sobol` before any fit and `ivar` after one; `threshold` if one is given,
+    `optimise` for `objectives`, and `posterior` for `measurements`."""
     output: VariableName | None = None
     """The output to choose for. `ivar` and `cholesky` serve all outputs unless one is named."""
     threshold: float | None = None
@@ -52,6 +54,9 @@ class NewSuggestions(Request):
     constraints: Annotated[Constraints | None, IF_SET] = None
     uncertain: Annotated[Uncertain | None, IF_SET] = None
     """Inputs that a design cannot choose. A run gets the values of them that teach most."""
+    measurements: Annotated[Measurements | None, IF_SET] = None
+    """As for an inference. The points lower the surrogate's error where its posterior lies."""
+    discrepancy: Annotated[bool | None, IF_SET] = None
     keep_relations: Annotated[bool, Field(exclude_if=operator.not_)] = False
     """Stay on a relation that all runs obey, such as b = 2a. By default points leave it."""
     fidelity: Annotated[str | None, IF_SET] = None
@@ -82,6 +87,25 @@ class NewSuggestions(Request):
             raise ValueError("constraints and uncertain inputs need objectives")
         return self
 
+    @model_validator(mode="after")
+    def _measurements_suit_strategy(self) -> Self:
+        if not self.measurements and (self.strategy == "posterior" or self.discrepancy is not None):
+            raise ValueError("the strategy 'posterior' and a discrepancy need measurements")
+        others = self.output, self.threshold, self.objectives, self.keep_relations or None
+        is_alone = self.strategy in (None, "posterior") and all(each is None for each in others)
+        if self.measurements and not is_alone:
+            raise ValueError(
+                "measurements go with no other strategy, output, threshold, objective or relation"
+            )
+        return self
+
+    @property
+    def inference(self) -> NewInference | None:
+        """That whose posterior the points are to refine."""
+        if not self.measurements:
+            return None
+        return NewInference(measurements=self.measurements, discrepancy=self.discrepancy)
+
     def goal(self, definition: Definition) -> Goal | None:
         """What makes a design good, if the points are to improve on one."""
         objectives = self.objectives
@@ -101,6 +125,8 @@ class NewSuggestions(Request):
         """Those that the points are chosen for. With None, all that have a model."""
         if goal := self.goal(definition):
             return goal.outputs
+        if self.inference:
+            return list(self.inference.outputs(definition))
         return None if self.output is None else [self.output]
 
     def check(self, definition: Definition) -> None:
@@ -115,6 +141,8 @@ class NewSuggestions(Request):
             )
         if goal := self.goal(definition):
             goal.check(definition)
+        if self.inference:
+            self.inference.check(definition)
 
 
 class Suggestions(Answer):

@@ -1,5 +1,6 @@
 """A surrogate: its name, its inputs and its outputs."""
 
+from collections.abc import Collection
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
@@ -111,6 +112,11 @@ class Definition(Request):
     def dearest(self) -> int:
         """The index of the last fidelity."""
         return len(self.fidelities) - 1 if self.fidelities else 0
+
+    def with_inputs(self, names: Collection[str]) -> "Definition":
+        """One whose points hold only these inputs."""
+        inputs = [each for each in self.inputs if each.name in names]
+        return Definition.model_construct(name=self.name, inputs=inputs, outputs=self.outputs)
 
     def output(self, name: str) -> Output:
         if name not in self.columns:

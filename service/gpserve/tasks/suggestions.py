@@ -15,6 +15,7 @@ from gpserve.schemas.suggestions import NewSuggestions
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Array, Payload, Work, task
 from gpserve.tasks.fits import field_runs_of, runs_of
+from gpserve.tasks.inferences import problem_of
 from gpserve.tasks.inputs import assumptions
 from gpserve.tasks.optimum import about_choices, goal_of
 from gpserve.tasks.regions import inputs_to_choose, regions_of
@@ -25,6 +26,7 @@ from gpserve_engine.design.fidelities import Chosen, Levels, fill_levels, pursue
 from gpserve_engine.design.goal import Goal
 from gpserve_engine.design.improvement import towards
 from gpserve_engine.design.matching import tolerances
+from gpserve_engine.design.posterior import at_posterior
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.design.variance_reduction import pursue
@@ -77,7 +79,10 @@ def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
         definition, train, inputs, by_output or dict.fromkeys(outputs), needs_all=bool(goal)
     )
     regions = list(_with_points_taken(work, asked, regions))
-    aim = partial(_aim, request, models, goal)
+    aim: Aiming = partial(_aim, request, models, goal)
+    if request.inference:
+        problem = problem_of(request.inference, definition, inputs, by_output)
+        aim = partial(at_posterior, problem, seed=request.seed)
     if definition.fidelities:
         offered = Levels(tuple(regions), _costs(definition, request))
         x, chosen = _at_levels(request, models, aim, offered)

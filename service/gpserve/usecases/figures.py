@@ -16,8 +16,10 @@ from gpserve.schemas.statistics import FieldSensitivity, FieldStatistics, Statis
 from gpserve.tasks import File, P, R, Task
 from gpserve.tasks.figures import accuracy, fields, model, uq
 from gpserve.tasks.figures.drawing import AnswerParameters
+from gpserve.tasks.figures.inferences import draw_posterior
 from gpserve.tasks.figures.optimum import draw_optimum
 from gpserve.tasks.figures.views import ViewParameters
+from gpserve.tasks.inferences import infer_inputs
 from gpserve.tasks.optimum import find
 from gpserve.usecases import (
     analyses,
@@ -219,6 +221,7 @@ RECIPES: dict[str, Recipe] = {
     "sensitivity": _sensitivity,
     "suggestions": _suggestions,
     "optimum": partial(_of_answer, find, draw_optimum, outputs=lambda goal: goal.outputs),
+    "posterior": partial(_of_answer, infer_inputs, draw_posterior),
     "field": _field,
     "field-validation": _field_validation,
     "field-statistics": _field_statistics,

@@ -86,9 +86,13 @@ def _resolve(
     if request.threshold is not None:
         strategy = "threshold"
     if strategy is None and (fit or _is_fitted(connection, surrogate)):
-        strategy = "optimise" if request.objectives else "ivar"
+        strategy = (
+            "optimise" if request.objectives else "posterior" if request.inference else "ivar"
+        )
     elif strategy is None:
-        goalless = dict.fromkeys(("objectives", "constraints", "uncertain"))
+        goalless = dict.fromkeys(
+            ("objectives", "constraints", "uncertain", "measurements", "discrepancy")
+        )
         strategy, request = "sobol", request.model_copy(update=goalless)
     number = None if strategy in SPACE_FILLING else fits.served(connection, surrogate, fit).number
     if number and request.count > MOST_POINTS_FROM_A_FIT:

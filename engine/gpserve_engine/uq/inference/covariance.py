@@ -69,7 +69,7 @@ class Covariance:
     @property
     def elements(self) -> int:
         """The size of the temporaries for each trial."""
-        return len(self.noise) + self._slices[-1].stop ** 2
+        return len(self.noise) + sum(map(len, self._modes)) ** 2
 
     def weigh(self, residuals: Floats, factors: Sequence[Floats]) -> tuple[Floats, Floats]:
         """r' C^-1 r and log |C|, each (m,), by Woodbury's identity.

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.models.emulator import Notice
+from gpserve_engine.uq.inference.covariance import root
 from gpserve_engine.uq.inference.likelihood import FEWEST_FOR_NOISE, Likelihood, Sizes
 from gpserve_engine.uq.inference.posterior import Posterior
 from gpserve_engine.wording import listed, percent
@@ -38,7 +40,10 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
     x, sizes = problem.unknowns(trials), problem.sizes(trials)
     strict = replace(sizes, discrepancy=0 * sizes.discrepancy)
     squares, log_determinant = likelihood.weigh(x, strict)
-    squares += np.square(trials[:, : len(problem.unknown)]).sum(axis=1)  # a far tail is no match
+    # The surrogate's error is larger far from the runs, and could explain anything there.
+    unlikely = np.square(trials[:, : len(problem.unknown)]).sum(axis=1)
+    unlikely += np.square(np.maximum(trials[:, len(problem.unknown)], 0))
+    squares += unlikely
 
     def gain_from_discrepancy() -> float:
         """A smooth misfit can be well within the noise at each point."""
@@ -51,8 +56,12 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
     if chdtrc(problem.count, squares.min()) < FALSE_ALARMS:
         stds = np.sqrt(squares.min() / problem.count)
         cause = f"the best likely one misses them by {stds:.3g} standard deviations on average"
+    elif chdtrc(len(problem.unknown) + 1, np.quantile(unlikely, 0.05)) < FALSE_ALARMS:
+        cause = "it takes values that the priors all but rule out, or a very wrong surrogate"
     elif gross := [k for k, each in sizes.noise.items() if np.quantile(each, 0.2) > GROSS_NOISE]:
-        cause = f"the noise of {_quoted(gross)} would have to be about as large as all its variation"
+        cause = (
+            f"the noise of {_quoted(gross)} would have to be about as large as all its variation"
+        )
     elif gain_from_discrepancy() > DECISIVE:
         cause = "the best one leaves a pattern that noise would not"
     else:
@@ -106,7 +115,7 @@ def _about_errors(posterior: Posterior) -> Iterator[Notice]:
 
 def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Notice]:
     """An input that stays wide is tried with another sample's value, to see whether it matters."""
-    rows, likelihood = posterior.modes[0], posterior.likelihood
+    problem, rows, likelihood = posterior.problem, posterior.modes[0], posterior.likelihood
     x, prior = posterior.samples[rows], posterior.prior_samples
     scores, usual = _prior_scores(x, prior), _prior_scores(prior, prior)
     varies = np.ptp(prior, axis=0) > 0
@@ -119,7 +128,7 @@ def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Noti
         falls[j] = np.mean(before - likelihood.at(swapped, sizes))
 
     def chosen(flags: Flags) -> str:
-        return _quoted([names[j] for j in np.flatnonzero(flags)])
+        return _quoted(list(compress(names, flags)))
 
     tied = falls > 4
     if (alone := (kept > 0.8) & ~tied).any():
@@ -128,13 +137,15 @@ def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Noti
             f"The measurements cannot identify {chosen(alone)}: the posterior is about as wide as "
             "the prior. Measure other outputs, or at other settings.",
         )
-    if tied.sum() > 1 and (tied & (kept > 0.5)).any():
+    if tied.sum() > 1 and (
+        problem.count < tied.sum() or _widest(scores[:, tied], usual[:, tied]) > 0.8
+    ):
         yield Notice(
             "not_identified",
             f"The measurements identify {chosen(tied)} only in combination, and each interval "
             "rests on the priors. Use the samples, or measure other outputs or settings.",
         )
-    is_continuous = [not each.step for each in posterior.problem.prior.marginals]
+    is_continuous = [not each.step for each in problem.prior.marginals]
     if (far := (np.abs(np.median(scores, axis=0)) > FAR_SCORE) & is_continuous).any():
         yield Notice(
             "edge_of_prior",
@@ -173,6 +184,12 @@ def _widening(posterior: Posterior, rows: Indices) -> float:
         for total, share in zip(distances, (1, 0.01), strict=True):
             total += term.covariance.weigh(gaps, term.factors(share * std, sizes, index))[0]
     return float(np.sqrt(np.median((distances[1] + 1e-3) / (distances[0] + 1e-3))))
+
+
+def _widest(scores: Floats, usual: Floats) -> float:
+    """The largest share of the prior's variance that is left in any direction."""
+    whitener = np.linalg.pinv(root(np.cov(usual.T)))
+    return float(np.linalg.eigvalsh(np.atleast_2d(np.cov((scores @ whitener).T)))[-1])
 
 
 def _prior_scores(x: Floats, prior: Floats) -> Floats:

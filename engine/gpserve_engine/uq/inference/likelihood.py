@@ -149,15 +149,21 @@ class Observed:
         return np.asarray(np.add.reduceat(values, self.starts, axis=-1) / self.counts)
 
     @cached_property
+    def typical_noise(self) -> float:
+        """As a share of the spread. It is the scale of the discrepancy's prior."""
+        shares = self.noise * self.unit / self.series.spread[self.columns]
+        return max(float(np.median(shares)), LEAST_DISCREPANCY)
+
+    @cached_property
     def discrepancy(self) -> Error:
-        """At a size of 1, which is about that of the noise."""
-        inputs, shape = self.problem.inputs, self.series.spread[self.columns] / self.unit
+        """At a size of 1."""
+        inputs = self.problem.inputs
         places = inputs.coordinates(self.settings)
         gaps = np.abs(places[:, None] - places)
         levels = [j for j, each in enumerate(inputs.types or ()) if each.levels]
         gaps[..., levels] = SETTING_LENGTH_SCALE * (gaps[..., levels] > 0)
         between = root(matern32(np.vecdot(gaps, gaps) / SETTING_LENGTH_SCALE**2, None))
-        std = shape * max(np.median(self.noise / shape), LEAST_DISCREPANCY)
+        std = self.typical_noise * self.series.spread[self.columns] / self.unit
         along = self.series.discrepancy_modes
         return Error.separable(between, along, (self.rows, self.columns), std)
 

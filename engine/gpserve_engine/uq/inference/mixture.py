@@ -21,7 +21,7 @@ class NormalMixture:
 
     @classmethod
     def fit(cls, points: Floats, distinct: float, random: np.random.Generator) -> "NormalMixture":
-        """By expectation-maximisation, on points (m, d) that are worth `distinct` independent ones."""
+        """By expectation-maximisation, on points (m, d) that count as `distinct` ones."""
         size = points.shape[1]
         count = int(np.clip(distinct / (POINTS_PER_DIMENSION * size), 2, MOST_COMPONENTS))
         overall = np.cov(points.T) + 1e-24 * np.eye(size)

@@ -60,14 +60,24 @@ class Posterior:
         x = self.samples[:, [not each.step for each in self.problem.prior.marginals]]
         return sorted(_split(x, np.arange(len(x))), key=len, reverse=True)
 
+    def errors(self) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
+        """By output, the std of any noise that was not stated, and that of the discrepancy."""
+        noises, discrepancies = {}, {}
+        for observed, size in zip(self.problem.observed, self.sizes.discrepancy.T, strict=True):
+            for each, spread in zip(observed.series.outputs, observed.spreads, strict=True):
+                discrepancies[each.name] = central(spread * observed.typical_noise * size)
+                if each.name in self.sizes.noise:
+                    noises[each.name] = central(spread * self.sizes.noise[each.name])
+        return noises, discrepancies
+
     def fitted(self, series: Series) -> Estimate:
         """What the simulator gives (experiments, size), with the surrogate's error but no other."""
         unknowns, parts = self.samples[:FITTED_DRAWS], []
         normals = np.random.default_rng(0).standard_normal((len(unknowns), 1))
         for setting in self.problem.settings:
             mean, std = series.predict(self.problem.points(unknowns, setting[None])[:, 0])
-            parts.append(np.vstack([mean + normals * std, mean - normals * std]))
-            parts[-1] = np.quantile(parts[-1], [0.5, 0.025, 0.975], axis=0)
+            draws = np.vstack([mean + normals * std, mean - normals * std])
+            parts.append(np.quantile(draws, [0.5, 0.025, 0.975], axis=0))
         bounds = np.array([each.model.bounds for each in series.outputs])[series.owners]
         return Estimate(*np.clip(np.stack(parts, axis=1), *bounds.T))
 
@@ -97,7 +107,9 @@ def _affordable_operations(problem: Problem) -> float:
         (cells, MOST_CELLS, "measured outputs, over all experiments,", "Average the repeats"),
     ):
         if count > most:
-            raise EngineError(f"{count:,} {what} are more than an inference takes, {most:,}. {remedy}.")
+            raise EngineError(
+                f"{count:,} {what} are more than an inference takes, {most:,}. {remedy}."
+            )
     operations = sum(
         len(each.settings) * sum(k.model.operations_per_point for k in each.series.outputs)
         + 500 * len(each.y)
@@ -105,8 +117,8 @@ def _affordable_operations(problem: Problem) -> float:
     )
     if operations > MOST_OPERATIONS:
         raise EngineError(
-            f"This inference is {operations / MOST_OPERATIONS:.1f} times as large as can be done in "
-            "some minutes. Give fewer experiments or outputs, or use a fit to fewer runs or points."
+            f"This inference is {operations / MOST_OPERATIONS:.1f} times the largest that is taken. "
+            "Give fewer experiments or outputs, or use a fit to fewer runs or points."
         )
     return float(operations)
 

@@ -107,7 +107,9 @@ class Walk:
             return np.asarray(power * likelihood(held) - np.vecdot(points, points) / 2)
 
         moves = [(emcee.moves.MHMove(mixture.propose), 0.9), (emcee.moves.DEMove(sigma=0.5), 0.1)]
-        self.sampler = emcee.EnsembleSampler(*points.shape, log_density, None, moves, vectorize=True)
+        self.sampler = emcee.EnsembleSampler(
+            *points.shape, log_density, None, moves, vectorize=True
+        )
         seeded = np.random.RandomState(random.integers(2**32)).get_state()
         densities = power * logs - np.vecdot(points, points) / 2
         self.state = emcee.State(points, densities, random_state=seeded)

@@ -50,7 +50,7 @@ class Files:
         notation = Notation(self.decimal, levels=frozenset(levels))
         tables = {}
         for file, content in self.contents.items():
-            with self._blaming(file):
+            with self.blaming(file):
                 tables[file] = read_table(
                     content,
                     settings,
@@ -68,13 +68,13 @@ class Files:
         if len(tables) > 1 and not tables[last].has_header:
             tables[last] = _with_header(tables[last], len(first), is_field=has_field)
         for file, table in tables.items():
-            with self._blaming(file):
+            with self.blaming(file):
                 table.require_header()
                 tables[file] = self._wide(table, fields, expected, settings)
         return pair(tables) if len(tables) > 1 else tables[last]
 
     @contextmanager
-    def _blaming(self, file: str) -> Iterator[None]:
+    def blaming(self, file: str) -> Iterator[None]:
         try:
             yield
         except InvalidError as error:

@@ -42,7 +42,7 @@ def read_runs(files: Files, definition: Definition, settings: Settings) -> tuple
 def read_for(files: Files, definition: Definition, settings: Settings) -> Table:
     return files.read(
         settings,
-        _headers([*definition.inputs, *definition.outputs]),
+        headers_of([*definition.inputs, *definition.outputs]),
         levels=levels_of(definition.inputs),
         fields=axes_of(definition),
     )
@@ -73,7 +73,7 @@ def runs_in(
     outputs = [j for name in definition.output_names for j in fields.get(name) or [found[name]]]
     noisy = [j for columns in noises.values() for j in columns]
 
-    x, rest = _points(table, definition.inputs, inputs, [*outputs, *noisy, *slopes])
+    x, rest = points_in(table, definition.inputs, inputs, [*outputs, *noisy, *slopes])
     y, noise, slope = np.split(rest, np.cumsum([len(outputs), len(noisy)]), axis=1)
     for name, columns in fields.items():
         table.require_unit(columns[0], name, definition.output(name).unit)
@@ -97,18 +97,18 @@ def runs_in(
         batch = replace(batch, fidelity=fidelity)
     elif definition.fidelities:
         _refuse_misnamed_fidelity(table, definition.fidelities, {*used, *outputs})
-    return batch, _left_out(table, {*used, *outputs}, notes)
+    return batch, left_out(table, {*used, *outputs}, notes)
 
 
 def read_points(
     files: Files, inputs: Sequence[Input], settings: Settings
 ) -> tuple[Matrix, LeftOut]:
-    table = files.read(settings, _headers(inputs), levels=levels_of(inputs), fields={})
+    table = files.read(settings, headers_of(inputs), levels=levels_of(inputs), fields={})
     columns = list(table.find([each.name for each in inputs], units=units_of(inputs)).values())
-    return _points(table, inputs, columns)[0], _left_out(table, set(columns))
+    return points_in(table, inputs, columns)[0], left_out(table, set(columns))
 
 
-def _points(
+def points_in(
     table: Table, inputs: Sequence[Input], columns: Sequence[int], others: Sequence[int] = ()
 ) -> tuple[Matrix, Matrix]:
     """The points, and other columns of numbers, which may settle the decimal mark of theirs."""
@@ -183,7 +183,7 @@ def units_of(variables: Sequence[Input | Output]) -> dict[str, str]:
     return {each.name: each.unit for each in variables if each.unit}
 
 
-def _headers(variables: Sequence[Input | Output]) -> list[str]:
+def headers_of(variables: Sequence[Input | Output]) -> list[str]:
     longer = [form for name, unit in units_of(variables).items() for form in with_unit(name, unit)]
     return [each.name for each in variables] + longer
 
@@ -196,6 +196,6 @@ def _labels(table: Table, column: int) -> list[str | None]:
     return [label or None for label in labels]
 
 
-def _left_out(table: Table, used: Collection[int], notes: Sequence[str] = ()) -> LeftOut:
+def left_out(table: Table, used: Collection[int], notes: Sequence[str] = ()) -> LeftOut:
     ignored = [table.title(j)[:200] for j in table.filled if j not in used]
     return {"ignored_columns": ignored, "notes": [*table.notes, *notes]}

@@ -199,7 +199,7 @@ def _in_declared_order(table: Table, series: Series, field: Output) -> list[int]
     order = np.arange(len(columns)) if ranks is None else np.argsort(ranks)
     points = _declared_points(field, series)
     if series.numbers is not None and points is not None:
-        places = _places(series.numbers, points)
+        places = places_among(series.numbers, points)
         if (places >= 0).all():
             order = np.argsort(places)
         elif ranks is None and (not series.may_be_labels or (places >= 0).mean() > 0.5):
@@ -222,7 +222,7 @@ def _declared_points(field: Output, series: Series) -> Matrix | None:
     return np.column_stack([axes[axis] for axis in (named if set(named) == set(axes) else axes)])
 
 
-def _places(found: Matrix, declared: Matrix) -> NDArray[np.intp]:
+def places_among(found: Matrix, declared: Matrix) -> NDArray[np.intp]:
     """The declared point of each that is found, or -1. A header may be rounded."""
     if np.array_equal(found, declared):
         return np.arange(len(found))
