@@ -18,6 +18,7 @@ from gpserve.cli.common import (
     Url,
     connected,
 )
+from gpserve.cli.declaring import Correlations, read_correlations
 from gpserve.errors import InvalidError
 
 app = typer.Typer()
@@ -53,10 +54,7 @@ def create(
         Many,
         typer.Option(metavar="OUTPUT=LOWER,UPPER", help="Which it cannot pass. One may be empty."),
     ] = None,
-    correlations: Annotated[
-        Many,
-        typer.Option("--correlation", metavar="A,B=SPEARMAN", help="Of two inputs' ranks."),
-    ] = None,
+    correlations: Correlations = None,
     categorical: Categorical = None,
     integer: Integer = None,
     periodic: Periodic = None,
@@ -100,6 +98,7 @@ def create(
             description=description,
             fidelities=kinds.fidelities or None,
             costs=kinds.costs or None,
+            correlations=read_correlations(correlations or ()) or None,
         )
         if as_json:
             put_json(created)
@@ -125,9 +124,9 @@ def _input(name: str, text: str, is_choice: bool) -> dict[str, Any]:
         declared["type"] = "categorical" if is_choice else "integer"
         text = ("discrete" if is_choice else "uniform") + short[2]
     distribution = read_distribution(text, of_levels=is_choice)
-    if distribution.type == "discrete" and isinstance(distribution.values[0], str):
-        declared["levels"] = distribution.values
-        if distribution.weights is None:
+    if isinstance((values := getattr(distribution, "values", [0]))[0], str):
+        declared["levels"] = values
+        if distribution.type == "discrete" and distribution.weights is None:
             return declared
     return declared | {"distribution": distribution}
 

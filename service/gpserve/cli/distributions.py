@@ -34,7 +34,7 @@ def read_distribution(text: str, *, of_levels: bool = False) -> Distribution:
     advice = f"Write it as {_signature(family)}."
     if len(given) < len(in_order) + sum(bool(name) for name, _ in arguments):
         raise InvalidError(f"{text!r} has too many parameters. {advice}")
-    fields = {k: _value(v.strip(), of_levels and k == "values") for k, v in given.items()}
+    fields = {k: _value(v.strip(), of_levels and "value" in k) for k, v in given.items()}
     try:
         return cast(Distribution, _FAMILIES[family].model_validate(fields | {"type": family}))
     except ValidationError as error:

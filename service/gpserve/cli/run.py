@@ -17,6 +17,7 @@ from gpserve.cli.common import (
     Url,
     connected,
 )
+from gpserve.cli.goals import Constraints, KeepRelations, Maximise, Minimise, Uncertain, read_goal
 
 app = typer.Typer()
 
@@ -67,6 +68,11 @@ def run(
     metric: Annotated[
         Literal["nrmse", "relative_l2", "rmse"], _of_goal("Of --target-error.")
     ] = "nrmse",
+    minimise: Minimise = None,
+    maximise: Maximise = None,
+    constraints: Constraints = None,
+    uncertain: Uncertain = None,
+    keep_relations: KeepRelations = False,
     strategy: Annotated[str | None, _of_goal("As for `gpserve suggest`.")] = None,
     output: OneOutput = None,
     threshold: Annotated[float | None, _of_goal("A limit to find the edge of.")] = None,
@@ -90,6 +96,7 @@ def run(
     from gpserve.cli.driver.runner import ProgramRunner
     from gpserve.cli.driver.terminal import drive
     from gpserve.cli.fitting import parse_options
+    from gpserve.cli.printing import note
     from gpserve.cli.results import put_json
     from gpserve.client.connection import given
     from gpserve.client.plan import Plan
@@ -99,8 +106,9 @@ def run(
         raise typer.BadParameter("Give --budget, --target-error, or both.")
     if timeout is not None and not timeout > 0:
         raise typer.BadParameter("It must be above 0.", param_hint="--timeout")
-    goal: dict[str, Any] = {"strategy": strategy, "output": output, "threshold": threshold}
-    goal = given(goal | {"fidelity": fidelity, "seed": seed})
+    goal = read_goal(minimise, maximise, constraints, uncertain)
+    goal |= given({"strategy": strategy, "output": output, "threshold": threshold, "seed": seed})
+    goal |= given({"fidelity": fidelity, "keep_relations": keep_relations or None})
     with connected(url) as client:
         fitting, ledger = parse_options(options or ()), Ledger(client, name)
         plan = Plan(
@@ -121,5 +129,7 @@ def run(
             report(client, name, learned.fit, made, validate or check, check, as_json)
         elif as_json:
             put_json(made)
+        if learned.fit and "objectives" in goal:
+            note(f"`gpserve optimum {name}`, with the same goal, gives the best design.")
         if check and not learned.fit:
             raise typer.Exit(Exit.NOT_GOOD)

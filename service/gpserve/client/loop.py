@@ -17,7 +17,7 @@ from gpserve.client.connection import NoServiceError
 from gpserve.client.pace import Pace, Work
 from gpserve.client.plan import FEWEST_RUNS, Learned, Plan, Stop, has_stalled
 from gpserve.client.runners import Job, Point, Runner
-from gpserve.errors import ServiceError, UnavailableError
+from gpserve.errors import ServiceError
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.suggestions import MOST_POINTS_FROM_A_FIT
 
@@ -161,14 +161,16 @@ class Loop:
         def take(points: Future[list[Point]]) -> None:
             try:
                 self._ready += points.result()
-            except UnavailableError as error:
-                if fit is None or isinstance(error, NoServiceError):
+            except ServiceError as error:
+                is_partial = fit and any(each.error for each in fit.outputs.values())
+                has_crashed = fit and error.status >= 500 and not isinstance(error, NoServiceError)
+                if not (is_partial or has_crashed):
                     raise
                 self._runner.say(f"{error} Points fill the space until the next fit.")
                 self._fit = None if self._fit == fit else self._fit
 
         fit, self._wanted_since = None if self._lacking else self._fit, math.inf
-        goal = {**(self._plan.goal if fit else self._plan.without_fit), "count": count}
+        goal = self._plan.request(count, has_fit=bool(fit))
         ask = partial(self._runner.reserve, goal, fit.number if fit else None)
         self._begin("suggestion", ask, take)
 

@@ -9,8 +9,7 @@ import orjson
 from gpserve.client.connection import as_json
 from gpserve.errors import InvalidError
 from gpserve.schemas.fits import Fit, FitRequest
-from gpserve.schemas.rows import quoted
-from gpserve.schemas.suggestions import GOAL_SEEKING, SPACE_FILLING, NewSuggestions
+from gpserve.schemas.suggestions import SPACE_FILLING, NewSuggestions
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.validating import validated
 from gpserve.schemas.validation import Metric
@@ -53,14 +52,14 @@ class Plan:
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InvalidError(f"The {name} must be positive.")
         validated(FitRequest, orjson.loads(as_json(dict(self.fit_options))))
-        goal = validated(NewSuggestions, orjson.loads(as_json({**self.goal, "count": self.batch})))
-        outputs = definition.output_names
-        needs_one = len(outputs) > 1 and (
-            goal.strategy in GOAL_SEEKING or goal.threshold is not None
-        )
-        if goal.output not in outputs and (goal.output is not None or needs_one):
-            raise InvalidError(f"output must be one of {quoted(outputs)}.")
-        if self.gradients and (definition.fidelities or definition.field_names == outputs):
+        goal = validated(NewSuggestions, self.request(self.batch, has_fit=True))
+        goal.check(definition)
+        is_cheap = goal.fidelity and goal.fidelity not in (definition.fidelities or [])[-1:]
+        if is_cheap and self.budget is None:
+            raise InvalidError("Only runs at the last fidelity can reach a target. Give a budget.")
+        if self.gradients and (
+            definition.fidelities or definition.field_names == definition.output_names
+        ):
             raise InvalidError(
                 "Gradients are not supported for a field, or together with fidelities."
             )
@@ -71,10 +70,11 @@ class Plan:
         explores = self.goal.get("strategy") in (None, "ivar", "cholesky", *SPACE_FILLING)
         return not explores or bool(self.goal.keys() - _OF_ANY_STRATEGY - {"strategy", "output"})
 
-    @property
-    def without_fit(self) -> dict[str, Any]:
-        """The goal until there is a fit."""
-        return {k: v for k, v in self.goal.items() if k in _OF_ANY_STRATEGY} | {"strategy": "sobol"}
+    def request(self, count: int, *, has_fit: bool) -> dict[str, Any]:
+        """A request for suggestions, as plain data. With no fit, the points fill the space."""
+        common = {name: self.goal[name] for name in self.goal.keys() & _OF_ANY_STRATEGY}
+        goal = self.goal if has_fit else common | {"strategy": "sobol"}
+        return dict(orjson.loads(as_json({**goal, "count": count})))
 
 
 def has_stalled(errors: Mapping[int, float], initial: int) -> bool:

@@ -78,6 +78,7 @@ class Runner(ABC):
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.held: list[int] = []
+        self._warned: set[str] = set()
 
     @property
     @abstractmethod
@@ -108,6 +109,9 @@ class Runner(ABC):
         response = self.ledger.client.result("POST", path, params={"fit": fit}, json=goal, key=key)
         found = SuggestedPoints.model_validate_json(response.content)
         self.held += found.ids
+        for each in (each for each in found.warnings if each.code not in self._warned):
+            self._warned.add(each.code)
+            self.say(each.message)
         fidelities: Sequence[str | None] = found.fidelity or [None] * len(found.ids)
         return list(map(Point, found.ids, found.x, fidelities))
 

@@ -70,7 +70,12 @@ def test_a_crash_loses_no_run_and_leaves_nothing_pending(client, sqlite_api):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({}, "Give a budget"), ({"budget": 5, "strategy": "minimise"}, "output must be one of")],
+    [
+        ({}, "Give a budget"),
+        ({"budget": 5, "strategy": "minimise"}, "needs an output"),
+        ({"budget": 5, "objectives": [{"output": "w", "goal": "minimise"}]}, "no output named 'w'"),
+        ({"budget": 5, "stratgy": "ivar"}, "stratgy is not a known"),
+    ],
 )
 def test_bad_options_are_refused_before_any_run(client, sqlite_api, options, words):
     with pytest.raises(InvalidError, match=words):

@@ -40,7 +40,8 @@ class Study:
 
     def journals(self, *, alive: bool) -> dict[Path, dict[str, Any]]:
         paths = self.drivers.glob("*.json")
-        return {k: read_record(k) for k in paths if _is_locked(k.with_suffix(".lock")) == alive}
+        chosen = (each for each in paths if _is_locked(each.with_suffix(".lock")) == alive)
+        return {each: {"held": [], "request": None} | read_record(each) for each in chosen}
 
     def forget(self, journal: Path) -> None:
         journal.unlink(missing_ok=True)

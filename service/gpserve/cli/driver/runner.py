@@ -102,18 +102,19 @@ class ProgramRunner(Runner):
             dead, stored = self.study.journals(alive=False), self.stored
             left = [k for k in self.study.folders() if label_of(k) not in stored]
             left = [k for k in left if int(k.name) not in taken]
-            self.held += [k for each in dead.values() for k in each.get("held", ())]
+            self.held += {k for each in dead.values() for k in each["held"]}
             self.study.note(self.held)
-            self.running |= set(filter(is_running, left))
-        self._take_over([each for each in left if each not in self.running])
+        running = set(filter(is_running, left))
+        self._take_over([each for each in left if each not in running])
         for path, journal in dead.items():
-            if request := journal.get("request"):
+            if request := journal["request"]:
                 with suppress(ServiceError):  # if it was refused, it reserved nothing
                     self.reserve(**request)  # the same key gives the same points
             self.study.forget(path)
-        going = {int(each.name) for each in self.running}
+        going = {int(each.name) for each in running}
         self.ledger.client.release(self.ledger.name, [k for k in self.held if k not in going])
-        return [partial(self._follow, each) for each in sorted(self.running)]
+        self.running |= running
+        return [partial(self._follow, each) for each in running]
 
     def start(self, point: Point) -> Job | None:
         folder, point = self.study.folder(point.id), self.program.as_written(point)
