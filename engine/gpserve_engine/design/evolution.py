@@ -14,7 +14,7 @@ from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.distributions import sobol_points
 from gpserve_engine.design.pareto import best_rows
 
-SETTLED = 1e-6  # of the first members' range of gains; they then agree
+SETTLED = 1e-5  # of the first members' range of gains; they then agree
 
 
 @dataclass(frozen=True)

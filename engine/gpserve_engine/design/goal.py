@@ -166,19 +166,21 @@ class Goal:
     def coordinates(self, designs: Floats) -> Floats:
         return np.clip(self.inputs.coordinates(designs)[:, self.chosen], 0, 1)
 
-    def scenarios(self, count: int, random: np.random.Generator) -> tuple[Scenarios, Scenarios]:
-        """One sample for the objectives, and one that reaches the tails that constraints fear."""
-        if not (size := len(self.uncertain)):
-            alone = Scenarios(self.uncertain, np.empty((1, 0)), np.ones(1))
-            return alone, alone
+    def typical(self, count: int, random: np.random.Generator) -> Scenarios:
+        """Equally likely scenarios, for the objectives. The second half mirrors the first."""
+        return self._scenarios(count, 0.0, random)
 
-        def sample(variance: float) -> Scenarios:
-            scores, weights = widened_scores(count // 2, size, variance, random)
-            values = self.inputs.only(self.uncertain).from_scores(np.vstack([scores, -scores]))
-            return Scenarios(self.uncertain, values, np.tile(weights, 2) / (2 * weights.sum()))
-
+    def extreme(self, count: int, random: np.random.Generator) -> Scenarios:
+        """Scenarios that reach the tails in which the constraints may fail."""
         index = max((ndtri(each.probability) for each in self.constraints), default=0.0)
-        return sample(1.0), sample(1 + index**2 / size)
+        return self._scenarios(count, index, random)
+
+    def _scenarios(self, count: int, index: float, random: np.random.Generator) -> Scenarios:
+        if not (size := len(self.uncertain)):
+            return Scenarios(self.uncertain, np.empty((1, 0)), np.ones(1))
+        scores, weights = widened_scores(count // 2, size, 1 + index**2 / size, random)
+        values = self.inputs.only(self.uncertain).from_scores(np.vstack([scores, -scores]))
+        return Scenarios(self.uncertain, values, np.tile(weights, 2) / (2 * weights.sum()))
 
     def cost(self, scenarios: int) -> float:
         """Of judging one design, in floating-point operations."""

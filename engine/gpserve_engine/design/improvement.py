@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from gpserve_engine.models.layers import layers
 from gpserve_engine.arrays import Floats
 from gpserve_engine.design.aims import POOL, Aim, at_points
 from gpserve_engine.design.evolution import Trials
@@ -100,7 +101,13 @@ class Acquisition:
 
     @cached_property
     def _beliefs(self) -> dict[int, tuple[Belief, Belief]]:
-        now = {id(each): each.unbounded.beliefs()[0] for each in self.search.goal.models}
+        # Only a share is wanted, and a model's core gives that soonest, unless it has blind spots.
+        now = {
+            id(each): (each.unbounded if each.support.blind_spots else layers(each)[-1]).beliefs()[
+                0
+            ]
+            for each in self.search.goal.models
+        }
         return {key: (each, each.after(self.presumed)) for key, each in now.items()}
 
     def _around(self, designs: Floats, count: int) -> Floats:
@@ -130,7 +137,7 @@ def towards(goal: Goal, region: DesignRegion, count: int, seed: int) -> Aim:
 def _in_scenarios(search: Search, designs: Floats) -> Aim:
     """To learn what decides these designs: their means, and the tails of doubtful constraints."""
     goal, region, count = search.goal, search.region, len(designs)
-    scenarios = goal.scenarios(int(np.clip(POOL // count, 2, 256)), search.random)[1]
+    scenarios = goal.extreme(int(np.clip(POOL // count, 2, 256)), search.random)
     acquisition = Acquisition(replace(search, extreme=scenarios), designs[:0])
     weights = np.tile(scenarios.weights, (count, 1))
     for each, score in zip(goal.constraints, acquisition.scores(designs).T, strict=True):

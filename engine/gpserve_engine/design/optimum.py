@@ -17,7 +17,7 @@ from gpserve_engine.uq.estimates import REPLICATES, Estimate, estimate
 
 SCENARIOS = 64  # for the search; what it finds is checked on many more
 CHECKED = (256, 2**14)  # the fewest and the most of those
-CHECKED_POINTS, CHECKED_OPERATIONS = 2**17, 3e10  # for all designs together
+CHECKED_POINTS, CHECKED_OPERATIONS = 2**16, 3e10  # for all designs together
 CHECKS = 3
 # A search ends where the models happen to err in its favour, so it takes their errors as larger.
 CAUTION = 1.5
@@ -56,9 +56,8 @@ def find_optimum(goal: Goal, region: DesignRegion, count: int, seed: int) -> Des
     promising, worth = Acquisition(search, x[:0]).best(x)
 
     affordable = min(CHECKED_OPERATIONS / goal.cost(1), CHECKED_POINTS) / len(x)
-    typical, extreme = goal.scenarios(
-        2 ** int(np.log2(np.clip(affordable, *CHECKED))), search.random
-    )
+    many = 2 ** int(np.log2(np.clip(affordable, *CHECKED)))
+    typical, extreme = goal.typical(many // 4, search.random), goal.extreme(many, search.random)
     if len(goal.uncertain) and goal.constraints:
         x = _checked(search, extreme, uncorrected, found, last, count)
     chances = np.array([each.slacks(x, extreme).chances() for each in goal.constraints])
@@ -84,7 +83,8 @@ def _best(
 ) -> tuple[Floats, Floats]:
     """The coordinates of the best designs, and of the last that were tried."""
     assess = partial(_assess, search, correction)
-    generations = (20 + 10 * len(search.goal.chosen)) // (3 if len(correction.added) else 1)
+    generations = (20 + 10 * len(search.goal.chosen)) * min(len(search.goal.objectives), 2)
+    generations //= 3 if len(correction.added) else 1  # it then starts from the last search's end
     tried = search.evolve(assess, assess(starts), generations)
     return _spread(tried.leading, count).coordinates, tried.coordinates[-256:]
 
@@ -131,9 +131,11 @@ def _spread(front: Trials, count: int) -> Trials:
     gains = (front.gains - front.gains.min(axis=0)) / (np.ptp(front.gains, axis=0) + 1e-300)
     rows = list(np.unique((gains + 1e-3 * gains.sum(axis=1, keepdims=True)).argmax(axis=0)))
     region = OpenRegion.of(gains[rows], reference_of(gains))
-    while len(rows) < count and (added := region.improvement(gains)).max() > 0:
-        rows.append(added.argmax())
-        region = region.without(gains[rows[-1]])
+    added = region.improvement(gains)
+    while len(rows) < count and added.max() > 1e-9:
+        rows.append(row := added.argmax())
+        added -= region.dominated_by(gains[row]).improvement(gains)
+        region = region.without(gains[row])
     return front.take(np.array(rows)[np.argsort(-gains[rows, 0])])
 
 

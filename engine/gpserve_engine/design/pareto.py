@@ -54,6 +54,11 @@ class OpenRegion:
             np.vstack([self.upper[~is_cut], upper[kept]]),
         )
 
+    def dominated_by(self, point: Floats) -> "OpenRegion":
+        """The rest, which `without` takes away."""
+        is_cut = (self.lower < point).all(axis=1)
+        return OpenRegion(self.lower[is_cut], np.minimum(self.upper[is_cut], point))
+
     def improvement(self, gains: Floats) -> Floats:
         """The volume (m,) that each of these gains (m, k) would dominate."""
         volumes = np.ones((len(gains), len(self.lower)))

@@ -13,7 +13,7 @@ from gpserve_engine.design.region import DesignRegion
 
 CANDIDATES = 1024
 MOST_TRIED = 256  # designs among the runs that are looked at again
-CHEAP = 2e6  # operations for one design, up to which the full effort is made
+CHEAP = 1e6  # operations for one design, up to which the full effort is made
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Search:
     def of(cls, goal: Goal, region: DesignRegion, scenarios: int, seed: int) -> "Search":
         random = region.generator(seed)
         count = scenarios if goal.cost(scenarios) < 30 * CHEAP else scenarios // 2
-        return cls(goal, region, *goal.scenarios(count, random), random)
+        fewer = count // 2 if len(goal.uncertain) < 3 else count  # constraints cost the most
+        return cls(goal, region, goal.typical(count, random), goal.extreme(fewer, random), random)
 
     def tried(self) -> Floats:
         """The designs of the runs; of many, the newest and the best by each objective."""
@@ -40,10 +41,11 @@ class Search:
 
     def candidates(self) -> Floats:
         """Coordinates that fill the space."""
-        return sobol_points(int(CANDIDATES * self._effort), len(self.goal.chosen), self.random)
+        count = min(256 * len(self.goal.chosen), CANDIDATES) * self._effort
+        return sobol_points(int(count), len(self.goal.chosen), self.random)
 
     def evolve(self, assess: Callable[[Floats], Trials], start: Trials, generations: int) -> Trials:
-        size = int((48 + 16 * start.gains.shape[1]) * self._effort**0.5)
+        size = int((48 + 16 * start.gains.shape[1]) * self._effort**0.4)
         return evolve(assess, start, self._levels, size, generations, self.random)
 
     @property
