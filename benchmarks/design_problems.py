@@ -1,5 +1,6 @@
 """Design problems whose best answers are known. Each output is a function of points (n, inputs)."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,9 @@ import numpy as np
 from moocore import hypervolume
 from scipy.optimize import minimize
 from scipy.stats import qmc
+
+from gpserve import Client
+from gpserve.schemas.optimum import Optimum
 
 # Density, Young's modulus and allowed stress, in kg, mm and N.
 METALS = {
@@ -36,6 +40,10 @@ class Problem:
     materials: list[str] = field(default_factory=list)
     reference: tuple[float, ...] = ()  # from which hypervolumes are measured
     best_volume: float = 0.0
+
+    @property
+    def budget(self) -> int:
+        return 60 if self.objectives == 1 else 50
 
     @property
     def inputs(self) -> list[dict]:
@@ -85,6 +93,21 @@ class Problem:
                 found = minimize(lambda x: y(x)[0], start, bounds=bounds, constraints=holds)
                 least = min(least, found.fun) if found.success else least
         return least
+
+
+def search(
+    client: Client, problem: Problem, budget: int | None = None, batch: int = 1, seed: int = 0
+) -> tuple[list, Optimum]:
+    """The inputs of the runs that the loop makes, and the optimum that it ends with."""
+    name, runs = client.create(uuid.uuid4().hex, problem.inputs, problem.outputs).name, []
+
+    def simulate(x: np.ndarray) -> np.ndarray:
+        runs.append(x)
+        return problem.at([x])[0]
+
+    effort = {"budget": budget or problem.budget, "initial": 2 * len(problem.inputs) + 2}
+    client.learn(name, simulate, batch=batch, seed=seed, **effort, **problem.goal)
+    return runs, client.optimum(name, **problem.goal)
 
 
 def _box_beam(x: np.ndarray) -> np.ndarray:

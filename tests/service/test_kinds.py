@@ -215,8 +215,21 @@ def test_suggestions_can_be_run_and_their_runs_clear_them(study):
     assert study.get("suggestions", state="pending").json()["total"] == 0
 
 
-# `convergence` draws only learning curves, and takes dozens of full searches to get them.
-@pytest.mark.parametrize("figure", [each for each in RECIPES if each != "convergence"])
+def test_the_best_design_is_near_the_simulators_and_is_drawn(study):
+    kind, floor = study.kind, {"output": "sag", "lower": 2.2}
+    goal = {"objectives": [{"output": "sag", "goal": "minimise"}], "constraints": [floor]}
+    if kind.field:  # the bound is to hold at the peak, which is what is minimised
+        floor["summary"] = "maximum"
+
+    found = study.post("optimum", goal, fit=1)
+
+    assert 2.17 < kind.sag(kind.read(found["x"])).max() < 2.45
+    assert np.shape(found["outputs"]["sag"]["mean"]) == (1, *kind.shape)
+    assert "Subject to 2.2" in study.get("figures/optimum.svg", answer=found["id"]).text
+
+
+# `convergence` takes dozens of full searches, and the other two draw an answer that was kept.
+@pytest.mark.parametrize("figure", sorted({*RECIPES} - {"convergence", "optimum", "posterior"}))
 def test_each_figure_is_drawn(study, figure):
     if figure.startswith("field") and not study.kind.field:
         refused = study.api.get(f"{study.path}/figures/{figure}.svg")

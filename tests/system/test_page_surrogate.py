@@ -244,3 +244,19 @@ def test_progress_goes_on_after_polls_that_fail(sqlite_api, show):
         expect(stage).to_contain_text("of 200")
     finally:
         sqlite_api.delete(path)
+
+
+def test_the_best_design_is_found_drawn_and_improved_on(sqlite_api, show):
+    page = show(path := fitted(sqlite_api), skipped="/figures/(?!optimum)|curve|sensitivity|stat")
+    section = page.locator("#optimum")
+
+    section.get_by_label("Least stress").fill("-3")
+    section.get_by_role("button", name="Find the best design").click()
+
+    mean = section.locator(".designs tbody td").nth(2)
+    expect(mean).to_have_text(re.compile(r"^-(3|2\.99\d*)$"))
+    section.locator("figure").scroll_into_view_if_needed()
+    expect(section.locator("img")).to_be_visible()
+    section.get_by_role("button", name="Suggest 4 runs").click()
+    expect(page.locator("#suggestions .card [role=status]").first).to_contain_text("points: 4")
+    assert sqlite_api.get(f"{path}/suggestions").json()["total"] == 4

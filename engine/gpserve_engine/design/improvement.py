@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from gpserve_engine.models.layers import layers
 from gpserve_engine.arrays import Floats
 from gpserve_engine.design.aims import POOL, Aim, at_points
 from gpserve_engine.design.evolution import Trials
@@ -22,6 +21,7 @@ from gpserve_engine.design.search import Search
 from gpserve_engine.design.space_filling import NO_ROOM
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Belief, Emulator
+from gpserve_engine.models.layers import layers
 
 SCENARIOS = 32
 HOPEFUL = 3.0  # a design that misses a constraint by fewer stds may yet meet it

@@ -8,9 +8,10 @@ const POINTS_SHOWN = 20;
 const GOALS = ["minimise", "maximise", "threshold"]; // the strategies that are for one output
 const shown = { fit: page.fit, output: page.output, pointwise: false };
 
-const cell = (...children) => element("td", { class: "number" }, ...children);
+export const written = (value) => (typeof value === "string" ? value : number(value, Number.isSafeInteger(value) ? 16 : 6));
+export const cell = (...children) => element("td", { class: "number" }, ...children);
 
-function showCaveats(section, ...answers) {
+export function showCaveats(section, ...answers) {
   const caveats = answers.flatMap(({ warnings }) => warnings);
   const place = section.querySelector(".caveats");
   place.replaceChildren(...caveats.map(({ message }) => element("p", { class: "warning" }, message)));
@@ -18,7 +19,7 @@ function showCaveats(section, ...answers) {
 }
 
 /** An estimate and its interval, with the digits that the interval warrants. */
-function rounded({ value, lower, upper }) {
+export function rounded({ value, lower, upper }) {
   if (typeof value === "string") return [value, ""];
   const digits = upper > lower ? Math.max(digitsFor(value, (upper - lower) / 3), 2) : 6;
   return [number(value, digits), `${number(lower, digits)} to ${number(upper, digits)}`];
@@ -113,8 +114,6 @@ function suggestions(section) {
       await load();
     });
 
-  const written = (value) => (typeof value === "string" ? value : number(value, Number.isSafeInteger(value) ? 16 : 6));
-
   function row({ id, x, fidelity }) {
     const labels = [String(id), ...(fidelity ? [fidelity] : [])].map((label) => element("td", {}, label));
     const cells = [...labels, ...x.map((value) => cell(written(value)))];
@@ -136,6 +135,7 @@ function suggestions(section) {
 
   whenVisible(section, guarded(alert, load));
   if (!form) return;
+  section.addEventListener("reserved", changing(() => section.scrollIntoView())); // by another section
   const { count, strategy, threshold, fidelity } = form.elements;
   const suitStrategy = () => {
     count.max = strategy.selectedOptions[0].dataset.most;
