@@ -4,8 +4,9 @@
 
 The simulator sleeps for a lognormal time, whose mean is `--seconds` and whose 95% range spans a
 factor of 7. One run in five crashes at its end. The simulator itself notes when it began and
-ended, so whatever the driver spends between runs counts as idle. The peer is a loop that waits
-for each batch, with the same durations and no time for fits or suggestions.
+ended, so whatever the driver spends between runs counts as idle. The same durations are then
+scheduled with no time for fits or suggestions: each in the first free slot, which is the most that
+a driver can do, and in batches that wait for their slowest run.
 """
 
 import argparse
@@ -54,6 +55,9 @@ def study(url: str, folder: Path, seed: int, asked: argparse.Namespace) -> dict[
     seconds, slots = ended - began, asked.parallel
     until_last_start = np.minimum(ended, began.max()) - began
     batches = sum(seconds[k : k + slots].max() for k in range(0, len(seconds), slots))
+    loads = np.zeros(slots)
+    for each in seconds:
+        loads[loads.argmin()] += each
     with Client(url) as client:
         y = client.evaluations(f"s{seed}").y
     assert len(y) == len(times) == asked.budget
@@ -61,6 +65,7 @@ def study(url: str, folder: Path, seed: int, asked: argparse.Namespace) -> dict[
         "busy, first start to last end": seconds.sum() / slots / (ended.max() - began.min()),
         "busy, first start to last start": until_last_start.sum() / slots / np.ptp(began),
         "busy, whole command": seconds.sum() / slots / whole,
+        "busy, no time between runs": seconds.sum() / slots / loads.max(),
         "busy, ideal batches": seconds.sum() / slots / batches,
         "share that crashed": np.isnan(y).mean(),
         "best run above the minimum": np.nanmin(y) - BRANIN_MINIMUM,

@@ -40,13 +40,13 @@ def create(
         ),
     ],
     outputs: Annotated[
-        Many,
+        list[str],
         typer.Option(
             "--output",
             metavar="NAME[=SIZE|=FILE]",
             help="In the order that runs give them. A field has a size, or a table of coordinates.",
         ),
-    ] = None,
+    ],
     units: Annotated[
         Many, typer.Option("--unit", metavar="NAME=UNIT", help="Of an input or an output.")
     ] = None,
@@ -80,7 +80,7 @@ def create(
         kinds = fitting.parse_kinds(categorical, integer, periodic, None, fidelities, costs)
         choices = split_names(",".join(kinds.categorical))
         x = [_input(each, text, each in choices) for each, text in _assigned(inputs)]
-        y = [_output(each, text) for each, text in _assigned(outputs)]
+        y = [_output(k, text) for each, text in _assigned(outputs) for k in split_names(each)]
         for each in choices:
             among(x, each, "--categorical")["type"] = "categorical"
         for each in split_names(",".join(kinds.integer)):

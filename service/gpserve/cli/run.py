@@ -18,6 +18,15 @@ from gpserve.cli.common import (
     connected,
 )
 from gpserve.cli.goals import Constraints, KeepRelations, Maximise, Minimise, Uncertain, read_goal
+from gpserve.cli.inferences import (
+    Discrepancy,
+    Known,
+    Measured,
+    Std,
+    Tables,
+    Variance,
+    read_measured,
+)
 
 app = typer.Typer()
 
@@ -72,6 +81,12 @@ def run(
     maximise: Maximise = None,
     constraints: Constraints = None,
     uncertain: Uncertain = None,
+    measurements: Tables = None,
+    measured: Measured = None,
+    known: Known = None,
+    std: Std = None,
+    variance: Variance = None,
+    discrepancy: Discrepancy = None,
     keep_relations: KeepRelations = False,
     strategy: Annotated[str | None, _of_goal("As for `gpserve suggest`.")] = None,
     output: OneOutput = None,
@@ -110,6 +125,8 @@ def run(
     goal |= given({"strategy": strategy, "output": output, "threshold": threshold, "seed": seed})
     goal |= given({"fidelity": fidelity, "keep_relations": keep_relations or None})
     with connected(url) as client:
+        data = read_measured(client, name, measurements, measured, known, std, variance)
+        goal |= given({"measurements": data, "discrepancy": discrepancy})
         fitting, ledger = parse_options(options or ()), Ledger(client, name)
         plan = Plan(
             goal, budget, target_error, metric, batch, initial, parallel, gradients, fitting

@@ -45,6 +45,8 @@ class Loop:
         self._pace = Pace(plan.parallel, most_ahead)
         self._work: dict[Future[Any], tuple[Work, float, Then | None]] = {}
         self._ready: list[Point] = []
+        self._most_asked = MOST_POINTS_FROM_A_FIT
+        self._refusal: ServiceError | None = None  # of even one more point
         self._wanted_since = math.inf
         self._unfitted = math.inf  # runs that have ended since the last round began
         self._tried = 0  # runs that had succeeded when a fit last began
@@ -66,13 +68,13 @@ class Loop:
                     self._launch(job, "adopted run")
                 while (acted := self._act()) or self._work:
                     self._collect(0 if acted else _TICK)
-            except Exception as error:
+            except Exception as trouble:
                 if self._going("run", "adopted run"):  # they are paid for
-                    self._runner.say(f"{error} The runs under way may finish first.")
+                    self._runner.say(f"{trouble} The runs under way may finish first.")
                 self._wait_for_runs()
                 raise
-        if self._fit_failure and self._stopped != "failing":
-            raise self._fit_failure
+        if (error := self._refusal or self._fit_failure) and self._stopped != "failing":
+            raise error
         return self._tell()
 
     # What to do next
@@ -85,7 +87,7 @@ class Loop:
         elif self._is_round_due():
             self._begin_round()
         elif (count := self._wanted()) > 0 and self._may_ask():
-            self._ask(min(count, MOST_POINTS_FROM_A_FIT))
+            self._ask(count)
         else:
             return False
         return True
@@ -122,15 +124,21 @@ class Loop:
         return len(self._going("store")) > len(self._going("run", "adopted run"))
 
     def _wanted(self) -> int:
+        """How many points to ask for."""
+        plan, going = self._plan, len(self._going("store"))
         if self._stopped or self._going("suggestion"):
             return 0
+        needed = max(self._lacking - going, self._free) if self._lacking else 0
+        count = max(needed, self._free + self._pace.ahead)
         if self._lockstep:
-            count = self._lacking or self._plan.batch
-        else:
-            first_design = self._lacking - len(self._going("store"))
-            count = max(self._free + self._pace.ahead, first_design)
-        left = math.inf if self._plan.budget is None else self._plan.budget - self._runner.spent
-        return int(min(count, left)) - len(self._ready)
+            count = self._lacking or plan.batch
+        elif plan.is_seeking and not self._fit and (self._lacking or self._going("fit")):
+            # Filling the space keeps the slots busy until the first fit, but is of less use.
+            affordable = max(self._enough + plan.parallel, (plan.budget or 0) // 3)
+            count = min(count, max(needed, affordable - self._ledger.succeeded - going))
+        if plan.budget is not None:
+            count = min(count, plan.budget - self._runner.spent)
+        return min(count - len(self._ready), self._most_asked)
 
     def _may_ask(self) -> bool:
         """Unless the points would be much the better for a run or a fit that is about to come."""
@@ -161,13 +169,17 @@ class Loop:
         def take(points: Future[list[Point]]) -> None:
             try:
                 self._ready += points.result()
+            except NoServiceError:
+                raise
             except ServiceError as error:
-                is_partial = fit and any(each.error for each in fit.outputs.values())
-                has_crashed = fit and error.status >= 500 and not isinstance(error, NoServiceError)
-                if not (is_partial or has_crashed):
-                    raise
-                self._runner.say(f"{error} Points fill the space until the next fit.")
-                self._fit = None if self._fit == fit else self._fit
+                if fit and (error.status >= 500 or any(k.error for k in fit.outputs.values())):
+                    self._runner.say(f"{error} Points fill the space until the next fit.")
+                    self._fit = None if self._fit == fit else self._fit
+                elif count > 1:  # among choices and integers, there may be room for fewer
+                    self._most_asked = count // 2
+                else:
+                    self._most_asked, self._refusal = 0, error
+                    self._unfitted += not self._fit
 
         fit, self._wanted_since = None if self._lacking else self._fit, math.inf
         goal = self._plan.request(count, has_fit=bool(fit))
@@ -176,7 +188,9 @@ class Loop:
 
     def _begin_round(self) -> None:
         self._unfitted, dear = 0, self._ledger.dear
-        if dear >= FEWEST_RUNS and (not self._lacking or self._stopped == "budget"):
+        if dear >= FEWEST_RUNS and (
+            not self._lacking or self._stopped == "budget" or self._refusal
+        ):
             self._tried = self._ledger.succeeded
             self._begin("fit", self._refit, partial(self._end_round, dear))
         elif self._ledger.added:

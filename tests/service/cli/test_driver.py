@@ -72,26 +72,13 @@ def drive(sqlite_server, tmp_path):
 
 def test_create_declares_every_kind(gpserve, client):
     Path("t.csv").write_text("time\n0\n0.5\n")
-    inputs = "a=normal(3,0.1) n=integer(2,8) m=levels(304,oak) g=discrete(1,2,weights=[3,1])"
-    gpserve(
-        *("create", "kinds", "--input=angle=uniform(0,360)"),
-        *(f"--input={each}" for each in inputs.split()),
-        *[
-            "--output",
-            "f",
-            "--output",
-            "u=t.csv",
-            "--output",
-            "v=3",
-            "--unit",
-            "a=mm",
-            "--bounds",
-            "f=0,",
-            "--categorical",
-            "g",
-        ],
-        *["--periodic", "angle=360", "--fidelities", "coarse,fine", "--costs", "1,40"],
-    )
+    flags = """
+        --input angle=uniform(0,360) --input a=normal(3,0.1) --input n=integer(2,8)
+        --input m=levels(304,oak) --input g=discrete(1,2,weights=[3,1]) --categorical g
+        --output f --output u=t.csv --output v=3 --unit a=mm --bounds f=0, --periodic angle=360
+        --fidelities coarse,fine --costs 1,40 --correlation a,n=0.8
+    """
+    gpserve("create", "kinds", *flags.split())
 
     found = client.definition("kinds")
     (angle, a, n, m, g), (f, u, v) = found.inputs, found.outputs
@@ -100,6 +87,7 @@ def test_create_declares_every_kind(gpserve, client):
     assert (m.levels, g.levels, g.distribution.weights) == (["304", "oak"], ["1", "2"], [3, 1])
     assert (f.lower, f.upper, u.coordinates, v.size) == (0, None, {"time": [0, 0.5]}, 3)
     assert (found.fidelities, found.costs) == (["coarse", "fine"], [1, 40])
+    assert found.correlations[0].model_dump() == {"inputs": ["a", "n"], "spearman": 0.8}
     refused = gpserve("create", "b", "--input=a", "--output=y", "--unit=z=m", code=1)
     assert "--unit names 'z'" in refused.stderr
 
@@ -126,6 +114,25 @@ sys.exit("diverged") if run % 5 == 0 else print("step 1\\n", a * a)
     assert "[20/20]" in done.stderr
     assert "\x1b" not in done.stderr
     assert client.pending(name).total == 0
+
+
+def test_quick_runs_do_not_spend_a_search_before_it_has_a_fit(gpserve, client, name):
+    simulate("print((a - 0.3) ** 2)")
+
+    gpserve("run", name, "--budget=12", "-j2", "--initial=4", "--minimise=y", *QUICK, *COMMAND)
+
+    rows = client.evaluations(name)
+    assert np.median(np.abs(rows.x[-6:] - 0.3)) < 0.15  # 0.25 for points that fill the space
+    assert rows.y.min() < 0.02**2
+
+
+def test_a_space_of_few_points_is_run_whole(gpserve, client):
+    gpserve("create", "few", "--input=a=integer(1,5)", "--output=y")
+
+    ended = gpserve("run", "few", "--budget=9", "-j2", "--", "echo", "{a}", code=1)
+
+    assert "no room" in ended.stderr
+    assert sorted(client.evaluations("few", fit=client.fits("few")[0].number).y) == [1, 2, 3, 4, 5]
 
 
 def test_a_time_limit_ends_the_whole_tree(gpserve, client, name):

@@ -72,6 +72,7 @@ def test_files_that_are_here_are_found_but_a_runs_own_are_not(tmp_path):
         (COMMAND, "{laod}", "deck has {laod}.*meant for 'load'"),
         (COMMAND, "{ Load }", "meant for 'load'"),
         (COMMAND[:2], "{m} {count}", "{count}.*meant for 'ribs'"),
+        (COMMAND[:3], "${m}", "has [$]{m}.*meant for 'm'"),
         ([*COMMAND, "{nope}"], "", "The command has {nope}"),
         (COMMAND, "{load:4d}", "'load' cannot be written so"),
         (["./nothing", *COMMAND], "", "no program './nothing'"),

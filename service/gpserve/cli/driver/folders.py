@@ -36,7 +36,8 @@ class Study:
 
     def note(self, held: list[int], request: dict[str, Any] | None = None) -> None:
         """What whoever comes after this driver must clear up: its points, and an open request."""
-        write_record(self._journal, {"held": held, "request": request})
+        with self.turn:  # Windows cannot replace a file that another process is reading
+            write_record(self._journal, {"held": held, "request": request})
 
     def journals(self, *, alive: bool) -> dict[Path, dict[str, Any]]:
         paths = self.drivers.glob("*.json")

@@ -23,6 +23,7 @@ INPUTS = "inputs.json"
 
 _PLACES = ("here", "folder", "run")  # placeholders of the command alone
 _FORMAT = r"(?::([<>]?[+ ]?\d*(?:\.\d+)?[deEfgGs]))?"
+_BRACED_WORD = re.compile(r"\$?\{( *[^\W\d][\w. -]*)(?::[\w.<>+%]+)?\}")
 _WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -133,16 +134,18 @@ class Program:
         texts += [(str(each.source), each.text or "") for each in self._templates]
         names = {name.casefold(): name for name in self._names}
         for where, text in texts:
-            for found in re.finditer(r"(?<!\$)\{( *([^\W\d][\w.-]*) *(?::[\w.<>+%]+)?)\}", text):
-                if self._placeholder.fullmatch(found[0]) or found[2] in literal:
+            for found in _BRACED_WORD.finditer(text):
+                whole, word = found[0], found[1].strip()
+                is_the_shells = whole.startswith("$") and word not in self.unused
+                if is_the_shells or self._placeholder.fullmatch(whole) or word in literal:
                     continue
-                alike = difflib.get_close_matches(found[2].casefold(), names, 1, 0.75)
-                meant = [names[k] for k in alike] or self.unused or self._names
-                if alike or self.unused or text == found[0]:
+                alike = difflib.get_close_matches(word.casefold(), names, 1, 0.75)
+                if alike or (" " not in word and (self.unused or text == whole)):
+                    meant = [names[k] for k in alike] or self.unused or self._names
                     raise InvalidError(
-                        f"{where} has {found[0]}, which is no placeholder. Is it meant for "
+                        f"{where} has {whole}, which is no placeholder. Is it meant for "
                         f"{quoted(meant)}? Write {{{meant[0]}}} or, with a format, "
-                        f"{{{meant[0]}:12.5e}}. If it is to stay, give --literal {found[2]}."
+                        f"{{{meant[0]}:12.5e}}. If it is to stay, give --literal {word!r}."
                     )
         if FIDELITY in self.unused and self.unused != self._names and self._definition.fidelities:
             raise InvalidError("The program must be told each run's fidelity, with {fidelity}.")

@@ -55,7 +55,7 @@ def drive(runner: ProgramRunner, plan: Plan) -> Learned:
 
     printing.note(f"Each run has a folder in {runner.study.path}")
     if unused := runner.program.unused:
-        printing.note(f"No placeholder gives {printing.names(unused)}: see each run's inputs.json.")
+        printing.note(f"With no placeholder, {printing.names(unused)} is only in inputs.json.")
     runner.on_change, retries = show, client.retries
     client.retries, client.on_retry = sys.maxsize, wait_out
     with _interruptible(), bar:
