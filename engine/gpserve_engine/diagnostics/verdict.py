@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import (
@@ -46,9 +47,11 @@ class Verdict:
     message: str
 
 
-def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdict:
+def judge(
+    model: Emulator | Field, held: HeldOut, *, independent: bool, copula: Copula | None = None
+) -> Verdict:
     """The verdict on `model`, from `independent` test runs or from leave-one-out."""
-    verdict, runs = _judge(model, held, independent), leading(model).runs
+    verdict, runs = _judge(model, held, independent, copula), leading(model).runs
     remarks = [about_mixtures(runs), about_set_aside(model) if model.set_aside else ""]
     if runs.swept is not None and not independent:
         remarks.append(
@@ -64,8 +67,11 @@ def judge(model: Emulator | Field, held: HeldOut, *, independent: bool) -> Verdi
     return Verdict(verdict.code, " ".join(filter(None, [verdict.message, *remarks])))
 
 
-def _judge(model: Emulator | Field, held: HeldOut, independent: bool) -> Verdict:
-    metrics, limits = measure(held), design_limits(leading(model).surface)
+def _judge(
+    model: Emulator | Field, held: HeldOut, independent: bool, copula: Copula | None
+) -> Verdict:
+    surface = leading(model).surface
+    metrics, limits = measure(held), design_limits(surface, box_points(surface.runs, copula))
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
@@ -116,7 +122,7 @@ def _judge(model: Emulator | Field, held: HeldOut, independent: bool) -> Verdict
             f"{_findings(metrics, rows)} But they hold only {groups} independent runs, and to "
             "vouch for the model takes more.",
         )
-    if not independent and (between := _error_between_clusters(model, held)):
+    if not independent and (between := _error_between_clusters(model, held, copula)):
         if names := _levelled_inputs(model.runs):
             message = f"{in_words([few_levels(names)])} {_findings(metrics, rows)}"
             return Verdict("limited_design", message)
@@ -137,7 +143,7 @@ def _judge(model: Emulator | Field, held: HeldOut, independent: bool) -> Verdict
             f"{_findings(metrics, rows)} The model shows the trend, but is rough: add runs. "
             "The learning curve estimates how many.",
         )
-    if not independent and (expected := _expected_error(leading(model))) > EXPECTED_NRMSE:
+    if not independent and (expected := _expected_error(leading(model), copula)) > EXPECTED_NRMSE:
         return Verdict(
             "too_few_runs",
             f"{_findings(metrics, rows)} But that may be luck: over the runs' ranges, the model "
@@ -176,21 +182,25 @@ def _is_over_confident(metrics: Metrics) -> bool:
     return metrics.coverage_2sigma < TOLERATED_COVERAGE and metrics.coverage_interval[1] < TWO_SIGMA
 
 
-def _error_between_clusters(model: Emulator | Field, held: HeldOut) -> float | None:
+def _error_between_clusters(
+    model: Emulator | Field, held: HeldOut, copula: Copula | None
+) -> float | None:
     """The expected error over the spread, where close neighbours make leave-one-out too easy."""
-    expected, scatter = float(np.median(typical_std(model, box_points(model.runs)))), spread(held.y)
+    stds = typical_std(model, box_points(model.runs, copula))
+    expected, scatter = float(np.median(stds)), spread(held.y)
     if scatter and expected > max(ACCURATE_NRMSE * scatter, 2 * rms(held.predicted.std)):
         return expected / scatter
     return None
 
 
-def _expected_error(model: Emulator) -> float:
+def _expected_error(model: Emulator, copula: Copula | None) -> float:
     """Over the output's spread. Few runs lie next to a jump, so leave-one-out may miss its cost."""
     runs = model.runs
     if find_mixtures(runs.x):
         x = box_points(runs)
     else:  # each input as it is spread in the runs, so that empty tails do not count
         x = np.random.default_rng(0).permuted(np.resize(runs.x, (512, len(runs.x.T))), axis=0)
+    x = copula.imposed(x, runs.x) if copula else x
     std = model.without_blind_spots.predict(x, include_noise=False).std
     between = rms(gaps.std(box_points(runs))) if (gaps := _measured_gaps(model)) else 0.0
     return float(np.hypot(rms(std), between)) / (runs.y.std() or np.inf)

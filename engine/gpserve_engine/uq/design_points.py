@@ -37,6 +37,7 @@ class DesignPoint:
     x: Estimate  # (d,)
     index: Estimate  # its distance; the upper end is infinite if the limit may be out of reach
     importance: Estimate  # (d,) the squared slopes along the inputs' own scores, over their sum
+    is_held: Flags  # (d,) the inputs that are discrete or fixed, and have no slope
     is_extrapolated: bool
 
 
@@ -113,6 +114,7 @@ class _LimitState:
             _around(x[0], space.x(moved)),
             _around(np.asarray(index), indices),
             _around(_unit(u @ to_own) ** 2, _unit(directions @ to_own) ** 2),
+            np.count_nonzero(space.root, axis=0) == 0,
             bool(self.model.extrapolated(x)[0]),
         )
 

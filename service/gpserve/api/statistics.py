@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from gpserve.api.access import reads_only
 from gpserve.api.analyses import MAY_BE_PENDING
 from gpserve.api.bodies import json_response
-from gpserve.api.problems import explain
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.api.validation import Pointwise
 from gpserve.errors import InvalidError, TooLargeError
@@ -21,6 +20,7 @@ from gpserve.schemas.statistics import (
     Statistics,
     StatisticsRequest,
 )
+from gpserve.schemas.validating import explain
 from gpserve.usecases import fit_context, statistics
 from gpserve.usecases.analyses import Pending
 

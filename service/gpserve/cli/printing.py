@@ -206,12 +206,13 @@ def _design_point(point: DesignPoint) -> None:
     def row(name: str) -> list[str | None]:
         cells = (each[name] for each in (point.x, point.lower, point.upper))
         value, lower, upper = (each if isinstance(each, str) else f"{each:.6g}" for each in cells)
-        return [name, value, f"{lower} to {upper}", *_estimate(point.importance[name], ".3f")]
+        share = point.importance[name]
+        return [name, value, f"{lower} to {upper}" if share else "held", *_estimate(share, ".3f")]
 
     index, interval = _estimate(point.form_index, ".4g")
     say(f"\nFORM index {index} ({interval}){', outside the runs' * point.extrapolated}")
-    ranked = sorted(point.x, key=lambda name: -point.importance[name].value)
-    table(["design point", "value", "95% interval", "importance", "95% interval"], map(row, ranked))
+    headings = ["design point", "value", "95% interval", "importance", "95% interval"]
+    table(headings, map(row, point.ranked()))
 
 
 def sensitivity(found: Sensitivity) -> None:

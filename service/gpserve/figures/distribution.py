@@ -62,10 +62,11 @@ def draw(numbers: Distribution) -> Figure:
 
 def _design_point(axes: Axes, point: DesignPoint, count: int) -> None:
     """The inputs that matter most there, each with its value."""
-    names = sorted(point.x, key=lambda name: -point.importance[name].value)[:MOST_INPUTS]
-    value, lower, upper = np.array([[k for _, k in point.importance[name]] for name in names]).T
+    names = point.ranked()[:MOST_INPUTS]
+    shares = filter(None, map(point.importance.get, names))
+    value, lower, upper = np.array([[each.value, each.lower, each.upper] for each in shares]).T
     errors, style = [value - lower, upper - value], {"ecolor": INK, "lw": 1, "capsize": 2}
-    axes.barh(range(len(names)), value, 0.5, color=RED, xerr=errors, error_kw=style)
+    axes.barh(range(len(value)), value, 0.5, color=RED, xerr=errors, error_kw=style)
     cells = (point.x[name] for name in names)
     texts = (shorten(each, 12) if isinstance(each, str) else number(each, 4) for each in cells)
     labels = [f"{shorten(name, 16)} = {text}" for name, text in zip(names, texts, strict=True)]

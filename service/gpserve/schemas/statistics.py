@@ -66,11 +66,16 @@ class DesignPoint(Answer):
     lower: dict[str, int | Computed | str]
     """The 95% interval of each value, for the surrogate's error."""
     upper: dict[str, int | Computed | str]
-    importance: dict[str, Estimate]
-    """Shares that sum to 1: of the output's variance, if it were as linear as it is here."""
+    importance: dict[str, Estimate | None]
+    """Shares that sum to 1: the squared slope along each input's own normal score. Null if held."""
     form_index: Estimate
     """Hasofer and Lind's index: its distance in normal scores, given any discrete inputs."""
     extrapolated: bool
+
+    def ranked(self) -> list[str]:
+        """The inputs, the most important first and those that are held last."""
+        shares = {name: each.value if each else -1 for name, each in self.importance.items()}
+        return sorted(shares, key=lambda name: -shares[name])
 
 
 class Reliability(Answer):

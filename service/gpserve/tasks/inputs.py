@@ -1,5 +1,7 @@
 """The inputs' distributions, as the engine takes them."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from gpserve.errors import ConflictError, InvalidError
@@ -33,15 +35,23 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
             "Declare their distributions."
         )
     marginals = [_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)]
-    fixed = [j for j, each in enumerate(marginals) if not np.ptp(each.span)]
-    pairs = [(i, j, rho) for i, j, rho in _pairs(definition) if rho and not {i, j} & {*fixed}]
-    copula = Copula.of(len(marginals), pairs) if pairs else None
+    copula = copula_of(definition, [j for j, each in enumerate(marginals) if not np.ptp(each.span)])
     return Inputs(marginals, _mixtures(definition, x), types=input_types(definition), copula=copula)
 
 
+def copula_of(definition: Definition, fixed: Collection[int] = ()) -> Copula | None:
+    """None if the inputs are independent, once those in the `fixed` columns are left out."""
+    column = {name: j for j, name in enumerate(definition.input_names) if j not in fixed}
+    pairs = [
+        (column[each.inputs[0]], column[each.inputs[1]], each.spearman)
+        for each in definition.correlations or ()
+        if each.spearman and column.keys() >= {*each.inputs}
+    ]
+    return Copula.of(len(definition.inputs), pairs) if pairs else None
+
+
 def check_correlations(definition: Definition) -> None:
-    columns = Copula.of(len(definition.inputs), _pairs(definition)).conflict()
-    if not len(columns):
+    if not (copula := copula_of(definition)) or not len(columns := copula.conflict()):
         return
     remedy = "Weaken them. A pair that is not listed counts as 0, so list it if it is not."
     if len(columns) == 2:
@@ -52,14 +62,10 @@ def check_correlations(definition: Definition) -> None:
     )
 
 
-def _pairs(definition: Definition) -> list[tuple[int, int, float]]:
-    column = {name: j for j, name in enumerate(definition.input_names)}
-    given = definition.correlations or ()
-    return [(column[each.inputs[0]], column[each.inputs[1]], each.spearman) for each in given]
-
-
 def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:
-    paired = {name for each in definition.correlations or () for name in each.inputs}
+    paired = {
+        name for each in definition.correlations or () if each.spearman for name in each.inputs
+    }
     declared = [
         bool(each.distribution) or each.type != "continuous" or each.name in paired
         for each in definition.inputs

@@ -51,7 +51,10 @@ def _design_point(point: DesignPoint, definition: Definition) -> schemas.DesignP
         x=x,
         lower=lower,
         upper=upper,
-        importance={name: as_estimate(point.importance.take(j)) for j, name in enumerate(x)},
+        importance={
+            name: None if point.is_held[j] else as_estimate(point.importance.take(j))
+            for j, name in enumerate(x)
+        },
         form_index=as_estimate(point.index),
         extrapolated=point.is_extrapolated,
     )

@@ -57,6 +57,7 @@ def test_two_correlated_loads_and_80_runs_give_the_probability_within_5_percent(
     assert 3e-3 < truth < 5e-3
     assert stats.spearmanr(x).statistic == pytest.approx(0.8, abs=0.05)
     assert found["probability_above"]["value"] == pytest.approx(truth, rel=0.05)
+    assert stress(get(api, f"{path}/validation"))["verdict"]["code"] == "good"
     assert utilisation(**found["design_point"]["x"]) == pytest.approx(1.65, rel=0.01)
 
 

@@ -50,7 +50,8 @@ function designPoint({ x, lower, upper, importance, form_index, extrapolated }, 
   const [index, interval] = rounded(form_index);
   const title = `${k ? "Another design point" : "Design point"}: FORM index ${index} (${interval})`;
   const table = byInput(largestFirst(importance), {
-    Value: (name) => rounded({ value: x[name], lower: lower[name], upper: upper[name] }),
+    Value: (name) =>
+      importance[name] ? rounded({ value: x[name], lower: lower[name], upper: upper[name] }) : [String(x[name]), "held"],
     Importance: (name) => share(importance[name]),
   });
   return element("details", k ? {} : { open: "" }, element("summary", {}, title, extrapolated ? ", outside the runs" : ""), table);
