@@ -115,7 +115,7 @@ def write_queued(file):
             asked += [
                 api.get(f"{path}/figures/{each}.json?wait=0")
                 for each in RECIPES
-                if "field" not in each
+                if "field" not in each and each not in ("optimum", "posterior")
             ]
             paths = {"x": np.linspace(*POINTS[:2], 400).tolist(), "count": 1}
             asked.append(api.post(f"{path}/samples?wait=0", json=paths))

@@ -247,7 +247,9 @@ def test_progress_goes_on_after_polls_that_fail(sqlite_api, show):
 
 
 def test_the_best_design_is_found_drawn_and_improved_on(sqlite_api, show):
-    page = show(path := fitted(sqlite_api), skipped="/figures/(?!optimum)|curve|sensitivity|stat")
+    page = show(
+        path := fitted(sqlite_api), skipped="/figures/(?!optimum)|curve|sensitivity|statistics"
+    )
     section = page.locator("#optimum")
 
     section.get_by_label("Least stress").fill("-3")

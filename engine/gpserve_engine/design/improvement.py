@@ -19,6 +19,7 @@ from gpserve_engine.design.pareto import OpenRegion, reference_of
 from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.search import Search
 from gpserve_engine.design.space_filling import NO_ROOM
+from gpserve_engine.design.variance_reduction import scalars
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Belief, Emulator
 from gpserve_engine.models.layers import layers
@@ -145,9 +146,14 @@ def _in_scenarios(search: Search, designs: Floats) -> Aim:
         failing = (slacks.mean - slacks.std).min(axis=1) <= slacks.margin()[:, None] + 1e-6
         tail = failing * scenarios.weights + 1e-300
         weights += 16 * (ndtr(score) * ndtr(-score))[:, None] * tail / tail.sum(1, keepdims=True)
+    # Each design has the same stake, or all runs would go to the one that is least known.
+    x = scenarios.at(designs)
+    shares = [k.predict(x, include_noise=False).std / spread for k, spread in scalars(goal.models)]
+    variance = np.square(shares).sum(axis=0).reshape(count, -1)
+    weights /= np.vecdot(weights, variance)[:, None] + 1e-20
     # Scenario by scenario, since only the first candidates may be looked at.
     order = np.arange(weights.size).reshape(count, -1).T.ravel()
-    x, weights = scenarios.at(designs)[order], weights.ravel()[order]
+    x, weights = x[order], weights.ravel()[order]
     if (free := region.is_new(x, count) & region.is_safe(x)).sum() < count:
         raise EngineError(NO_ROOM.format(count=count))
     x, weights = x[free], weights[free]

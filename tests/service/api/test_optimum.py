@@ -103,7 +103,7 @@ def test_suggestions_for_a_goal_start_with_sobol_points_and_then_go_to_the_edge(
     later = ask(sqlite_api, bar, "suggestions", **goal)
 
     assert (first["strategy"], later["strategy"]) == ("sobol", "optimise")
-    assert later["x"][0][0] == pytest.approx(11.645 / 4, rel=0.05)
+    assert pytest.approx(11.645 / 4, rel=0.05) in [row[0] for row in later["x"]]
     assert len({row[1] for row in later["x"]}) > 1
 
 

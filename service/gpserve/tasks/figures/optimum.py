@@ -1,5 +1,7 @@
 """Draw the best designs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpserve.figures import optimum
@@ -14,7 +16,11 @@ from gpserve.tasks.figures.drawing import AnswerParameters, deliver
 from gpserve_engine.data.subsets import thinned
 from gpserve_engine.wording import listed
 
-_SUMMARIES = {"maximum": np.max, "minimum": np.min, "average": np.mean}
+_SUMMARIES: dict[Summary, Callable[..., Matrix]] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "average": np.mean,
+}
 
 
 @task("figure.optimum")
@@ -26,7 +32,7 @@ def draw_optimum(work: Work, asked: AnswerParameters[NewOptimum, Optimum]) -> Fi
     shown = thinned(np.flatnonzero(is_whole & is_dear))
 
     def values(output: str, summary: Summary) -> Matrix:
-        return np.asarray(_SUMMARIES[summary](rows.y[shown, columns[output]], axis=1))  # type: ignore[operator]
+        return _SUMMARIES[summary](rows.y[shown, columns[output]], axis=1)
 
     def axis(variable: Variable, runs: Matrix, *designs: Matrix) -> optimum.Axis:
         is_log = not variable.levels and spans_decades(np.concatenate([runs, *designs]))
@@ -53,14 +59,14 @@ def draw_optimum(work: Work, asked: AnswerParameters[NewOptimum, Optimum]) -> Fi
         axis(Variable.of(definition.inputs[j]), rows.x[shown, j], *[x[:, j]] * 3)
         for j in map(definition.input_names.index, names)
     ]
-    codes = {each.code for each in found.warnings}
-    notes = {
-        f"{listed(f'{k.goal} {k.label}' for k in goal.objectives).replace('m', 'M', 1)}.": True,
-        f"Subject to {listed((k.label for k in goal.constraints), 4)}.": goal.constraints,
-        f"A design's value is a mean over {listed(goal.uncertain, 4)}.": goal.uncertain,
-        "More runs may well find better.": "not_converged" in codes,
-        f"Shown: {len(names)} of {len(chosen)} inputs.": len(names) < len(chosen),
-    }
-    said = [note for note, applies in notes.items() if applies]
-    best = optimum.Best(objectives, inputs, met, "nothing_feasible" not in codes, said)
+    notes = [f"{each.goal.capitalize()} {each.label}." for each in goal.objectives]
+    if goal.constraints:
+        notes.append(f"Subject to {listed((each.label for each in goal.constraints), 4)}.")
+    if goal.uncertain:
+        notes.append(f"A design's value is a mean over {listed(goal.uncertain, 4)}.")
+    if "not_converged" in (codes := {each.code for each in found.warnings}):
+        notes.append("More runs may well find better.")
+    if len(names) < len(chosen):
+        notes.append(f"Shown: {len(names)} of {len(chosen)} inputs.")
+    best = optimum.Best(objectives, inputs, met, "nothing_feasible" not in codes, notes)
     return deliver(work, asked, best, optimum.draw)
