@@ -231,7 +231,7 @@ def branin_minimum(seeds: int = 10) -> None:
         for seed in range(seeds):
 
             def choose(model: Emulator, where: DesignRegion, size: int, seed: int = seed) -> Floats:
-                return towards(Goal(inputs, [Objective(model, -1)]), where, size, seed).x
+                return towards(Goal(inputs, [Objective(model, -1)]), where, size, seed)
 
             start = design(inputs, 10, "sobol", seed)
             model = grow(branin, inputs, start, [batch] * (25 // batch), choose)

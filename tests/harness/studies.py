@@ -96,4 +96,4 @@ def near_threshold(model, region, count, threshold, seed):
 
 
 def expected_improvement(model, region, count, sign, seed):
-    return towards(Goal(region.inputs, [Objective(model, sign)]), region, count, seed).x
+    return towards(Goal(region.inputs, [Objective(model, sign)]), region, count, seed)

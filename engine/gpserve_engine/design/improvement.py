@@ -12,19 +12,20 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.design.aims import POOL, Aim, at_points
+from gpserve_engine.design.aims import Aim
 from gpserve_engine.design.evolution import Trials
 from gpserve_engine.design.goal import Constraint, Goal
 from gpserve_engine.design.pareto import OpenRegion, reference_of
 from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.search import Search
 from gpserve_engine.design.space_filling import NO_ROOM
-from gpserve_engine.design.variance_reduction import scalars
+from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Belief, Emulator
 from gpserve_engine.models.layers import layers
 
-SCENARIOS = 32
+SCENARIOS, RUN_SCENARIOS = 32, 128  # to judge a design by, and to choose its run from
+TAIL_WEIGHT = 4.0  # of a constraint that is wholly in doubt, against the objectives' means
 HOPEFUL = 3.0  # a design that misses a constraint by fewer stds may yet meet it
 
 
@@ -119,42 +120,35 @@ class Acquisition:
         return np.asarray(np.clip(centres + sizes * random.normal(size=centres.shape), 0, 1))
 
 
-def towards(goal: Goal, region: DesignRegion, count: int, seed: int) -> Aim:
-    """To improve on the best designs. With no uncertain input, its points are the runs to make."""
+def towards(goal: Goal, region: DesignRegion, count: int, seed: int) -> Floats:
+    """The runs (count, d) that are most likely to improve on the best designs."""
     search, batch = Search.of(goal, region, SCENARIOS, seed), Batch.empty(region, count)
-    known = np.vstack([search.tried(), goal.designs_of(region.pending)])
+    known = np.vstack([search.tried(), region.pending])
     for _ in range(count):
-        acquisition = Acquisition(search, np.vstack([goal.designs_of(region.presumed), batch.x]))
+        presumed, believed = (np.vstack([each, batch.x]) for each in (region.presumed, known))
+        acquisition = Acquisition(search, goal.designs_of(presumed))
         # With uncertain inputs, a design can be run again in another scenario.
-        design, worth = acquisition.best(
-            np.vstack([known, batch.x]), None if len(goal.uncertain) else batch
+        x, worth = acquisition.best(
+            goal.designs_of(believed), None if len(goal.uncertain) else batch
         )
         if worth == -np.inf:
             raise EngineError(NO_ROOM.format(count=count))
-        batch.add(design)
-    return _in_scenarios(search, batch.x) if len(goal.uncertain) else at_points(batch.x)
+        batch.add(_in_best_scenario(search, x, batch) if len(goal.uncertain) else x)
+    return batch.x
 
 
-def _in_scenarios(search: Search, designs: Floats) -> Aim:
-    """To learn what decides these designs: their means, and the tails of doubtful constraints."""
-    goal, region, count = search.goal, search.region, len(designs)
-    scenarios = goal.extreme(int(np.clip(POOL // count, 2, 256)), search.random)
-    acquisition = Acquisition(replace(search, extreme=scenarios), designs[:0])
-    weights = np.tile(scenarios.weights, (count, 1))
-    for each, score in zip(goal.constraints, acquisition.scores(designs).T, strict=True):
-        slacks = each.slacks(designs, scenarios)
-        failing = (slacks.mean - slacks.std).min(axis=1) <= slacks.margin()[:, None] + 1e-6
-        tail = failing * scenarios.weights + 1e-300
-        weights += 16 * (ndtr(score) * ndtr(-score))[:, None] * tail / tail.sum(1, keepdims=True)
-    # Each design has the same stake, or all runs would go to the one that is least known.
-    x = scenarios.at(designs)
-    shares = [k.predict(x, include_noise=False).std / spread for k, spread in scalars(goal.models)]
-    variance = np.square(shares).sum(axis=0).reshape(count, -1)
-    weights /= np.vecdot(weights, variance)[:, None] + 1e-20
-    # Scenario by scenario, since only the first candidates may be looked at.
-    order = np.arange(weights.size).reshape(count, -1).T.ravel()
-    x, weights = x[order], weights.ravel()[order]
-    if (free := region.is_new(x, count) & region.is_safe(x)).sum() < count:
-        raise EngineError(NO_ROOM.format(count=count))
-    x, weights = x[free], weights[free]
-    return Aim(x, weights / weights.sum(), np.ones(len(x)), is_integrated=True)
+def _in_best_scenario(search: Search, design: Floats, batch: Batch) -> Floats:
+    """The run that teaches most of this design's means, and of its doubtful constraints' tails."""
+    goal, scenarios = search.goal, search.goal.extreme(RUN_SCENARIOS, search.random)
+    scores = Acquisition(replace(search, extreme=scenarios), design[:0]).scores(design)[0]
+    x, weights = scenarios.at(design), scenarios.weights
+    for each, score in zip(goal.constraints, scores, strict=True):
+        slacks = each.slacks(design, scenarios)
+        tail = scenarios.weights * ((slacks.mean - slacks.std)[0].min(axis=0) <= slacks.margin())
+        doubt = 4 * ndtr(score) * ndtr(-score)
+        weights = weights + TAIL_WEIGHT * doubt * tail / (tail.sum() + 1e-300)
+    region = replace(search.region, pending=np.vstack([search.region.pending, batch.x]))
+    if not (free := region.is_new(x, batch.count) & region.is_safe(x)).any():
+        raise EngineError(NO_ROOM.format(count=batch.count))
+    aim = Aim(x[free], weights[free], np.ones(free.sum()), is_integrated=True)
+    return pursue(goal.models, region, 1, aim)

@@ -153,7 +153,7 @@ def _aim(
     if request.threshold is not None:
         return aims.along_threshold(model, region, count, request.threshold, seed)
     if goal:
-        return towards(goal, region, count, seed)
+        return aims.at_points(towards(goal, region, count, seed))
     return (aims.at_pivots if strategy == "cholesky" else aims.everywhere)(region, count, seed)
 
 

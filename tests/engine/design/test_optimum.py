@@ -16,7 +16,6 @@ from gpserve_engine.design.optimum import find_optimum
 from gpserve_engine.design.pareto import OpenRegion
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
-from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
 
@@ -136,8 +135,7 @@ def test_a_robust_optimum_leaves_the_narrow_well_and_runs_find_it():
     x = design(inputs, 14)
     for _ in range(5):
         goal = Goal(inputs, [Objective(fit(inputs, x, loss(x)), -1)], uncertain=np.array([1]))
-        aim = towards(goal, region(inputs, x), 4, 0)
-        x = np.vstack([x, pursue(goal.models, region(inputs, x), 4, aim)])
+        x = np.vstack([x, towards(goal, region(inputs, x), 4, 0)])
     assert best(goal, x).x[0] == pytest.approx([0.7, 0], abs=0.02)
     assert np.ptp(x[14:, 1]) > 0.16
 
@@ -189,7 +187,7 @@ def test_with_nothing_feasible_the_closest_design_is_given_and_runs_go_to_look()
     assert excess(x).min() > 0.001
     for _ in range(4):
         goal = Goal(SQUARE, [mass], [below(fit(SQUARE, x, excess(x)), 0.001)])
-        x = np.vstack([x, towards(goal, region(SQUARE, x), 2, 0).x])
+        x = np.vstack([x, towards(goal, region(SQUARE, x), 2, 0)])
     assert excess(x).min() <= 0.001
 
 
