@@ -15,10 +15,10 @@ from typing import Any
 
 from gpserve.client.connection import NoServiceError
 from gpserve.client.pace import Pace, Work
-from gpserve.client.plan import FEWEST_RUNS, Learned, Plan, Stop, has_stalled
+from gpserve.client.plan import Learned, Plan, Stop
+from gpserve.client.refits import FEWEST_RUNS, Judged, Refits
 from gpserve.client.runners import Job, Point, Runner
 from gpserve.errors import ServiceError
-from gpserve.schemas.fits import Fit
 from gpserve.schemas.suggestions import MOST_POINTS_FROM_A_FIT
 
 _TICK = 0.2  # seconds; on Windows, Ctrl-C does not end a wait
@@ -39,8 +39,7 @@ class Loop:
         """In `lockstep` all work is done in turn, by the caller's thread, and so is repeatable."""
         self._runner, self._ledger, self._plan = runner, runner.ledger, plan
         self._on_round, self._lockstep = on_round, lockstep
-        inputs = len(self._ledger.definition.inputs)
-        self._enough = max(plan.initial or max(10, 2 * inputs + 2), FEWEST_RUNS)
+        self._fits = Refits(self._ledger, plan)
         most_ahead = 2 * plan.parallel if plan.is_seeking else max(4 * plan.parallel, plan.batch)
         self._pace = Pace(plan.parallel, most_ahead)
         self._work: dict[Future[Any], tuple[Work, float, Then | None]] = {}
@@ -49,13 +48,6 @@ class Loop:
         self._refusal: ServiceError | None = None  # of even one more point
         self._wanted_since = math.inf
         self._unfitted = math.inf  # runs that have ended since the last round began
-        self._tried = 0  # runs that had succeeded when a fit last began
-        self._fitted = self._enough  # the same, of the last fit that ended
-        self._fit: Fit | None = None
-        self._fit_failure: ServiceError | None = None
-        self._errors: dict[int, float] = {}  # by the number of dear runs that had succeeded
-        self._error: float | None = None
-        self._is_good = False
         self._told: Learned | None = None
 
     def run(self) -> Learned:
@@ -73,7 +65,7 @@ class Loop:
                     self._runner.say(f"{trouble} The runs under way may finish first.")
                 self._wait_for_runs()
                 raise
-        if (error := self._refusal or self._fit_failure) and self._stopped != "failing":
+        if (error := self._refusal or self._fits.failure) and self._stopped != "failing":
             raise error
         return self._tell()
 
@@ -97,19 +89,14 @@ class Loop:
         return self._plan.parallel - len(self._going("run", "adopted run"))
 
     @property
-    def _lacking(self) -> int:
-        """The successes that are still needed for the first fit."""
-        return max(self._enough - self._ledger.succeeded, FEWEST_RUNS - self._ledger.dear, 0)
-
-    @property
     def _stopped(self) -> Stop | None:
         plan = self._plan
-        if self._is_good:
+        if self._fits.meets_target:
             return "target_error"
         if self._runner.is_failing:
             return "failing"
         if plan.budget is None:
-            return "stalled" if has_stalled(self._errors, self._enough) else None
+            return "stalled" if self._fits.has_stalled else None
         return "budget" if self._runner.spent >= plan.budget else None
 
     def _is_round_due(self) -> bool:
@@ -117,24 +104,24 @@ class Loop:
             return False
         if not self._going("store") and (self._stopped or not self._ready):
             return True  # no run is under way, or about to be
-        is_due = self._unfitted >= self._plan.batch or self._pace.is_quick("fit") or not self._tried
-        return is_due and not self._lacking and not self._stopped
+        is_due = self._unfitted >= self._plan.batch or self._pace.is_quick("fit")
+        return is_due and not self._fits.lacking and not self._stopped
 
     def _is_storing(self) -> bool:
         return len(self._going("store")) > len(self._going("run", "adopted run"))
 
     def _wanted(self) -> int:
         """How many points to ask for."""
-        plan, going = self._plan, len(self._going("store"))
+        plan, fits, going = self._plan, self._fits, len(self._going("store"))
         if self._stopped or self._going("suggestion"):
             return 0
-        needed = max(self._lacking - going, self._free) if self._lacking else 0
+        needed = max(fits.lacking - going, self._free) if fits.lacking else 0
         count = max(needed, self._free + self._pace.ahead)
         if self._lockstep:
-            count = self._lacking or plan.batch
-        elif plan.is_seeking and not self._fit and (self._lacking or self._going("fit")):
+            count = fits.lacking or plan.batch
+        elif plan.is_seeking and not fits.latest and (fits.lacking or self._going("fit")):
             # Filling the space keeps the slots busy until the first fit, but is of less use.
-            affordable = max(self._enough + plan.parallel, (plan.budget or 0) // 3)
+            affordable = max(fits.initial + plan.parallel, (plan.budget or 0) // 3)
             count = min(count, max(needed, affordable - self._ledger.succeeded - going))
         if plan.budget is not None:
             count = min(count, plan.budget - self._runner.spent)
@@ -142,13 +129,14 @@ class Loop:
 
     def _may_ask(self) -> bool:
         """Unless the points would be much the better for a run or a fit that is about to come."""
-        self._wanted_since = min(self._wanted_since, now := time.monotonic())
+        self._wanted_since = min(self._wanted_since, now := time.perf_counter())
         if not self._going("fit"):
             return not self._is_storing()
         if self._pace.is_quick("fit") and now - self._wanted_since < self._pace.patience:
             return False
         # Runs that are far quicker than a fit would spend the whole budget before it ends.
-        horizon = self._fitted * (1.5 if self._plan.is_seeking else 2) + self._plan.parallel
+        growth = 1.5 if self._plan.is_seeking else 2
+        horizon = growth * max(self._fits.successes, self._fits.initial) + self._plan.parallel
         return self._ledger.succeeded + len(self._ready) < horizon and not self._is_storing()
 
     # The work
@@ -174,57 +162,37 @@ class Loop:
             except ServiceError as error:
                 if fit and (error.status >= 500 or any(k.error for k in fit.outputs.values())):
                     self._runner.say(f"{error} Points fill the space until the next fit.")
-                    self._fit = None if self._fit == fit else self._fit
+                    fits.latest = None if fits.latest == fit else fits.latest
                 elif count > 1:  # among choices and integers, there may be room for fewer
                     self._most_asked = count // 2
                 else:
                     self._most_asked, self._refusal = 0, error
-                    self._unfitted += not self._fit
+                    self._unfitted += not fits.latest
 
-        fit, self._wanted_since = None if self._lacking else self._fit, math.inf
+        fits, self._wanted_since = self._fits, math.inf
+        fit = None if fits.lacking else fits.latest
         goal = self._plan.request(count, has_fit=bool(fit))
         ask = partial(self._runner.reserve, goal, fit.number if fit else None)
         self._begin("suggestion", ask, take)
 
     def _begin_round(self) -> None:
-        self._unfitted, dear = 0, self._ledger.dear
-        if dear >= FEWEST_RUNS and (
-            not self._lacking or self._stopped == "budget" or self._refusal
-        ):
-            self._tried = self._ledger.succeeded
-            self._begin("fit", self._refit, partial(self._end_round, dear))
+        def end(made: Future[Judged]) -> None:
+            self._fits.take(made.result, successes, dear)
+            if self._fits.failure:
+                self._runner.say(f"{self._fits.failure} No run is lost.")
+            self._tell()
+
+        self._unfitted, successes, dear = 0, self._ledger.succeeded, self._ledger.dear
+        is_last = self._stopped == "budget" or self._refusal
+        if dear >= FEWEST_RUNS and (is_last or not self._fits.lacking):
+            self._begin("fit", self._fits.make, end)
         elif self._ledger.added:
             self._tell()
 
-    def _refit(self) -> tuple[Fit, float | None, bool]:
-        """A fit and, for a target, the worst error that a verdict rests on, and if all are good."""
-        client, name, plan = self._ledger.client, self._ledger.name, self._plan
-        fit = client.fit(name, **plan.fit_options)
-        if plan.target_error is None:
-            return fit, None, False
-        found = client.validation(name, output=plan.goal.get("output"), fit=fit.number).outputs
-        # An undefined error is that of a constant output.
-        error = max(getattr(getattr(k, k.based_on), plan.metric) or 0.0 for k in found.values())
-        is_good = all(each.verdict.code == "good" for each in found.values())
-        return fit, error, is_good and error <= plan.target_error
-
-    def _end_round(self, dear: int, fitted: Future[tuple[Fit, float | None, bool]]) -> None:
-        self._fitted, self._fit_failure = self._tried, None
-        try:
-            self._fit, self._error, self._is_good = fitted.result()
-        except ServiceError as error:
-            # With no budget, only fits can end the loop.
-            if isinstance(error, NoServiceError) or self._plan.budget is None:
-                raise
-            self._fit_failure = error
-            self._runner.say(f"{error} No run is lost.")
-        if self._error is not None:
-            self._errors[dear] = min(self._error, self._errors.get(dear, math.inf))
-        self._tell()
-
     def _tell(self) -> Learned:
         stopped = None if self._going("store") or self._unfitted else self._stopped
-        state = Learned(self._fit, self._ledger.added, self._ledger.failed, self._error, stopped)
+        fits, ledger = self._fits, self._ledger
+        state = Learned(fits.latest, ledger.added, ledger.failed, fits.error, stopped)
         if self._on_round and state != self._told:
             self._on_round(state)
         self._told = state
@@ -240,7 +208,7 @@ class Loop:
                 future.set_exception(error)
 
         future = Future[Any]()
-        self._work[future] = work, time.monotonic(), then
+        self._work[future] = work, time.perf_counter(), then
         if self._lockstep:
             settle()
         else:  # not a pool's thread, which would hold up the exit until a fit has ended
@@ -253,7 +221,7 @@ class Loop:
     def _collect(self, seconds: float) -> None:
         for future in wait(self._work, seconds, FIRST_COMPLETED).done:
             work, began, then = self._work.pop(future)
-            self._pace.record(work, time.monotonic() - began)
+            self._pace.record(work, time.perf_counter() - began)
             (then or Future.result)(future)
 
     def _wait_for_runs(self) -> None:

@@ -16,8 +16,6 @@ from gpserve.schemas.validation import Metric
 
 Stop = Literal["budget", "target_error", "stalled", "failing"]
 
-FEWEST_RUNS = 3  # that a fit takes
-_STALLED = 0.9  # of the best error at half as many runs
 _OF_ANY_STRATEGY = {"seed", "fidelity", "keep_relations", "expires_in"}
 
 
@@ -75,11 +73,3 @@ class Plan:
         common = {name: self.goal[name] for name in self.goal.keys() & _OF_ANY_STRATEGY}
         goal = self.goal if has_fit else common | {"strategy": "sobol"}
         return dict(orjson.loads(as_json({**goal, "count": count})))
-
-
-def has_stalled(errors: Mapping[int, float], initial: int) -> bool:
-    """Whether the last doubling of the runs gained next to nothing. Few runs are too erratic."""
-    newest = max(errors, default=0)
-    earlier = [error for runs, error in errors.items() if 2 * initial <= runs <= newest / 2]
-    later = [error for runs, error in errors.items() if runs > newest / 2]
-    return bool(earlier) and min(later) >= _STALLED * min(earlier)

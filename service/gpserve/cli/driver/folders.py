@@ -32,7 +32,7 @@ class Study:
         return self.path / f"{point:04d}"
 
     def folders(self) -> list[Path]:
-        return sorted(each for each in self.path.iterdir() if each.name.isdecimal())
+        return [each for each in self.path.iterdir() if each.name.isdecimal()]
 
     def note(self, held: list[int], request: dict[str, Any] | None = None) -> None:
         """What whoever comes after this driver must clear up: its points, and an open request."""

@@ -57,6 +57,7 @@ class ProgramRunner(Runner):
         self._void: set[str] = set()  # the labels of folders that do not count as runs
         self._failed: dict[Path, tuple[str, Batch]] = {}  # not yet stored, with their recipes
         self._failures = self._unread = 0  # in a row
+        self._spent = 0
         self._lock = threading.Lock()
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", keeper.__file__],
@@ -75,7 +76,7 @@ class ProgramRunner(Runner):
 
     @property
     def spent(self) -> int:
-        return len(self.stored | set(map(label_of, self.study.folders())) - self._void)
+        return self._spent
 
     @property
     def is_failing(self) -> bool:
@@ -100,7 +101,7 @@ class ProgramRunner(Runner):
         with self.study.turn:
             taken = {k for each in self.study.journals(alive=True).values() for k in each["held"]}
             dead, stored = self.study.journals(alive=False), self.stored
-            left = [k for k in self.study.folders() if label_of(k) not in stored]
+            left = [k for k in sorted(self.study.folders()) if label_of(k) not in stored]
             left = [k for k in left if int(k.name) not in taken]
             self.held += {k for each in dead.values() for k in each["held"]}
             self.study.note(self.held)
@@ -114,14 +115,17 @@ class ProgramRunner(Runner):
         going = {int(each.name) for each in running}
         self.ledger.client.release(self.ledger.name, [k for k in self.held if k not in going])
         self.running |= running
+        self._count()
         return [partial(self._follow, each) for each in running]
 
     def start(self, point: Point) -> Job | None:
         folder, point = self.study.folder(point.id), self.program.as_written(point)
         with self.study.turn:
-            if folder.exists() or (self._budget is not None and self.spent >= self._budget):
+            self._count()
+            if folder.exists() or (self._budget is not None and self._spent >= self._budget):
                 return None
             folder.mkdir()
+            self._spent += 1
         record = {
             "x": point.x.tolist(),
             "fidelity": point.fidelity,
@@ -153,6 +157,11 @@ class ProgramRunner(Runner):
         super().release()
         self.study.leave()
 
+    def _count(self) -> None:
+        with self.study.turn:
+            begun = set(map(label_of, self.study.folders())) - self._void
+            self._spent = len(self.stored | begun)
+
     def _take_over(self, folders: Sequence[Path]) -> None:
         """Store what can be stored of these runs, which have ended. The others are made up for."""
         for run in (run for folder in folders for run in self._judge(folder)):
@@ -176,6 +185,7 @@ class ProgramRunner(Runner):
         record, label = read_record(folder / RECORD), label_of(folder)
         if "seconds" not in record:  # it was interrupted
             self._void.add(label)
+            self._count()
             return []
         point = Point(int(folder.name), np.array(record["x"], object), record["fidelity"])
         as_run, recipe = partial(self.ledger.as_run, point, label=label), record["recipe"]
