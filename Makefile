@@ -11,7 +11,9 @@ run: $(VENV)/installed
 
 ## Run all tests. Those that need PostgreSQL, PgBouncer or Chromium are skipped without them.
 test: $(VENV)/installed-dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q engine service
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		--no-loadscope-reorder $(ARGS)
 
 ## Check style, types and the direction of imports.
 lint: $(VENV)/installed-dev

@@ -9,6 +9,14 @@ import pytest
 from harness import Postgres, Process
 
 DATABASES = ["sqlite", "postgres"]
+LONGEST_FIRST = ("tests/service/test_kinds.py", "tests/service/api/test_openapi.py", "tests/system")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, so that none begins a long one as the others end."""
+    items.sort(
+        key=lambda item: (not item.nodeid.startswith(LONGEST_FIRST), "engine/" in item.nodeid)
+    )
 
 
 @pytest.hookimpl(wrapper=True)
