@@ -266,21 +266,21 @@ STUDIES = {
 }
 
 
-def main() -> None:
+def main(description: str | None, studies: dict[str, Callable[..., None]]) -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("studies", nargs="*", metavar="STUDY", help="by default, all")
     parser.add_argument("--seeds", type=int, help="by default, each study's own number")
     arguments = parser.parse_args()
-    if unknown := set(arguments.studies) - set(STUDIES):
+    if unknown := set(arguments.studies) - set(studies):
         parser.error(f"there is no study {min(unknown)!r}")
     np.set_printoptions(precision=3, suppress=True)
     with threadpool_limits(1):
-        for name in arguments.studies or STUDIES:
+        for name in arguments.studies or studies:
             print(name, flush=True)
-            STUDIES[name](*[arguments.seeds] if arguments.seeds else [])
+            studies[name](*[arguments.seeds] if arguments.seeds else [])
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, STUDIES)
