@@ -137,6 +137,33 @@ def test_a_phone_reads_the_figures_and_reaches_the_buttons(show, shared):
     assert max(page.locator("html, button, .button, aside a").evaluate_all(edges)) <= 390
 
 
+def test_correlations_are_declared_and_other_distributions_are_tried(sqlite_api, show):
+    path = fitted(sqlite_api)
+    page = show(path, skipped="/figures/|learning-curve")
+    page.get_by_role("button", name="Add a pair").click()
+    page.get_by_label("Spearman").fill("1")
+    page.get_by_role("button", name="Declare the correlations").click()
+    expect(page.get_by_role("alert").filter(has_text="'gap', 'load'")).to_be_visible()
+    page.get_by_label("Spearman").fill("0.6")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Declare the correlations").click()
+    declared = sqlite_api.get(path).json()
+    assert declared["correlations"] == [{"inputs": ["gap", "load"], "spearman": 0.6}]
+
+    statistics = page.locator("#statistics")
+    statistics.get_by_text("What if").click()
+    statistics.locator("[name=family]").select_option("constant")
+    statistics.get_by_role("spinbutton", name="Value").fill("2e-5")
+    statistics.get_by_role("button", name="Try it").click()
+    expect(statistics.get_by_text("Not as declared")).to_contain_text("gap")
+    statistics.get_by_label("Threshold").fill("-3.7")
+    statistics.get_by_role("button", name="Probability").click()
+    expect(statistics.locator(".design-points")).to_contain_text(re.compile(r"load1\.8[45]"))
+    page.locator("#sensitivity").get_by_text("The indices of every input").click()
+    expect(page.get_by_role("columnheader", name="Shapley effect")).to_be_visible()
+    assert sqlite_api.get(path).json() == declared
+
+
 def test_variables_are_edited_and_added(sqlite_api, show):
     path = fitted(sqlite_api)
     page = show(path, "?output=noise")

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Flags, Floats, Indices
 
 LEAST_EIGENVALUE = 1e-9  # below it, one score is a sum of the others to within round-off
 
@@ -23,6 +23,10 @@ class Copula:
         for i, j, spearman in pairs:
             correlation[i, j] = correlation[j, i] = 2 * np.sin(np.pi / 6 * spearman)
         return cls(correlation)
+
+    @property
+    def is_correlated(self) -> Flags:
+        return np.asarray(np.count_nonzero(self.correlation, axis=0) > 1)
 
     @cached_property
     def root(self) -> Floats:
@@ -53,8 +57,7 @@ class Copula:
         """x (m, d), with each correlated input drawn anew from its column of `values` (n, d)."""
         scores = np.random.default_rng(1).standard_normal(x.shape) @ self.root
         rows = (ndtr(scores) * (len(values) - 1)).round().astype(np.intp)
-        is_correlated = np.count_nonzero(self.correlation, axis=0) > 1
-        return np.where(is_correlated, np.take_along_axis(np.sort(values, axis=0), rows, 0), x)
+        return np.where(self.is_correlated, np.take_along_axis(np.sort(values, axis=0), rows, 0), x)
 
     def conflict(self) -> Indices:
         """Columns whose correlations cannot all hold, though those of any fewer of them can.

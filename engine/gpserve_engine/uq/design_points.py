@@ -142,7 +142,7 @@ def design_points(
     own = inputs.scores(x[fails])
     limit = _LimitState(model, space := _Space.given(inputs, held, own[0]), threshold, chances.side)
     if limit.linearised(np.zeros(len(space.root)))[0] >= 0:
-        raise NoDesignPointError("the prediction passes the threshold at the inputs' medians")
+        raise NoDesignPointError("the prediction is on the rare side even at the inputs' medians")
     failures = (own - space.centre) @ pinv(space.root)
     if not (found := _search(limit, failures, weights[fails] / weights[fails].sum())):
         raise NoDesignPointError("the search for it did not settle")

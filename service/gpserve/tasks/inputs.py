@@ -18,6 +18,7 @@ from gpserve_engine.data.distributions import (
     checked,
     discrete,
     rounded,
+    sobol_scores,
     uniform,
 )
 from gpserve_engine.data.mixtures import Mixture, find_mixtures
@@ -93,18 +94,33 @@ def _marginal(declared: Input, values: Matrix) -> Marginal:
 
 def assumptions(definition: Definition, inputs: Inputs) -> list[Caveat]:
     """What every answer that rests on `inputs_of` has to say."""
-    if not (names := [each.name for each in _undeclared(definition)]):
-        return []
-    message = (
-        f"No distribution is declared for {quoted(names)}. "
-        "Such an input is taken as uniform over the range of its data."
-    )
-    found = [Caveat(code="assumed_uniform", message=message)]
+    found = []
+    if names := [each.name for each in _undeclared(definition)]:
+        message = (
+            f"No distribution is declared for {quoted(names)}. "
+            "Such an input is taken as uniform over the range of its data."
+        )
+        found.append(Caveat(code="assumed_uniform", message=message))
+    if names := [definition.input_names[j] for j in _coarsely_correlated(inputs)]:
+        message = (
+            f"There are few values of {quoted(names)}. A correlation or a Shapley effect of such "
+            "an input is that of a continuous one that is rounded to them; its own is weaker."
+        )
+        found.append(Caveat(code="few_ranks", message=message))
     for each in inputs.mixtures:
         names = [definition.input_names[j] for j in each.columns]
         message = f"{quoted(names)} sum to {each.total:.4g} in every run, and are kept to that."
         found.append(Caveat(code="mixture", message=message))
     return found
+
+
+def _coarsely_correlated(inputs: Inputs) -> list[int]:
+    """Ties weaken a rank correlation notably if one value has a fifth of the probability."""
+    if inputs.copula is None:
+        return []
+    x = inputs.from_scores(sobol_scores(64, len(inputs), np.random.default_rng(0)))
+    columns = np.flatnonzero(inputs.copula.is_correlated).tolist()
+    return [j for j in columns if np.unique(x[:, j], return_counts=True)[1].max() > len(x) / 5]
 
 
 def _undeclared(definition: Definition) -> list[Input]:

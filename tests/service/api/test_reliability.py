@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from reliability import LOAD, STRENGTH, true_probability, utilisation
 from scipy import stats
 
 from gpserve import Client
@@ -37,28 +38,19 @@ def mast(sqlite_server):
 
 
 def test_two_correlated_loads_and_80_runs_give_the_probability_within_5_percent(sqlite_api):
-    def utilisation(wind, wave):
-        return (wind + 0.8 * wave + 0.1 * wind * wave) / 5 + 0.05 * np.sin(wind)
-
-    api, load = sqlite_api, {"type": "gumbel", "mean": 2, "std": 0.5}
-    path = create(api, [{"name": k, "distribution": load} for k in PAIR["inputs"]], ["stress"])
+    loads = [{"name": k, "distribution": {"type": "gumbel", **LOAD}} for k in PAIR["inputs"]]
+    strength = {"name": "strength", "distribution": {"type": "normal", **STRENGTH}}
+    api, path = sqlite_api, create(sqlite_api, [*loads, strength], ["stress"])
     api.patch(path, json={"correlations": [PAIR]}).raise_for_status()
     x = np.array(api.post(f"{path}/suggestions", json={"count": 80}).json()["x"])
-    add(api, path, x, utilisation(*x.T))
+    add(api, path, x, utilisation(x))
     fit(api, path)
-    found = stress(get(api, f"{path}/statistics", threshold=1.65))
+    found = stress(get(api, f"{path}/statistics", threshold=1))
 
-    scores = stats.qmc.MultivariateNormalQMC([0, 0], [[1, PEARSON], [PEARSON, 1]], rng=0)
-    scale = 0.5 * 6**0.5 / np.pi
-    loads = stats.gumbel_r(2 - np.euler_gamma * scale, scale).ppf(
-        stats.norm.cdf(scores.random(2**19))
-    )
-    truth = np.mean(utilisation(*loads.T) > 1.65)
-    assert 3e-3 < truth < 5e-3
-    assert stats.spearmanr(x).statistic == pytest.approx(0.8, abs=0.05)
-    assert found["probability_above"]["value"] == pytest.approx(truth, rel=0.05)
+    assert stats.spearmanr(x[:, :2]).statistic == pytest.approx(0.8, abs=0.05)
+    assert found["probability_above"]["value"] == pytest.approx(true_probability(2**19), rel=0.05)
+    assert utilisation(np.array([*found["design_point"]["x"].values()])) == pytest.approx(1, 0.01)
     assert stress(get(api, f"{path}/validation"))["verdict"]["code"] == "good"
-    assert utilisation(**found["design_point"]["x"]) == pytest.approx(1.65, rel=0.01)
 
 
 def test_a_probability_has_its_indices_and_design_point(sqlite_api, mast):
@@ -102,6 +94,16 @@ def test_correlated_runs_are_pointed_out_until_they_are_declared(sqlite_server, 
         assert found.std.value == pytest.approx(2**0.5, rel=0.01)
         [warning] = [each for each in found.warnings if each.code == "correlated_runs"]
         assert '"correlations": [{"inputs":["wind","wave"],"spearman":0.' in warning.message
+
+
+def test_a_correlated_input_with_few_values_is_pointed_out_and_held(sqlite_api, mast):
+    wave = {"type": "discrete", "values": [-1, 1]}
+    body = {"output": "stress", "threshold": 3, "inputs": {"wave": wave}}
+    answer = sqlite_api.post(f"{mast}/statistics?wait=120", json=body).json()
+    point = stress(answer)["design_point"]
+    assert [each["code"] for each in answer["warnings"]] == ["few_ranks"]
+    assert point["x"] == pytest.approx({"wind": 2, "wave": 1}, abs=0.01)
+    assert point["importance"]["wave"] is None
 
 
 def test_sensitivity_says_that_it_is_shapleys_and_gives_no_sobol_index(sqlite_api, mast):

@@ -230,6 +230,24 @@ def test_suggested_points_are_filled_in_and_added(gpserve, runs):
     assert curve["message"] in gpserve("learning-curve", runs.stem).stdout
 
 
+def test_distributions_are_declared_or_hold_for_one_answer(gpserve):
+    def first_number(start, *arguments):
+        lines = gpserve(*arguments).stdout.splitlines()
+        return next(
+            float(each[len(start) :].split()[0]) for each in lines if each.startswith(start)
+        )
+
+    held = [f"--input=xi{k}=constant(0)" for k in (1, 2, 3)]
+    assert first_number("mean", "statistics", "beam", *held) == pytest.approx(9.1667, rel=1e-3)
+    gpserve("create", "pylon", "--input=a=normal(0,1)", "--input=b=normal(0,1)", "--output=y")
+    gpserve("declare", "pylon", "--correlation", "a,b=0.5", "--input", "a=weibull(2,3,shift=1)")
+    gpserve("declare", "pylon", "--correlation", "b,a=0.8")
+    shown = gpserve("show", "pylon").stdout
+    assert "shift=1.0" in shown
+    assert ["b", "a", "0.8"] in [line.split() for line in shown.splitlines()]
+    assert "such as" in gpserve("declare", "pylon", "--correlation", "a=0.5", code=1).stderr
+
+
 def test_questions_are_answered_in_words_and_in_files(gpserve, tmp_path):
     statistics = gpserve("statistics", "beam", "--threshold", "15", "--quantile", "0.9").stdout
     ranking = gpserve("sensitivity", "beam").stdout
