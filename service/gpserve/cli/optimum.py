@@ -69,6 +69,10 @@ def _columns(goal: "Goal", found: "Optimum") -> "list[Column]":
             "upper": f"{label}_upper",
         }.items():
             results.append((name, [getattr(estimate, part) for estimate in estimates]))
+    for output in dict.fromkeys(each.output for each in goal.constraints):
+        means = found.outputs[output].mean
+        if isinstance(means[0], float) and output not in dict(results):
+            results.append((output, means))
     chances = zip(goal.constraints, zip(*found.constraints, strict=True), strict=True)
     results += [(f"P({each.label})", column) for each, column in chances]
     results += [("feasible", found.feasible)] * (len(goal.constraints) > 1)

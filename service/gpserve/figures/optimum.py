@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gpserve.figures.parts import jittered, set_axis
-from gpserve.figures.style import BLUE, GREY, ORANGE, RED, legend_below, new_figure
+from gpserve.figures.style import BLUE, GREY, RED, legend_below, new_figure
 from gpserve.figures.text import Variable
 from gpserve.schemas.rows import Matrix
 from gpserve_engine.arrays import Flags
@@ -58,7 +58,7 @@ def _panel(axes: Axes, best: Best, across: Axis, up: Axis) -> None:
     x, met = jittered(across.runs, across.variable, seed=0), best.feasible_runs
     size = 16 * min(1, max(100 / len(x), 0.2)) if len(x) else 0
     if met.any():
-        axes.scatter(x[met], up.runs[met], size, GREY, lw=0, label="Runs")
+        axes.scatter(x[met], up.runs[met], size, GREY, lw=0, alpha=0.6, label="Runs")
     if not met.all():
         label = "Runs that break a constraint"
         axes.scatter(x[~met], up.runs[~met], size, RED, marker="x", lw=0.8, label=label)
@@ -66,7 +66,7 @@ def _panel(axes: Axes, best: Best, across: Axis, up: Axis) -> None:
     axes.hlines(up.designs, across.lower, across.upper, BLUE, lw=1)
     size, label = (60, "Design") if len(up.designs) == 1 else (12, "Designs")
     label += ", with 95% intervals"
-    axes.scatter(across.designs, up.designs, size, ORANGE, marker="D", lw=0, zorder=3, label=label)
+    axes.scatter(across.designs, up.designs, size, BLUE, marker="D", lw=0, zorder=3, label=label)
     for which, axis in {"x": across, "y": up}.items():
         set_axis(axes, which, axis.variable, _in_view(axis, best), axis.log)
 

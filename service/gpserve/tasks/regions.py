@@ -43,13 +43,15 @@ def regions_of(
     """
     columns = rows.columns or definition.columns
     missing = np.isnan(rows.y[:, [columns[each].start for each in models]])
-    # An output that was added later is missing from the first runs, which did not fail for that.
-    was_reported = np.logical_or.accumulate(~missing, axis=0)
+    # An output may have been added later, so the runs before its first value show nothing.
+    is_unjudged = needs_all & ~np.logical_or.accumulate(~missing, axis=0).all(axis=1)
     for column, model in enumerate(models.values()):
         missing[:, column] |= np.isin(rows.ids, model.set_aside if model else ())
-    failed = missing.all(axis=1) | (needs_all & (missing & was_reported).any(axis=1))
-    levels, none = 0 if rows.fidelity is None else rows.fidelity, np.empty((0, len(inputs)))
+    failed = missing.all(axis=1) | (needs_all & ~is_unjudged & missing.any(axis=1))
+    succeeded, pending, spent = ~failed & ~is_unjudged, False, ~failed & is_unjudged
+    outcomes = succeeded, failed, pending, spent
+    levels = np.zeros(len(rows)) if rows.fidelity is None else rows.fidelity
     return [
-        DesignRegion(inputs, rows.x[own & ~failed], rows.x[own & failed], none, none)
-        for own in (np.equal(levels, level) for level in range(definition.dearest + 1))
+        DesignRegion(inputs, *(rows.x[(levels == level) & each] for each in outcomes))
+        for level in range(definition.dearest + 1)
     ]

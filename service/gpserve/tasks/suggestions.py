@@ -109,7 +109,7 @@ def _with_points_taken(
     for level, region in enumerate(regions):
         spent = at(level, test.x, test.fidelity), at(level, asked.reported, asked.reported_levels)
         pending = at(level, asked.pending, asked.pending_levels)
-        yield replace(region, pending=pending, spent=np.vstack(spent))
+        yield replace(region, pending=pending, spent=np.vstack([region.spent, *spent]))
 
 
 def _costs(definition: Definition, request: NewSuggestions) -> Matrix:

@@ -61,6 +61,17 @@ def test_when_nothing_is_feasible_it_says_so_and_where_to_look(sqlite_api, bar):
     assert "No design is likely to be feasible" in drawn.text
 
 
+def test_a_design_keeps_clear_of_runs_that_lack_an_output_of_the_goal(sqlite_api):
+    path, x = create(sqlite_api, INPUTS, ["mass", "stress"]), X[np.argsort(X[:, 0] > 1.1)]
+    add(sqlite_api, path, x, np.c_[2 * x[:, 0], np.where(x[:, 0] < 2, np.nan, x[:, 1] / x[:, 0])])
+    fit(sqlite_api, path)
+
+    found = ask(sqlite_api, path, **LIGHTEST, constraints=[{"output": "stress", "upper": 20}])
+
+    assert 1.9 < found["x"][0][0] < 2.5
+    assert "failed_runs" in codes(found)
+
+
 def test_a_slow_answer_is_polled_for_and_a_front_is_drawn(sqlite_api, bar):
     both = [{"output": each, "goal": "minimise"} for each in ("mass", "stress")]
     body = {"objectives": both, "uncertain": ["load"], "count": 25}
