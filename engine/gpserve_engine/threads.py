@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -16,9 +16,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_BLOCKS = 12  # about two milliseconds
+_ROWS_PER_THREAD = 750  # with fewer, one more thread costs linear algebra more than it saves
 
 _cores_in_use = threading.Lock()
 _own_count = ContextVar("threads", default=0)
+_holding = threading.Lock()
+_holds: list[int] = []
+_release = ExitStack()  # gives BLAS back the threads that it had before the first hold
 
 
 @cache
@@ -50,6 +54,29 @@ def limit_blas(count: int) -> None:
     _blas().limit(limits=count)
 
 
+def useful_blas_threads(rows: int, cores: int) -> int:
+    return min(max(rows // _ROWS_PER_THREAD, 1), cores)
+
+
+@contextmanager
+def blas_held_to(count: int) -> Iterator[None]:
+    """Limit BLAS meanwhile. Threads may overlap in this: the least of their limits holds."""
+    with _holding:
+        _holds.append(count)
+        limiter = _blas().limit(limits=min(_holds))
+        if len(_holds) == 1:
+            _release.enter_context(limiter)
+    try:
+        yield
+    finally:
+        with _holding:
+            _holds.remove(count)
+            if _holds:
+                limit_blas(min(_holds))
+            else:
+                _release.close()
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> list[R]:
     """`[work(item) for item in items]`, on `thread_count` threads that have one of BLAS's each.
 
@@ -76,7 +103,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None =
                 pending.clear()  # after an error, the others stop too
 
     try:
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
+        with blas_held_to(1), ThreadPoolExecutor(threads - 1) as pool:
             helpers = []
             with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
                 for _ in range(threads - 1):

@@ -1,7 +1,7 @@
 """Every setting. Each is read from the environment variable GPSERVE_<NAME>."""
 
 from importlib.metadata import version
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -48,6 +48,8 @@ class Limits(BaseSettings):
         env_prefix="GPSERVE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
+    where: ClassVar[str] = "in the environment"  # they are set
+
     max_body_bytes: _Bytes = ByteSize(64 * MIB)
     max_inputs: PositiveInt = 100
     max_outputs: PositiveInt = 500
@@ -87,12 +89,14 @@ class Limits(BaseSettings):
         if amount > allowed:
             raise TooLargeError(
                 f"{amount:,} {what} exceed the limit of {allowed:,}. "
-                f"{remedy}, or raise GPSERVE_{limit.upper()} on the service."
+                f"{remedy}, or raise GPSERVE_{limit.upper()} {self.where}."
             )
 
 
 class Settings(Limits):
     """The configuration of one process. docs/deployment.md explains each setting."""
+
+    where: ClassVar[str] = "on the service"
 
     host: str = "127.0.0.1"
     port: Annotated[int, BeforeValidator(_unless_a_link)] = Field(8000, ge=0, le=65535)

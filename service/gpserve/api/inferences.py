@@ -12,9 +12,9 @@ from gpserve.api.openapi import request_body
 from gpserve.api.routing import SURROGATE, CurrentNode, FitNumber, Name, Wait, new_router
 from gpserve.api.tables import SentTable, table_bodies
 from gpserve.errors import InvalidError
-from gpserve.formats.tables.measurements import Statements
+from gpserve.formats.tables.measurements import Statements, read_measurements
 from gpserve.schemas.inferences import Inference, NewInference, ReadMeasurements
-from gpserve.usecases import fit_context, inferences
+from gpserve.usecases import fit_context, inferences, surrogates
 
 router = new_router(f"{SURROGATE}/inferences", tag="Inferences")
 
@@ -57,4 +57,9 @@ async def preview_measurements(
     if files is None:
         raise InvalidError("Send a table: CSV, TSV, blank-separated text or xlsx. This is not one.")
     stated = Statements(known or (), std or (), variance or ())
-    return await node.compute(partial(inferences.read, node, name, files, stated))
+
+    def read() -> ReadMeasurements:
+        definition = surrogates.get_definition(node, name)
+        return read_measurements(files, definition, stated, node.settings)
+
+    return await node.compute(read)

@@ -103,12 +103,19 @@ Gradients = Annotated[
 
 @contextmanager
 def connected(url: str | None) -> Iterator["Client"]:
-    """A client. What goes wrong while it is used ends the command with a message and a code."""
-    from gpserve.client import Client, FitError, NoServiceError
+    from gpserve.client import Client
+
+    with reporting(), Client(url) as client:
+        yield client
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """What goes wrong meanwhile ends the command with a message and a code."""
+    from gpserve.client import FitError, NoServiceError
 
     try:
-        with Client(url) as client:
-            yield client
+        yield
     except NoServiceError as error:
         fail(str(error), Exit.NO_SERVICE)
     except FitError as error:

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpserve.cli.printing import names, note, say, short, table
+from gpserve.schemas.describing import distribution_of, kind_of
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.rows import Batch
-from gpserve.schemas.surrogates import Definition, Input, Output, Surrogate
+from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.schemas.wording import counted
-
-_MOST_LEVELS = 20
 
 
 def runs(definition: Definition, batch: Batch) -> None:
     """What a table was taken for."""
     for title, variables in (("Inputs", definition.inputs), ("Outputs", definition.outputs)):
-        shown = ((names([each.name]), _kind(each)) for each in variables)
+        shown = ((names([each.name]), kind_of(each)) for each in variables)
         note(f"{title}: {', '.join(f'{name} ({kind})' if kind else name for name, kind in shown)}")
     if definition.fidelities and batch.fidelity is not None:
         counts = np.bincount(batch.fidelity, minlength=len(definition.fidelities))
@@ -53,8 +52,11 @@ def surrogate(found: Surrogate, fits: Sequence[Fit], served: Fit | None) -> None
     say(f"{found.description}\n" if found.description else "")
     table(
         ["variable", "role", "unit", "distribution", "kind"],
-        [[each.name, "input", each.unit, _distribution(each), _kind(each)] for each in found.inputs]
-        + [[each.name, "output", each.unit, None, _kind(each)] for each in found.outputs],
+        [
+            [each.name, "input", each.unit, distribution_of(each), kind_of(each)]
+            for each in found.inputs
+        ]
+        + [[each.name, "output", each.unit, None, kind_of(each)] for each in found.outputs],
     )
     if found.correlations:
         say()
@@ -84,23 +86,3 @@ def surrogate(found: Surrogate, fits: Sequence[Fit], served: Fit | None) -> None
         lines = [*output.explanation, *(each.message for each in output.warnings), output.error]
         if any(lines):
             say(f"\n{name}: {' '.join(filter(None, lines))}")
-
-
-def _kind(variable: Input | Output) -> str | None:
-    """None for a plain number."""
-    if isinstance(variable, Output):
-        axes = f" over {names(list(variable.coordinates))}" if variable.coordinates else ""
-        return f"{counted(variable.width, 'value')}{axes}" if variable.is_field else None
-    if variable.levels:
-        return f"{counted(len(variable.levels), 'level')}: {names(variable.levels, _MOST_LEVELS)}"
-    if variable.period:
-        return f"period {variable.period:g}"
-    return "integer" if variable.type == "integer" else None
-
-
-def _distribution(variable: Input) -> str | None:
-    if variable.distribution is None:
-        return None
-    parameters = variable.distribution.model_dump(exclude_none=True)
-    kind = parameters.pop("type")
-    return f"{kind}({', '.join(f'{name}={value}' for name, value in parameters.items())})"

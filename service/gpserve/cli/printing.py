@@ -22,6 +22,7 @@ from gpserve.schemas.statistics import (
 )
 from gpserve.schemas.validation import OutputValidation, Source, Validation, WorstRow
 from gpserve.schemas.wording import counted
+from gpserve.schemas.wording import names as names
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from gpserve.formats.tables.records import LeftOut
 
 _WORST_ROWS = 5
-_MOST_NAMES = 120
 _POINTWISE = (
     "That is {} as a whole. --json gives each of its points, and `gpserve figure` draws them."
 )
@@ -72,11 +72,6 @@ def left_out(unused: "LeftOut") -> None:
         note(f"Not used: {names(unused['ignored_columns'])}")
     for line in unused["notes"]:
         note(line)
-
-
-def names(all_names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    shown = ", ".join(f'"{name}"' if "," in name else name for name in all_names[:most])
-    return shown if len(all_names) <= most else f"{shown} and {len(all_names) - most:,} more"
 
 
 def warnings(found: Iterable[Caveat], about: str | None = None) -> None:

@@ -18,9 +18,8 @@ from gpserve.storage.jobs import Claim
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks import File, Work
 from gpserve.tasks.fits import FitResult, fit_surrogate, joined, most_model_bytes
+from gpserve_engine.threads import useful_blas_threads
 
-# With fewer rows for each, one more thread costs linear algebra more than it saves.
-_ROWS_PER_THREAD = 750
 _PROCESS_BYTES = 256 * MIB
 _WORKING_COPIES = 4  # of its model and its rows, at a fit's peak
 _FIELDS_PER_TURN = 2  # the runs of one field can take hundreds of megabytes
@@ -68,7 +67,7 @@ def _sized(plan: Plan, connection: sa.Connection, fit_id: int, settings: Setting
     nbytes = _PROCESS_BYTES + _WORKING_COPIES * (max(sizes, default=0) + given)
     processes = max(min(len(plan.calls), settings.job_memory_bytes // nbytes), 1)
     cores = max(settings.fit_threads // processes, 1)
-    threads = Threads(blas=min(max(rows // _ROWS_PER_THREAD, 1), cores), own=cores)
+    threads = Threads(blas=useful_blas_threads(rows, cores), own=cores)
     return replace(plan, threads=threads, nbytes=nbytes)
 
 

@@ -1,6 +1,6 @@
 """Queries on evaluations. Those that write need the surrogate's lock."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from gpserve.errors import NotFoundError
 from gpserve.schemas.evaluations import Evaluation, Split
 from gpserve.schemas.points import write_points
-from gpserve.schemas.rows import Batch, Dataset, FieldValues, Matrix, unknown
-from gpserve.schemas.surrogates import Definition, spans
+from gpserve.schemas.rows import Batch, Dataset, Matrix
 from gpserve.storage import blocks, field_values, surrogates
 from gpserve.storage.blocks import Ids
 from gpserve.storage.blocks import last_id as last_id
 from gpserve.storage.database import now
-from gpserve.storage.records import COLUMNS, Records, completed, has_any, is_blank
+from gpserve.storage.records import COLUMNS, Records, completed, fields_of, from_batch, to_dataset
 from gpserve.storage.surrogates import StoredSurrogate
 
 
@@ -55,38 +54,10 @@ def insert(
     connection: sa.Connection, surrogate: StoredSurrogate, split: Split, batch: Batch, first_id: int
 ) -> None:
     """Store a batch as a new revision. `first_id` is the next one."""
-    definition, rows = surrogate.definition, len(batch.x)
-    given: Records = {
-        "is_test": np.full(rows, split == "test"),
-        "x": batch.x,
-        "y": _one_number_each(batch.y, definition, field_values.means),
-    }
-    if batch.y_std is not None:
-        y_std = _one_number_each(batch.y_std, definition, field_values.common_noise)
-        given |= {"y_std": y_std, "has_y_std": np.full(rows, True)}
-    if batch.gradients is not None:
-        given |= {"gradients": batch.gradients, "has_gradients": has_any(batch.gradients)}
-    if batch.fidelity is not None:
-        given["fidelity"] = batch.fidelity
-    if batch.labels is not None:
-        given["label"] = np.array(batch.labels, object)
-    _append(connection, surrogate, given)
-    for name in definition.field_names:
-        columns = definition.columns[name]
-        noise = None if batch.y_std is None else batch.y_std[:, columns]
-        values = FieldValues(batch.y[:, columns], noise)
+    definition = surrogate.definition
+    _append(connection, surrogate, from_batch(batch, split, definition))
+    for name, values in fields_of(batch, definition).items():
         field_values.insert(connection, surrogate, name, first_id, values)
-
-
-def _one_number_each(
-    values: Matrix, definition: Definition, summarise: Callable[[Matrix], Matrix]
-) -> Matrix:
-    """(n, outputs), from flat values."""
-    cells = values[:, [columns.start for columns in definition.columns.values()]]
-    for k, output in enumerate(definition.outputs):
-        if output.is_field:
-            cells[:, k] = summarise(values[:, definition.columns[output.name]])
-    return cells
 
 
 def withdraw(connection: sa.Connection, surrogate: StoredSurrogate, row_id: int) -> None:
@@ -197,27 +168,9 @@ def read(
     """As `load`, the rows with these ids, which must rise."""
     definition, needed = surrogate.definition, ("x", "y", "y_std", "gradients", "label", "fidelity")
     found = blocks.read(connection, surrogate, needed, ids)
-    wanted = [name for name in definition.field_names if fields is None or name in fields]
-    widths = {each.name: each.width if each.name in wanted else 1 for each in definition.outputs}
-    columns, repeats = spans(widths), list(widths.values())
-
-    y = np.repeat(found["y"], repeats, axis=1)
-    y_std = unknown(y.shape)
-    if not is_blank("y_std", found["y_std"]):
-        y_std = np.repeat(found["y_std"], repeats, axis=1)
-    for name in wanted:
-        for row, values, noise in field_values.read(connection, surrogate, name, ids.tolist()):
-            y[row, columns[name]] = values
-            if noise is not None:
-                y_std = y_std if y_std.flags.writeable else y_std.copy()
-                y_std[row, columns[name]] = noise
-    return Dataset(
-        ids=ids,
-        x=found["x"],
-        y=y,
-        y_std=y_std,
-        labels=found["label"].tolist(),
-        fidelity=found["fidelity"].astype(np.intp) if definition.fidelities else None,
-        gradients=None if is_blank("gradients", found["gradients"]) else found["gradients"],
-        columns=None if columns == definition.columns else columns,
-    )
+    values = {
+        name: field_values.read(connection, surrogate, name, ids.tolist())
+        for name in definition.field_names
+        if fields is None or name in fields
+    }
+    return to_dataset(ids, found, values, definition)

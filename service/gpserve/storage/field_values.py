@@ -9,20 +9,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from gpserve.schemas.rows import FieldValues, Matrix
+from gpserve.storage.records import FieldRow
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import field_values as table
 
 _BLOCK_ROWS, _BLOCK_VALUES = 2_000, 1_000_000
-
-
-def means(y: Matrix) -> Matrix:
-    """(n,), from fields (n, size). Dividing first keeps the sum from overflowing."""
-    return np.array([np.sum(row / len(row)) for row in y])
-
-
-def common_noise(y_std: Matrix) -> Matrix:
-    """(n,): the one number that each row (n, size) holds throughout, or else NaN."""
-    return np.where((y_std == y_std[:, :1]).all(axis=1), y_std[:, 0], np.nan)
 
 
 def insert(
@@ -49,8 +40,7 @@ def insert(
 
 def read(
     connection: sa.Connection, surrogate: StoredSurrogate, output: str, ids: Sequence[int]
-) -> Iterator[tuple[int, Matrix | None, Matrix | None]]:
-    """A place in `ids`, and that row's y and y_std (size,) where they are stored here."""
+) -> Iterator[FieldRow]:
     statement = sa.select(table.c.evaluation_id, table.c.y, table.c.y_std)
     statement = statement.filter_by(**_owner(surrogate, output))
     for block in _blocks(surrogate, output, len(ids)):

@@ -4,14 +4,19 @@ Most columns are blank in most surrogates. Such a column takes no room in a tabl
 in memory, where it is one value that is broadcast.
 """
 
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.evaluations import Split
+from gpserve.schemas.rows import Batch, Dataset, FieldValues, Matrix, unknown
+from gpserve.schemas.surrogates import Definition, spans
 
 Records = dict[str, NDArray[Any]]  # by column; the first axis of each is that of the runs
+# A place among some runs, and that run's y and y_std (size,) where its record does not hold them.
+FieldRow = tuple[int, Matrix | None, Matrix | None]
 
 
 class Column(NamedTuple):
@@ -68,3 +73,84 @@ def completed(given: Records, definition: Definition) -> Records:
 def has_any(gradients: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which runs (n,) have a derivative."""
     return np.asarray(~np.isnan(gradients).all(axis=(1, 2)))
+
+
+def from_batch(batch: Batch, split: Split, definition: Definition) -> Records:
+    """The columns that new runs fill, but for those of their history."""
+    rows = len(batch.x)
+    given: Records = {
+        "is_test": np.full(rows, split == "test"),
+        "x": batch.x,
+        "y": _one_number_each(batch.y, definition, _means),
+    }
+    if batch.y_std is not None:
+        y_std = _one_number_each(batch.y_std, definition, _common_noise)
+        given |= {"y_std": y_std, "has_y_std": np.full(rows, True)}
+    if batch.gradients is not None:
+        given |= {"gradients": batch.gradients, "has_gradients": has_any(batch.gradients)}
+    if batch.fidelity is not None:
+        given["fidelity"] = batch.fidelity
+    if batch.labels is not None:
+        given["label"] = np.array(batch.labels, object)
+    return given
+
+
+def fields_of(batch: Batch, definition: Definition) -> dict[str, FieldValues]:
+    y, y_std, columns = batch.y, batch.y_std, definition.columns
+    return {
+        name: FieldValues(y[:, columns[name]], None if y_std is None else y_std[:, columns[name]])
+        for name in definition.field_names
+    }
+
+
+def to_dataset(
+    ids: NDArray[np.int64],
+    found: Records,
+    fields: Mapping[str, Iterable[FieldRow]],
+    definition: Definition,
+) -> Dataset:
+    """Any field that is not among `fields` has only its mean."""
+    widths = {each.name: each.width if each.name in fields else 1 for each in definition.outputs}
+    columns, repeats = spans(widths), list(widths.values())
+
+    y = np.repeat(found["y"], repeats, axis=1)
+    y_std = unknown(y.shape)
+    if not is_blank("y_std", found["y_std"]):
+        y_std = np.repeat(found["y_std"], repeats, axis=1)
+    for name, rows in fields.items():
+        for row, values, noise in rows:
+            y[row, columns[name]] = values
+            if noise is not None:
+                y_std = y_std if y_std.flags.writeable else y_std.copy()
+                y_std[row, columns[name]] = noise
+    return Dataset(
+        ids=ids,
+        x=found["x"],
+        y=y,
+        y_std=y_std,
+        labels=found["label"].tolist(),
+        fidelity=found["fidelity"].astype(np.intp) if definition.fidelities else None,
+        gradients=None if is_blank("gradients", found["gradients"]) else found["gradients"],
+        columns=None if columns == definition.columns else columns,
+    )
+
+
+def _one_number_each(
+    values: Matrix, definition: Definition, summarise: Callable[[Matrix], Matrix]
+) -> Matrix:
+    """(n, outputs), from flat values."""
+    cells = values[:, [columns.start for columns in definition.columns.values()]]
+    for k, output in enumerate(definition.outputs):
+        if output.is_field:
+            cells[:, k] = summarise(values[:, definition.columns[output.name]])
+    return cells
+
+
+def _means(y: Matrix) -> Matrix:
+    """(n,), from fields (n, size). Dividing first keeps the sum from overflowing."""
+    return np.array([np.sum(row / len(row)) for row in y])
+
+
+def _common_noise(y_std: Matrix) -> Matrix:
+    """(n,): the one number that each row (n, size) holds throughout, or else NaN."""
+    return np.where((y_std == y_std[:, :1]).all(axis=1), y_std[:, 0], np.nan)

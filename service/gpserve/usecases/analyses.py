@@ -1,15 +1,9 @@
-"""Slow work other than a fit: done once on the workers, and kept.
-
-A new kind needs a task in `gpserve.tasks`, and a use case that asks for its result:
-
-    analysis = Analysis(score, ScoreParameters(output=output), rows=("test",), models=[output])
-    [scores] = await context.results([analysis])  # see `fit_context`
-"""
+"""Slow work other than a fit: done once on the workers, and kept."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal
+from typing import Any
 
 import sqlalchemy as sa
 from anyio import to_thread
@@ -24,28 +18,11 @@ from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.storage.tables import ACTIVE
 from gpserve.tasks import File, P, R, RowSet, Task
+from gpserve.usecases.context import Analysis
 
 Request = dict[str, Any]  # as the row of an analysis stores it
 
 _MOST_JOBS = 2  # for one request. More analyses are a series, so that they do not fill the queue
-
-
-@dataclass(frozen=True)
-class Analysis(Generic[P, R]):
-    """What to compute.
-
-    It is done once for the same task, parameters, fit, definition, rows and version of gpserve.
-    """
-
-    task: Task[P, R]
-    parameters: P
-    rows: tuple[RowSet, ...] = ()
-    models: Sequence[str] | None = None  # the outputs whose models the task reads; by default all
-    reads_fields: bool = True  # whether `rows` hold the values of those outputs that are fields
-    uses_fit: bool = True
-    fit: int | None = None  # of a figure whose fit is not the caller's choice
-    queue: Literal["analyses", "studies"] = "analyses"  # "studies" for what takes many refits
-    key: str | None = None  # if given, only the task and this decide what counts as the same
 
 
 @dataclass

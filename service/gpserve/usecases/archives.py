@@ -9,9 +9,8 @@ from gpserve.schemas.surrogates import Definition, Surrogate
 from gpserve.settings import Settings
 from gpserve.storage import archives, blocks, field_values, receipts, surrogates
 from gpserve.tasks.inputs import check_correlations
-from gpserve.usecases.evaluations import check_stored_size
 from gpserve.usecases.fits import get_served, origin
-from gpserve.usecases.surrogates import check_size
+from gpserve.usecases.limits import check_size, check_stored_size
 
 _FORM_BYTES = 2_048  # room for the form that an archive may be uploaded in
 _SINGLE_FIT = "Export a single fit, with ?fit=NUMBER"

@@ -14,7 +14,7 @@ from gpserve.schemas.validation import Source
 from gpserve.tasks.validation import RunScores
 from gpserve.usecases import fit_context, fits, validation
 from gpserve.usecases.analyses import Pending
-from gpserve.usecases.fit_context import FitContext
+from gpserve.usecases.context import FitContext
 from gpserve_engine.diagnostics.validation import rms
 
 _FITS_SEARCHED = 100

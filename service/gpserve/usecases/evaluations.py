@@ -17,10 +17,10 @@ from gpserve.schemas.evaluations import Added, Evaluation, Split
 from gpserve.schemas.rows import Batch, Dataset, Matrix
 from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.tables import AddedRows
-from gpserve.settings import Limits
 from gpserve.storage import blocks, evaluations, receipts
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.surrogates import StoredSurrogate
+from gpserve.usecases.limits import check_stored_size
 from gpserve.usecases.listings import values_a_row
 
 _VALUES_AT_ONCE = 1_000_000
@@ -106,12 +106,6 @@ def _next_id(node: Node, connection: sa.Connection, surrogate: StoredSurrogate, 
     stored = evaluations.last_id(connection, surrogate)
     check_stored_size(surrogate.definition, stored + rows, node.settings)
     return stored + 1
-
-
-def check_stored_size(definition: Definition, rows: int, settings: Limits) -> None:
-    remedy = "Start another surrogate"
-    settings.enforce("max_stored_rows", rows, "stored rows", remedy)
-    settings.enforce("max_stored_values", rows * definition.width, "stored values", remedy)
 
 
 def get(node: Node, name: str, row_id: int) -> Evaluation:

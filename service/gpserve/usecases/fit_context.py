@@ -1,32 +1,25 @@
-"""A fit, with what its analyses first need to know, and the means to wait for their results."""
+"""The context of a fit in a service, whose analyses run on the workers."""
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from anyio import to_thread
 
-from gpserve.errors import ConflictError
 from gpserve.runtime.node import Node
-from gpserve.schemas.fits import Fit, FitRequest
-from gpserve.schemas.surrogates import Surrogate
-from gpserve.tasks import P, R
+from gpserve.tasks import File, P, R, Task
 from gpserve.usecases import analyses, fits, surrogates
-from gpserve.usecases.analyses import Analysis
+from gpserve.usecases.context import Analysis, FitContext
 
 _QUICK_ROWS = 1_000
 _QUICK_SECONDS = 10  # for each output; fields and gradients are slow to fit with few rows too
 
 
 @dataclass(frozen=True)
-class FitContext:
+class NodeContext(FitContext):
     node: Node
-    surrogate: Surrogate
-    fit: Fit
-    request: FitRequest  # the options that chose its hyperparameters, through any `from_fit`
-    last_tuned_row: int | None  # after a `from_fit`, the last row that had a say in them
     deadline: float  # of the caller's wait, on the monotonic clock
 
     @property
@@ -36,21 +29,21 @@ class FitContext:
         seconds = (self.fit.seconds or 0) / rounds
         return "studies" if self.fit.rows > _QUICK_ROWS or seconds > _QUICK_SECONDS else "analyses"
 
-    def outputs(self, wanted: str | None = None) -> list[str]:
-        """The output that is wanted, or else all that were fitted."""
-        reports, definition = self.fit.outputs, self.surrogate.definition
-        if wanted is None:
-            return [name for name in definition.output_names if reports[name].state == "succeeded"]
-        if reports[definition.output(wanted).name].state != "succeeded":
-            raise ConflictError(
-                f"Fit {self.fit.number} has no model of {wanted!r}. {reports[wanted].error}"
-            )
-        return [wanted]
-
     async def results(self, steps: Sequence[Analysis[P, R]]) -> list[R]:
-        """The result of each analysis. Raises `Pending` with the progress of them all."""
+        """Raises `Pending` with the progress of them all."""
         name, number = self.surrogate.name, self.fit.number
         return await analyses.results(self.node, name, steps, number, self.deadline)
+
+    async def file(self, analysis: Analysis[P, R]) -> File:
+        fit, wait = analysis.fit or self.fit.number, max(self.deadline - time.monotonic(), 0)
+        return await analyses.result(self.node, self.surrogate.name, analysis, fit=fit, wait=wait)
+
+    async def recall(self, task: Task[P, R], answer: int | None) -> tuple[P, R, int]:
+        name = self.surrogate.name
+        return await to_thread.run_sync(analyses.recall, self.node, name, task, answer)
+
+    async def compute(self, work: Callable[[], R]) -> R:
+        return await self.node.compute(work)
 
 
 async def load(node: Node, name: str, number: int | None, wait: float) -> FitContext:
@@ -61,4 +54,5 @@ async def load(node: Node, name: str, number: int | None, wait: float) -> FitCon
 def _read(node: Node, name: str, number: int | None, deadline: float) -> FitContext:
     fit = fits.get_served(node, name, number)
     _, request, last_row = fits.origin(node, name, fit.number)
-    return FitContext(node, surrogates.get(node, name), fit, request, last_row, deadline)
+    surrogate = surrogates.get(node, name)
+    return NodeContext(node.settings, surrogate, fit, request, last_row, node, deadline)

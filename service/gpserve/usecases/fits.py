@@ -7,19 +7,19 @@ import numpy as np
 import sqlalchemy as sa
 from anyio import to_thread
 
-from gpserve.errors import ConflictError, InvalidError, ServiceError
+from gpserve.errors import ConflictError, ServiceError
 from gpserve.jobs import worker
 from gpserve.runtime.node import Node
 from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit, FitPage, FitRequest
-from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import MIB, Settings
 from gpserve.storage import evaluations, fits, jobs, model_format, receipts, surrogates
 from gpserve.storage.evaluations import Selection
 from gpserve.storage.fits import StoredFit
 from gpserve.storage.surrogates import StoredSurrogate
-from gpserve.tasks.fits import check_rows, most_model_bytes
+from gpserve.tasks.fits import check_rows
+from gpserve.usecases.limits import check_fit_size, check_named_outputs
 from gpserve.usecases.surrogates import refuse_open_suggestions
 
 _MOST_CHECKED_VALUES, _MOST_CHECKED_MODEL_BYTES = 100_000, 2 * MIB  # either takes about 50 ms
@@ -57,11 +57,7 @@ def _find_fault(node: Node, name: str, request: FitRequest) -> ServiceError | No
                 source = fits.served(connection, surrogate, request.from_fit)
                 _check_levels(connection, definition, source)
                 request = fits.tuning_request(connection, surrogate, source.number)
-            if unknown := request.outputs.keys() - definition.output_names:
-                raise InvalidError(
-                    f"outputs names {min(unknown)[:200]!r}, which is not an output. "
-                    f"The outputs are {quoted(definition.output_names)}."
-                )
+            check_named_outputs(definition, request)
             inputs, outputs = len(definition.inputs), len(definition.outputs)
             derivatives = evaluations.count_with_gradients(connection, training) and inputs
             if rows * (inputs + outputs * (1 + derivatives)) <= _MOST_CHECKED_VALUES:
@@ -81,25 +77,10 @@ def _count_rows(
     settings: Settings, connection: sa.Connection, surrogate: StoredSurrogate, request: FitRequest
 ) -> int:
     """The number of training rows, unless their model could not be fitted, kept or served."""
-    definition, training = surrogate.definition, Selection(surrogate, "train")
+    training = Selection(surrogate, "train")
     rows = evaluations.count(connection, training)
-    inputs, outputs = len(definition.inputs), len(definition.outputs)
-    settings.enforce("max_fit_rows", rows, "training rows", "Withdraw some")
-    remedy = "Use fewer rows, or share the outputs among several surrogates"
-    what = f"values ({rows:,} rows x {inputs} inputs x {outputs} outputs)"
-    settings.enforce("max_fit_values", rows * inputs * outputs, what, remedy)
-    sizes = [each.size for each in definition.outputs if each.size]
-    what = f"values of fields ({rows:,} rows x {sum(sizes):,})"
-    settings.enforce("max_fit_field_values", rows * sum(sizes), what, remedy)
     with_gradients = evaluations.count_with_gradients(connection, training)
-    nbytes = 0
-    for output in definition.outputs:
-        if output.size or request.for_output(output.name).approximation == "none":
-            what = f"training rows of {output.name!r}, whose fit is exact,"
-            settings.enforce("max_exact_rows", rows, what, "Use fewer rows")
-        nbytes += most_model_bytes(definition, request, output.name, rows, with_gradients)
-    what = f"bytes of memory, needed to serve {outputs} outputs of {rows:,} rows,"
-    settings.enforce("model_cache_bytes", nbytes, what, remedy)
+    check_fit_size(surrogate.definition, request, rows, with_gradients, settings)
     return rows
 
 

@@ -9,8 +9,7 @@ from gpserve.schemas.learning_curves import LearningCurves, OutputLearningCurve
 from gpserve.schemas.validation import Metric, OutputValidation
 from gpserve.tasks import RowSet
 from gpserve.tasks.learning_curves import CurveParameters, MeasuredCurve, measure_learning_curve
-from gpserve.usecases.analyses import Analysis
-from gpserve.usecases.fit_context import FitContext
+from gpserve.usecases.context import Analysis, FitContext
 from gpserve.usecases.validation import require_scorable, validate
 from gpserve_engine.diagnostics.forecast import forecast, in_light_of
 from gpserve_engine.diagnostics.learning_curve import Curve

@@ -1,23 +1,19 @@
 """The best design by a fit."""
 
-import time
-
 from gpserve.schemas.optimum import NewOptimum
 from gpserve.tasks import File
 from gpserve.tasks.optimum import find
-from gpserve.usecases import analyses
-from gpserve.usecases.analyses import Analysis
-from gpserve.usecases.fit_context import FitContext
+from gpserve.usecases.context import Analysis, FitContext
 
 
 async def optimum(context: FitContext, asked: NewOptimum) -> File:
-    node, name, definition = context.node, context.surrogate.name, context.surrogate.definition
+    definition = context.surrogate.definition
     asked.check(definition)
     for each in asked.outputs:
         context.outputs(each)  # refuses one that could not be fitted
     rows = asked.count if len(asked.objectives) > 1 else 1
     values = 4 * rows * sum(each.width for each in definition.outputs)
-    node.settings.enforce("max_answer_values", values, "values in the answer", "Lower the count")
+    context.limits.enforce("max_answer_values", values, "values in the answer", "Lower the count")
     analysis = Analysis(
         find,
         asked,
@@ -25,5 +21,4 @@ async def optimum(context: FitContext, asked: NewOptimum) -> File:
         reads_fields=any(each in definition.field_names for each in asked.outputs),
         queue=context.queue_for_refits,
     )
-    wait = max(context.deadline - time.monotonic(), 0)
-    return await analyses.result(node, name, analysis, fit=context.fit.number, wait=wait)
+    return await context.file(analysis)

@@ -11,7 +11,7 @@ from gpserve.schemas.samples import SampleRequest
 from gpserve.tasks import File, Task
 from gpserve.tasks.samples import Paths, draw_samples, draw_samples_as_npz, paths
 from gpserve.usecases import analyses, surrogates
-from gpserve.usecases.analyses import Analysis
+from gpserve.usecases.context import Analysis
 from gpserve_engine.gp.sampling import path_operations
 
 # A request within both takes up to about 50 ms, and is not worth a worker.

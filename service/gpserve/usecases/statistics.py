@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, get_args
 
-from anyio import to_thread
-
 from gpserve.schemas.statistics import (
     FieldStatistics,
     OutputSensitivity,
@@ -30,8 +28,7 @@ from gpserve.tasks.statistics import (
     describe_output,
     describe_points,
 )
-from gpserve.usecases.analyses import Analysis
-from gpserve.usecases.fit_context import FitContext
+from gpserve.usecases.context import Analysis, FitContext
 from gpserve_engine.uq.statistics import PROBABILITIES
 
 _SUMMARIES: tuple[Summary, ...] = get_args(Summary)
@@ -45,7 +42,7 @@ async def statistics(context: FitContext, asked: StatisticsRequest) -> Statistic
     by_point = fields if asked.pointwise else []
     _admit(context, by_point, 2 + len(probabilities), "Ask for one output, or fewer quantiles")
     if overrides := asked.overrides:
-        await to_thread.run_sync(lambda: check_correlations(overrides.applied_to(definition)))
+        await context.compute(lambda: check_correlations(overrides.applied_to(definition)))
     ask = partial(
         StatisticsParameters,
         quantiles=probabilities,
@@ -133,7 +130,7 @@ def _of_field(
 def _admit(context: FitContext, names: Sequence[str], estimates: int, remedy: str) -> None:
     """Refuse an answer that would be too large, with so many estimates at each point of a field."""
     points = sum(context.surrogate.definition.output(name).size or 0 for name in names)
-    context.node.settings.enforce("max_answer_values", 3 * estimates * points, "values", remedy)
+    context.limits.enforce("max_answer_values", 3 * estimates * points, "values", remedy)
 
 
 def _queue(context: FitContext, name: str) -> Literal["analyses", "studies"]:

@@ -45,7 +45,8 @@ from gpserve.storage.suggestions import Row
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.suggestions import ChosenPoints, SuggestionParameters, choose
 from gpserve.usecases import analyses
-from gpserve.usecases.analyses import Analysis, Pending
+from gpserve.usecases.analyses import Pending
+from gpserve.usecases.context import Analysis
 from gpserve_engine.design.matching import match
 
 _RUNS_AT_ONCE = 100_000  # compared with the pending points; each run is compared only once

@@ -6,23 +6,10 @@ from gpserve.errors import ConflictError
 from gpserve.runtime.node import Node
 from gpserve.schemas.changes import changed
 from gpserve.schemas.surrogates import Definition, Surrogate, SurrogateChanges
-from gpserve.settings import Settings
 from gpserve.storage import fits, receipts, suggestions, surrogates, variables
 from gpserve.storage.surrogates import StoredSurrogate
 from gpserve.tasks.inputs import check_correlations
-
-
-def check_size(definition: Definition, settings: Settings) -> None:
-    settings.enforce("max_inputs", len(definition.inputs), "inputs", "Leave some out")
-    settings.enforce("max_outputs", len(definition.outputs), "outputs", "Use several surrogates")
-    levels = sum(len(each.levels or ()) for each in definition.inputs)
-    settings.enforce("max_levels", levels, "levels of all inputs together", "Merge rare levels")
-    settings.enforce("max_fidelities", len(definition.fidelities or ()), "fidelities", "Use fewer")
-    for each in definition.outputs:
-        what = f"values of the field {each.name!r}"
-        settings.enforce("max_field_size", each.width, what, "Use a coarser mesh")
-    what = "values of all outputs together"
-    settings.enforce("max_run_values", definition.width, what, "Use several surrogates")
+from gpserve.usecases.limits import check_size
 
 
 def create(node: Node, definition: Definition, key: str | None = None) -> Surrogate:

@@ -19,8 +19,7 @@ from gpserve.tasks.validation import (
     leave_one_out,
     score_test_split,
 )
-from gpserve.usecases.analyses import Analysis
-from gpserve.usecases.fit_context import FitContext
+from gpserve.usecases.context import Analysis, FitContext
 from gpserve_engine.diagnostics.verdict import FEWEST_ROWS, prefer_test
 
 
@@ -31,7 +30,7 @@ async def validate(
     values = 2 * len(outputs) * (context.fit.rows + tests)
     if pointwise:
         values += 6 * sum(context.surrogate.definition.output(name).size or 0 for name in outputs)
-    context.node.settings.enforce("max_answer_values", values, "values", "Ask for one output")
+    context.limits.enforce("max_answer_values", values, "values", "Ask for one output")
     # One list, so that the progress that is reported is that of them all.
     steps: list[Analysis[Any, Any]] = [_leave_one_out(context, name) for name in outputs]
     steps += [_test(context, name) for name in outputs if tests]
@@ -83,7 +82,7 @@ def require_scorable(context: FitContext, output: str) -> None:
     surrogate = context.surrogate
     values = surrogate.evaluations.test * (surrogate.definition.output(output).size or 0)
     what = f"values of {output!r} in the test split"
-    context.node.settings.enforce("max_fit_field_values", values, what, "Withdraw some test runs")
+    context.limits.enforce("max_fit_field_values", values, what, "Withdraw some test runs")
 
 
 def _test(
