@@ -64,7 +64,7 @@ class Gateway:
         except ClientDisconnect:
             pass
         except Exception as error:
-            response = problems.response_for(error)
+            response = problems.response_for(error, scope["path"])
             if status is None:
                 await response(scope, receive, send_with_id)
         finally:

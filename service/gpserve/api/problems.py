@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 
 from gpserve.errors import InvalidError, ServiceError, UnauthorizedError
+from gpserve.schemas import umbridge
 from gpserve.schemas.validating import explain
 from gpserve_engine.errors import EngineError
 
@@ -29,7 +30,7 @@ async def handle(request: Request, error: Exception) -> Response:
         allowed = ", ".join(_methods_at(request))
         detail = f"This address takes {allowed}, and not {request.method}."
         error = HTTPException(405, detail, {"Allow": allowed})
-    return response_for(error)
+    return response_for(error, request.scope["path"])
 
 
 def _methods_at(request: Request) -> list[str]:
@@ -44,9 +45,9 @@ def _methods_at(request: Request) -> list[str]:
     return sorted(methods | {"HEAD"} if "GET" in methods else methods)
 
 
-def response_for(error: Exception) -> Response:
+def response_for(error: Exception, path: str) -> Response:
     if isinstance(error, HTTPException):
-        return _problem(error.status_code, error.detail, error.headers)
+        return _problem(path, error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         error = InvalidError(explain(error.errors(), skip=1))
     elif isinstance(error, EngineError):
@@ -59,10 +60,13 @@ def response_for(error: Exception) -> Response:
     headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
     if isinstance(error, UnauthorizedError):
         headers["WWW-Authenticate"] = 'Basic realm="gpserve", charset="UTF-8"'  # a browser asks
-    return _problem(error.status, str(error), headers)
+    return _problem(path, error.status, str(error), headers)
 
 
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None) -> Response:
+def _problem(path: str, status: int, detail: str, headers: Mapping[str, str] | None) -> Response:
     title = HTTPStatus(status).phrase  # as the type about:blank requires
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    # UM-Bridge's clients read only `error`. The last segment tells them, even at a wrong address.
+    if path.rpartition("/")[2] in umbridge.CALLS:
+        body["error"] = {"type": title.replace(" ", ""), "message": detail}
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)

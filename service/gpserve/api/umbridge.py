@@ -26,6 +26,7 @@ from gpserve.schemas.predictions import PredictionOptions
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.validating import explain
 from gpserve.usecases import predictions, surrogates
+from gpserve_engine.errors import EngineError
 
 router = new_router(tag="UM-Bridge")
 
@@ -147,8 +148,6 @@ async def _answer(
             raise InvalidError("The body is far larger than one point takes.")
         parse = partial(parse_json, body, node.settings)
         data = parse() if len(body) <= SMALL_BYTES else await node.compute(parse)
-        if isinstance(data, dict) and data.get("config") in ([], ""):
-            data["config"] = None  # how R and MATLAB write an empty one
         served = await _model(node, bodies.ModelCall.model_validate(data))
         work = partial(respond, served, schema.model_validate(data))
         if cost is None or predictions.is_quick(served, 1, cost):
@@ -156,7 +155,7 @@ async def _answer(
         return json_response(await node.compute(work, brief=predictions.is_brief(served, 1, cost)))
     except ValidationError as error:
         fault = _FaultError("InvalidInput", explain(error.errors(include_input=False)))
-    except InvalidError as error:
+    except (InvalidError, EngineError) as error:
         fault = _FaultError("InvalidInput", str(error))
     except _FaultError as error:
         fault = error
