@@ -286,6 +286,6 @@ def test_the_best_design_is_found_drawn_and_improved_on(sqlite_api, show):
     expect(mean).to_have_text(re.compile(r"^-(3|2\.99\d*)$"))
     section.locator("figure").scroll_into_view_if_needed()
     expect(section.locator("img")).to_be_visible()
-    section.get_by_role("button", name="Suggest 4 runs").click()
+    section.get_by_role("button", name="Reserve 4 runs").click()
     expect(page.locator("#suggestions .card [role=status]").first).to_contain_text("points: 4")
     assert sqlite_api.get(f"{path}/suggestions").json()["total"] == 4

@@ -32,7 +32,7 @@ async def handle_pending(request: Request, pending: Exception) -> Response:
 
 
 def _where_to_poll(request: Request, pending: Pending) -> str:
-    if request.method == "POST":
+    if request.method == "POST" or request.scope["endpoint"] is read_analysis:
         return f"/v1/surrogates/{pending.surrogate}/analyses/{pending.id}"
     # The same request again, but held to its fit, so that a refit does not start it afresh.
     url = request.url if pending.fit is None else request.url.include_query_params(fit=pending.fit)

@@ -1,5 +1,6 @@
 """The best design, through the service."""
 
+import httpx
 import numpy as np
 import pytest
 from design_problems import PROBLEMS, search
@@ -76,8 +77,10 @@ def test_a_slow_answer_is_polled_for_and_a_front_is_drawn(sqlite_api, bar):
     both = [{"output": each, "goal": "minimise"} for each in ("mass", "stress")]
     body = {"objectives": both, "uncertain": ["load"], "count": 25}
 
-    started = sqlite_api.post(f"{bar}/optimum?wait=0", json=body)
-    found = sqlite_api.get(started.headers["Location"], params={"wait": 120}).json()
+    answer = sqlite_api.post(f"{bar}/optimum?wait=0", json=body)
+    while answer.status_code == 202:  # each 202 leads to the next
+        answer = sqlite_api.get(httpx.URL(answer.headers["Location"]).copy_set_param("wait", 0))
+    found = answer.raise_for_status().json()
 
     areas = np.array(found["x"])[:, 0]
     assert (len(areas), areas[0], areas[-1]) == (25, 1, 5)
