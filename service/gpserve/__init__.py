@@ -1,6 +1,6 @@
 """Gaussian-process surrogates as a service.
 
-`Client` talks to a service, and `load` predicts from an archive without one.
+`Client` talks to a service, and `fit` and `load` give a model that needs none.
 """
 
 from importlib import import_module
@@ -9,11 +9,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpserve.client import Client, FitError, Learned, NoServiceError, Predictions
     from gpserve.errors import ServiceError
+    from gpserve.local.fitting import fit
     from gpserve.local.loading import load
+    from gpserve.local.surrogate import LocalSurrogate
 
-__all__ = ["Client", "FitError", "Learned", "NoServiceError", "Predictions", "ServiceError", "load"]
+__all__ = [
+    "Client",
+    "FitError",
+    "Learned",
+    "LocalSurrogate",
+    "NoServiceError",
+    "Predictions",
+    "ServiceError",
+    "fit",
+    "load",
+]
 
-_HOMES = {"ServiceError": "errors", "load": "local.loading"}
+_HOMES = {
+    "ServiceError": "errors",
+    "LocalSurrogate": "local.surrogate",
+    "fit": "local.fitting",
+    "load": "local.loading",
+}
 
 
 def __getattr__(name: str) -> Any:

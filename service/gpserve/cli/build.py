@@ -1,5 +1,8 @@
 """The verbs that make a surrogate and choose what it serves."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,7 +29,9 @@ from gpserve.cli.common import (
     Tables,
     Url,
     connected,
+    fail,
     kind,
+    reporting,
 )
 from gpserve.schemas.wording import counted
 
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from gpserve.client import Client
     from gpserve.formats.tables.reader import Files
     from gpserve.schemas.fits import Fit
+    from gpserve.schemas.rows import Batch
     from gpserve.schemas.validation import Validation
 
 app = typer.Typer()
@@ -76,6 +82,9 @@ def fit(
     ] = None,
     fidelities: Fidelities = None,
     costs: Costs = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Fit here, with no service, and write this archive.")
+    ] = None,
     options: FitOptions = None,
     validate: Validate = True,
     check: Check = False,
@@ -98,30 +107,50 @@ def fit(
     def opened(paths: list[Path], sheet: str | None = None) -> "Files":
         return open_tables(paths, names, decimal, sheet, fields, over, gradients)
 
-    with connected(url) as client:
+    with reporting(), nullcontext() if save else connected(url) as client:
         name, parsed = name or fitting.name_after(files[0]), fitting.parse_options(options or ())
-        known = fitting.find(client, name)
+        if save:
+            _check_target(save, url, [*files, *(test or ()), *(cheap or ()), coordinates])
+        known = fitting.find(client, name) if client else None
         if cheap and not fidelities and not (known and known.fidelities):
             fidelities = "low,high"
         kinds = fitting.parse_kinds(categorical, integer, periodic, coordinates, fidelities, costs)
         definition, runs, unused = columns.read(
             opened(files, sheet), name, inputs or (), outputs or (), known, kinds
         )
-        runs, tests = checked(runs, definition), None
+        runs = checked(runs, definition)
         if cheap:
             definition, more = fitting.read_more(opened(cheap), definition, cheapest=True)
             runs = fitting.joined(runs, more)
+        batches: dict[Split, Batch] = {"train": runs}
         if test:
-            definition, tests = fitting.read_more(opened(test), definition)
-        added = fitting.store(client, definition, known, {"train": runs, "test": tests})
-        printing.note(f"{name}: {counted(len(runs.x), 'run')}, {added:,} of them new")
+            definition, batches["test"] = fitting.read_more(opened(test), definition)
+        added = fitting.store(client, definition, known, batches) if client else len(runs.x)
+        new = f", {added:,} of them new" if client else ""
+        printing.note(f"{name}: {counted(len(runs.x), 'run')}{new}")
         describing.runs(definition, runs)
         printing.left_out(unused)
         if not inputs:
             printing.note("If an input is missing here, or is really a result, give --inputs.")
         read = {"added": added, **unused}
-        ended = fitting.fit_with_progress(client, name, parsed)
-        report(client, name, ended, read, validate or check, check, as_json)
+        if client:
+            ended = fitting.fit_with_progress(client, name, parsed)
+            report(client, name, ended, read, validate or check, check, as_json)
+        elif save:
+            model = fitting.fit_and_save(definition, batches, parsed, save)
+            validation = _validated(model.report, model.validation if validate or check else None)
+            found = {"surrogate": model.surrogate, "fit": model.report, "validation": validation}
+            _conclude(found | {"saved": str(save)} | read, f"Saved {save}", check, as_json)
+
+
+def _check_target(save: Path, url: str | None, tables: list[Path | None]) -> None:
+    from gpserve.local.files import require_writable
+
+    if url:
+        fail("--save fits with no service. Leave out --url, and use `gpserve import` afterwards.")
+    if save.exists() and any(each and each.exists() and save.samefile(each) for each in tables):
+        fail(f"--save would overwrite {save}, which holds the runs. Give a name such as model.zip.")
+    require_writable(save)
 
 
 @app.command(rich_help_panel=BUILD_PANEL)
@@ -195,13 +224,9 @@ def report(
     as_json: bool,
 ) -> None:
     from gpserve.cli import printing
-    from gpserve.cli.results import put_json
 
-    printing.fit_warnings(ended)
-    validation = None
-    if validate:
-        with printing.console(stderr=True).status("Validating"):
-            validation = client.validation(name, fit=ended.number)
+    ask = partial(client.validation, name, fit=ended.number)
+    validation = _validated(ended, ask if validate else None)
     surrogate, page = client.surrogate(name), client.page_url(name)
     if surrogate.default_fit:
         printing.note(f"Fit {surrogate.default_fit} is pinned, and so is still the one served.")
@@ -210,17 +235,34 @@ def report(
             f"Fit {ended.number} lacks an output, so fit {surrogate.served_fit} is still the one "
             f"served. `gpserve pin {name} {ended.number}` serves it all the same."
         )
+    found = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
+    _conclude(found | read, page, check, as_json)
+
+
+def _validated(ended: "Fit", validate: "Callable[[], Validation] | None") -> "Validation | None":
+    from gpserve.cli import printing
+
+    printing.fit_warnings(ended)
+    if validate is None:
+        return None
+    with printing.console(stderr=True).status("Validating"):
+        return validate()
+
+
+def _conclude(found: dict[str, Any], last_line: str, check: bool, as_json: bool) -> None:
+    from gpserve.cli import printing
+    from gpserve.cli.results import put_json
+
+    validation = found["validation"]
     if as_json:
-        found = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
-        put_json(found | read)
+        put_json(found)
     else:
         if validation:
             printing.note("")
             printing.validation(validation)
-        printing.say(f"\n{page}")
+        printing.say(f"\n{last_line}")
     if check and validation:
-        unfitted = len(validation.outputs) < len(ended.outputs)
-        require_good(validation, unfitted=unfitted)
+        require_good(validation, unfitted=len(validation.outputs) < len(found["fit"].outputs))
 
 
 def require_good(validation: "Validation", *, unfitted: bool = False) -> None:

@@ -3,11 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -29,6 +29,9 @@ from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.rows import Batch, Dataset, unknown
 from gpserve.schemas.surrogates import Definition
+
+if TYPE_CHECKING:
+    from gpserve.local.surrogate import LocalSurrogate
 
 
 def name_after(file: Path) -> str:
@@ -115,10 +118,10 @@ def store(
     client: Client,
     definition: Definition,
     known: Definition | None,
-    batches: Mapping[Split, Batch | None],
+    batches: Mapping[Split, Batch],
 ) -> int:
     """Declare what is new, and add the runs that are. Returns how many are to train on."""
-    name, new = definition.name, {split: batch for split, batch in batches.items() if batch}
+    name, new = definition.name, batches
     if known is None:
         client.create(**definition.model_dump(exclude_none=True))
     else:
@@ -160,8 +163,22 @@ def _new_runs(client: Client, definition: Definition, batch: Batch, split: Split
     return take(batch, new)
 
 
-def fit_with_progress(client: Client, name: str, options: dict[str, Any]) -> Fit:
-    started = client.start_fit(name, **options)
+def fit_and_save(
+    definition: Definition, batches: Mapping[Split, Batch], options: dict[str, Any], path: Path
+) -> "LocalSurrogate":
+    from gpserve.local.fitting import fit_batches  # a service's client need not wait for SciPy
+
+    with _progress_bar("Fitting") as update:
+        model = fit_batches(
+            definition, batches, options, lambda done, stage: update(done, f"Fitting {stage}")
+        )
+        update(1, "Fitted")
+    model.save(path)
+    return model
+
+
+@contextmanager
+def _progress_bar(text: str) -> Iterator[Callable[[float, str], None]]:
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -169,12 +186,17 @@ def fit_with_progress(client: Client, name: str, options: dict[str, Any]) -> Fit
         TimeElapsedColumn(),
     )
     with Progress(*columns, console=printing.console(stderr=True)) as progress:
-        bar = progress.add_task("Waiting for a worker", total=1)
+        bar = progress.add_task(text, total=1)
+        yield lambda done, text: progress.update(bar, completed=done, description=text)
+
+
+def fit_with_progress(client: Client, name: str, options: dict[str, Any]) -> Fit:
+    started = client.start_fit(name, **options)
+    with _progress_bar("Waiting for a worker") as update:
 
         def show(fit: Fit) -> None:
             doing = {"queued": "Waiting for a worker", "running": f"Fitting {fit.stage or ''}"}
-            text = doing.get(fit.state, f"Fit {fit.number} {fit.state}")
-            progress.update(bar, completed=fit.progress, description=text)
+            update(fit.progress, doing.get(fit.state, f"Fit {fit.number} {fit.state}"))
 
         try:
             return client.wait(name, started.number, on_progress=show)

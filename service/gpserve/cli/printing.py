@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.comparisons import Comparison
+from gpserve.schemas.describing import basis_of
 from gpserve.schemas.evaluations import Changes
 from gpserve.schemas.fits import Fit
 from gpserve.schemas.learning_curves import LearningCurves
@@ -20,8 +21,7 @@ from gpserve.schemas.statistics import (
     Sensitivity,
     Statistics,
 )
-from gpserve.schemas.validation import OutputValidation, Source, Validation, WorstRow
-from gpserve.schemas.wording import counted
+from gpserve.schemas.validation import OutputValidation, Validation, WorstRow
 from gpserve.schemas.wording import names as names
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def validation(found: Validation) -> None:
             short(scores.relative_l2, 2),
             None if scores.r2 is None else f"{scores.r2:.4f}",
             _percent(scores.coverage_2sigma),
-            _basis(output.based_on, scores.count),
+            basis_of(output.based_on, scores.count),
         ]
 
     headers = ["output", "verdict", "relative error", "R2", "within 2 std", "checked on"]
@@ -131,7 +131,7 @@ def _worst_rows(output: OutputValidation) -> None:
 
 def comparison(found: Comparison) -> None:
     for name, output in found.outputs.items():
-        say(f"{name}, on the same {_basis(output.based_on, output.count)}")
+        say(f"{name}, on the same {basis_of(output.based_on, output.count)}")
         table(
             ["fit", "relative error", "RMSE", "within 2 std", "verdict"],
             (
@@ -148,10 +148,6 @@ def comparison(found: Comparison) -> None:
         for each in output.fits:
             warnings(each.warnings, f"{name}, fit {each.fit}")
         say()
-
-
-def _basis(source: Source, count: int) -> str:
-    return counted(count, "test run") if source == "test" else f"{count:,} runs, each left out"
 
 
 def _percent(share: float | None) -> str | None:

@@ -35,11 +35,11 @@ _LONGEST_PADDED_LABEL = 50
 def to_batch(
     definition: Definition,
     x: Any,
-    y: Any,
-    y_std: Any,
-    labels: Sequence[str | None] | None,
-    fidelity: Any,
-    gradients: Any,
+    y: Any = None,
+    y_std: Any = None,
+    labels: Sequence[str | None] | None = None,
+    fidelity: Any = None,
+    gradients: Any = None,
 ) -> Batch:
     """Columns `fidelity` and `d(y)/d(x)` of a data frame count as those of a table do."""
     frames = [named_columns(each, field) or {} for each, field in ((x, "x"), (y, "y"))]

@@ -6,12 +6,14 @@ Reading trusts nothing, since anybody may have made the file.
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, TypeAdapter, ValidationError
 
 from gpserve.errors import InvalidError, NotFoundError, TooLargeError
@@ -19,13 +21,14 @@ from gpserve.fitted import FittedSurrogate
 from gpserve.formats import archived_runs, archived_runs_2, zipped
 from gpserve.formats.archived_runs import Revision, Time
 from gpserve.schemas.base import MAX_INTEGER, Number, Request
+from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import FitRequest, OutputFit
-from gpserve.schemas.rows import FieldValues
+from gpserve.schemas.rows import Batch, Dataset, FieldValues
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import VERSION as PROGRAM_VERSION
 from gpserve.settings import Limits
 from gpserve.storage import model_format, model_format_1, npz
-from gpserve.storage.records import Records
+from gpserve.storage.records import Records, to_dataset
 
 FORMAT = "gpserve-archive"
 VERSION = 3
@@ -74,6 +77,39 @@ class Archive:
     fits: list[ArchivedFit]
     models: Mapping[int, bytes]  # of each fit that succeeded, by number, in `model_format`
     fields: Mapping[str, FieldValues] = field(default_factory=dict)  # a row for each run
+
+    @classmethod
+    def of_runs(cls, definition: Definition, batches: Mapping[Split, Batch], now: float) -> Self:
+        """With a revision for each batch, and no fit."""
+        manifest = Manifest(definition=definition, default_fit=None, revision=len(batches))
+        runs, fields = archived_runs.from_batches(batches, definition, now)
+        return cls(manifest, runs, [], {}, fields)
+
+    def ids(self, split: Split, revision: int | None = None) -> NDArray[np.int64]:
+        """Of the rows of a split: as they are now, or as they were at a `revision`."""
+        runs, at = self.runs, self.manifest.revision if revision is None else revision
+        is_out = (runs["withdrawn_in"] > 0) & (runs["withdrawn_in"] <= at)
+        is_in = (runs["is_test"] == (split == "test")) & (runs["added_in"] <= at)
+        return np.flatnonzero(is_in & ~is_out) + 1
+
+    def rows(self, ids: NDArray[np.int64], fields: Collection[str] | None = None) -> Dataset:
+        """With `fields`, any other field has only its mean."""
+        found = {name: column[ids - 1] for name, column in self.runs.items()}
+        values = {
+            name: archived_runs.field_rows(each, ids)
+            for name, each in self.fields.items()
+            if fields is None or name in fields
+        }
+        return to_dataset(ids, found, values, self.manifest.definition)
+
+    def fit(self, number: int) -> ArchivedFit:
+        return next(each for each in self.fits if each.number == number)
+
+    def origin(self, number: int) -> ArchivedFit:
+        """The fit that chose this one's hyperparameters, through any `from_fit`."""
+        source = self.fit(number).options.get("from_fit")
+        has_source = any(each.number == source and source < number for each in self.fits)
+        return self.origin(source) if source and has_source else self.fit(number)
 
     def served(self, number: int | None = None) -> int:
         """Fit `number`, else the pinned fit, else the newest that went live."""

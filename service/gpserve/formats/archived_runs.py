@@ -12,12 +12,22 @@ from pydantic import Field, TypeAdapter, ValidationError
 from gpserve.errors import InvalidError
 from gpserve.schemas.base import MAX_INTEGER
 from gpserve.schemas.batches import check_gradients
-from gpserve.schemas.evaluations import Label
+from gpserve.schemas.evaluations import Label, Split
 from gpserve.schemas.points import check_points
-from gpserve.schemas.rows import FieldValues, Matrix
+from gpserve.schemas.rows import Batch, FieldValues, Matrix, unknown
 from gpserve.schemas.surrogates import Definition
 from gpserve.storage import npz
-from gpserve.storage.records import COLUMNS, Records, completed, has_any, is_blank, row_shape
+from gpserve.storage.records import (
+    COLUMNS,
+    FieldRow,
+    Records,
+    completed,
+    fields_of,
+    from_batch,
+    has_any,
+    is_blank,
+    row_shape,
+)
 
 _LATEST_TIME = 1e10
 # Counts the changes to the evaluations. There is room left for those still to come.
@@ -31,6 +41,36 @@ _LABELS = "evaluations/labels.json"
 _LABEL_LIST: TypeAdapter[list[str | None]] = TypeAdapter(
     Annotated[list[Label | None], Field(fail_fast=True)]
 )
+
+
+def from_batches(
+    batches: Mapping[Split, Batch], definition: Definition, now: float
+) -> tuple[Records, dict[str, FieldValues]]:
+    """As a service would hold them, had each been sent in turn. They share no memory."""
+    parts = []
+    for revision, (split, batch) in enumerate(batches.items(), 1):
+        stamps = {"added_in": revision, "created_at": now}
+        history = {name: np.full(len(batch.x), value) for name, value in stamps.items()}
+        parts.append(completed(from_batch(batch, split, definition) | history, definition))
+    used = [name for name in COLUMNS if not all(is_blank(name, each[name]) for each in parts)]
+    runs = {name: np.concatenate([each[name] for each in parts]) for name in used}
+
+    def joined(values: list[FieldValues]) -> FieldValues:
+        noise = [unknown(y.shape) if y_std is None else y_std for y, y_std in values]
+        is_stated = any(each.y_std is not None for each in values)
+        return FieldValues(
+            np.vstack([y for y, _ in values]), np.vstack(noise) if is_stated else None
+        )
+
+    fields = [fields_of(batch, definition) for batch in batches.values()]
+    whole = {name: joined([each[name] for each in fields]) for name in definition.field_names}
+    return completed(runs, definition), whole
+
+
+def field_rows(field: FieldValues, ids: NDArray[np.int64]) -> Iterator[FieldRow]:
+    for place, row in enumerate(ids - 1):
+        noise = None if field.y_std is None else field.y_std[row]
+        yield place, field.y[row], None if noise is None or np.isnan(noise).all() else noise
 
 
 def write_runs(runs: Records) -> Iterator[tuple[str, bytes]]:

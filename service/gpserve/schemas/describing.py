@@ -1,5 +1,6 @@
-"""A variable in a few words."""
+"""A variable, or what a verdict rests on, in a few words."""
 
+from gpserve.schemas.validation import Source
 from gpserve.schemas.variables import Input, Output
 from gpserve.schemas.wording import counted, names
 
@@ -24,3 +25,7 @@ def distribution_of(variable: Input) -> str | None:
     parameters = variable.distribution.model_dump(exclude_none=True)
     kind = parameters.pop("type")
     return f"{kind}({', '.join(f'{name}={value}' for name, value in parameters.items())})"
+
+
+def basis_of(source: Source, count: int) -> str:
+    return counted(count, "test run") if source == "test" else f"{count:,} runs, each left out"

@@ -1,0 +1,204 @@
+"""The inputs and the outputs that arrays or data frames stand for."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from gpserve.client.resources import Variable, listed
+from gpserve.client.rows import named_columns
+from gpserve.errors import InvalidError
+from gpserve.formats.tables.gradients import find_gradients
+from gpserve.formats.tables.kinds import is_count
+from gpserve.formats.tables.levels import cheapest_first, count_levels
+from gpserve.formats.tables.names import FIDELITY, loosely, match_columns, unused
+from gpserve.formats.tables.numbers import Notation, is_number
+from gpserve.formats.tables.table import Table
+from gpserve.schemas.base import require_distinct
+from gpserve.schemas.rows import quoted
+
+# Which variables there are, in order; or by name, what to add to those that the data have.
+Variables = Sequence[Variable] | Mapping[str, Mapping[str, Any]]
+Declared = dict[str, Any]
+Columns = dict[str, Any]
+
+
+def declare(
+    x: Any, y: Any, inputs: Variables | None, outputs: Variables | None, has_fidelities: bool
+) -> tuple[list[Declared], list[Declared]]:
+    """The inputs and the outputs. What the caller has not said of them, their columns tell."""
+    of_x, of_y = _named(x, "x"), _named(x if y is None else y, "y")
+    if y is None and (of_x is None or not outputs):
+        raise InvalidError("Give y; or as x a data frame that holds the outputs, and name them.")
+    if of_y is None:
+        results = _unnamed_outputs(y, outputs, of_x or {})
+    else:
+        names = [] if y is None else _variables_among(of_y, of_x or {}, (), has_fidelities)
+        results = [_output(*each) for each in _paired(_chosen(outputs, names), of_y)]
+    taken = [each["name"] for each in results]
+    if of_x is None:
+        columns = list(_by_column(x, "x"))
+        given = _by_place(inputs, _series_name(x, taken) or _numbered("x", len(columns)), "x")
+        return [_input(*each) for each in zip(given, columns, strict=True)], results
+    given = _chosen(inputs, _variables_among(of_x, of_x, taken, has_fidelities))
+    return [_input(*each, typed=True) for each in _paired(given, of_x)], results
+
+
+def find_fidelities(x: Any, given: Any) -> list[str] | None:
+    """Cheapest first, from each run's fidelity or from a frame's column of words of that name."""
+    if given is None:
+        columns = named_columns(x, "x") or {}
+        given = next((cells for name, cells in columns.items() if loosely(name) == FIDELITY), ())
+    counts = _count_levels(np.atleast_1d(given))
+    if len(counts) < 2 or all(map(is_number, counts)):
+        return None
+    order, is_sure = cheapest_first(counts)
+    if not is_sure:
+        raise InvalidError(
+            f"Which of {quoted(order)} is the dearest? List them in fidelities, cheapest first."
+        )
+    return order
+
+
+def _named(rows: Any, field: str) -> Columns | None:
+    try:
+        require_distinct(map(str, getattr(rows, "columns", ())))
+    except ValueError as error:
+        raise InvalidError(f"Among the columns of {field}, {error}.") from error
+    return named_columns(rows, field)
+
+
+def _variables_among(
+    columns: Columns, of_x: Columns, outputs: Sequence[str], has_fidelities: bool
+) -> list[str]:
+    """The columns that are not outputs already, nor derivatives, nor the runs' fidelity."""
+    names = list(columns)
+    others = {
+        *match_columns(names, (), [*outputs, *[FIDELITY] * has_fidelities]).values(),
+        *find_gradients(names, outputs or names, list(of_x), any_spelling=False),
+    }
+    return [name for j, name in enumerate(names) if j not in others]
+
+
+def _chosen(given: Variables | None, names: Sequence[str]) -> list[Declared]:
+    if given is None or isinstance(given, Mapping):
+        added = given or {}
+        return [{"name": name, **added.get(name, {})} for name in dict.fromkeys([*names, *added])]
+    return list(map(_as_dict, listed(given)))
+
+
+def _as_dict(variable: Variable) -> Declared:
+    if isinstance(variable, BaseModel):
+        return variable.model_dump(exclude_unset=True)
+    if isinstance(variable, Mapping) and "name" not in variable:
+        raise InvalidError(f"The variable {variable!r:.200} needs a name.")
+    return dict(variable) if isinstance(variable, Mapping) else {"name": str(variable)}
+
+
+def _paired(variables: list[Declared], columns: Columns) -> list[tuple[Declared, Any]]:
+    """Each with its column. A declared field may have many instead, which are found later."""
+    required = [each["name"] for each in variables if not _is_field(each)]
+    found, cells = match_columns(list(columns), required), list(columns.values())
+    return [
+        (each, cells[found[each["name"]]] if each["name"] in found else ()) for each in variables
+    ]
+
+
+def _by_place(given: Variables | None, names: list[str], field: str) -> list[Declared]:
+    """The variables of columns that have only default names."""
+    is_renamed = isinstance(given, Mapping) and not given.keys() <= set(names)
+    variables = _chosen(given, [] if is_renamed else names)
+    if len(variables) != len(names):
+        raise InvalidError(
+            f"{field} has {len(names):,} columns, but {len(variables):,} variables are named for "
+            f"them: {quoted([each['name'] for each in variables])}."
+        )
+    return variables
+
+
+def _numbered(letter: str, count: int) -> list[str]:
+    return [f"{letter}{j + 1}" for j in range(count)]
+
+
+def _series_name(values: Any, taken: Collection[str]) -> list[str]:
+    name = getattr(values, "name", None)
+    return [name] if isinstance(name, str) and name.strip() and name not in taken else []
+
+
+def _by_column(rows: Any, field: str) -> NDArray[Any]:
+    """(columns, n). A flat list is one column."""
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        raise InvalidError(
+            f"The rows of {field} must be of one length, unless it holds declared fields."
+        ) from error
+    if array.ndim not in (1, 2) or not array.size:
+        raise InvalidError(f"{field} has the shape {array.shape}. It needs a row for each run.")
+    return array.reshape(len(array), -1).T
+
+
+def _unnamed_outputs(y: Any, given: Variables | None, of_x: Columns) -> list[Declared]:
+    variables = _chosen(given, [])
+    if any(map(_is_field, variables)):
+        return variables
+    columns = _by_column(y, "y")
+    if len(columns) > 1 and len(variables) == 1 and not isinstance(given, Mapping):
+        return [variables[0] | {"size": len(columns)}]
+    if len(columns) > 1:
+        return _by_place(given, [unused(n, list(of_x)) for n in _numbered("y", len(columns))], "y")
+    # A series keeps the name of the column that it was computed from, which is still an input.
+    [values] = columns
+    inputs = [name for name in _series_name(y, ()) if not _is_same(of_x.get(name, y), values)]
+    [found] = _by_place(given, _series_name(y, inputs) or [unused("y", list(of_x))], "y")
+    return [_output(found, values)]
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return list(map(str, np.asarray(one))) == list(map(str, other))  # NaN equals NaN
+
+
+def _is_field(output: Declared) -> bool:
+    return bool(output.get("size") or output.get("coordinates"))
+
+
+def _output(declared: Declared, cells: Any) -> Declared:
+    """A column of arrays is a field."""
+    arrays = (each for each in cells if isinstance(each, list | tuple | np.ndarray))
+    if _is_field(declared) or (first := next(arrays, None)) is None:
+        return declared
+    return declared | {"size": int(np.size(first))}
+
+
+def _input(declared: Declared, cells: Any, *, typed: bool = False) -> Declared:
+    """`typed` columns each have a type of their own, which was somebody's choice."""
+    name, kind, values = declared["name"], declared.get("type"), np.asarray(cells)
+    if values.dtype.kind in "mMc":
+        raise InvalidError(f"{name!r} holds {values.dtype}. Make real numbers of it.")
+    if declared.get("levels") or declared.get("period") or kind not in (None, "categorical"):
+        return declared
+    if (categories := getattr(getattr(cells, "dtype", None), "categories", None)) is not None:
+        used = set(values.tolist())
+        return declared | {"levels": [str(each) for each in categories if each in used]}
+    if kind is None and values.dtype.kind in "fiu":
+        is_counted = typed and values.dtype.kind != "f" and is_count(values.astype(float))
+        is_free = declared.get("distribution") is None
+        return declared | {"type": "integer"} if is_counted and is_free else declared
+    levels = list(_count_levels(values))
+    if kind is None and all(map(is_number, levels)):
+        return declared
+    if kind is None and 2 * len(levels) > len(values):
+        word = next(each for each in levels if not is_number(each))
+        raise InvalidError(
+            f"{name!r} holds text that hardly repeats, such as {word!r:.60}. Mend it or leave it "
+            'out; or if it is a choice, declare its "type" as "categorical".'
+        )
+    return declared | {"levels": levels}
+
+
+def _count_levels(values: NDArray[Any]) -> Counter[str]:
+    """As those of a table's column."""
+    return count_levels(Table(("",), (list(map(str, values.tolist())),), (), Notation()), 0)
