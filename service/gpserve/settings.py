@@ -72,6 +72,7 @@ class Limits(BaseSettings):
     max_answer_values: PositiveInt = 20_000_000
     max_archive_bytes: _Bytes = ByteSize(512 * MIB)
     max_onnx_bytes: _Bytes = ByteSize(1024 * MIB)
+    max_source_bytes: _Bytes = ByteSize(256 * MIB)
     max_queued_jobs: PositiveInt = 256
     max_requests: PositiveInt = 1_024
     max_buffered_bytes: _Bytes = ByteSize(512 * MIB)

@@ -11,7 +11,6 @@ from functools import cached_property
 from xml.etree import ElementTree
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import umbridge
@@ -22,6 +21,7 @@ import gpserve
 from gpserve.cli import app
 from gpserve.usecases.figures import RECIPES
 from harness import fit, problem
+from harness.exports import RUNNERS
 from harness.panel import METALS, Panel
 
 KINDS = [
@@ -331,10 +331,9 @@ def test_umbridge_takes_indexes_and_gives_flat_values(study, monkeypatch):
     assert np.shape(model.apply_jacobian(1, 0, point, direction.tolist())) == std.shape
 
 
-def test_onnx_predicts_what_the_service_does(study):
-    session = onnxruntime.InferenceSession(study.get("export.onnx").content)
-
-    mean, std = session.run(["mean", "std"], {"x": study.x})
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_an_export_predicts_what_the_service_does(study, suffix):
+    mean, std = RUNNERS[suffix](study.get(f"export.{suffix}").content, study.x)
 
     assert mean.shape == std.shape == study.flat("mean").shape
     assert np.all(abs(mean - study.flat("mean")) <= 0.01 * study.flat("std") + 1e-9)

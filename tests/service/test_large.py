@@ -67,7 +67,8 @@ def test_suggestions_take_in_later_runs(sqlite_api, large):
 
 
 def test_what_needs_an_exact_process_is_refused(sqlite_api, large):
-    assert "approximated" in problem(sqlite_api.get(f"{large[0]}/export.onnx"), 413)
+    for suffix in ("onnx", "c"):
+        assert "approximated" in problem(sqlite_api.get(f"{large[0]}/export.{suffix}"), 413)
     page = sqlite_api.get(large[0].removeprefix("/v1")).text
     assert "export.zip" in page
     assert "export.onnx" not in page

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from gpserve.cli.common import AsJson, Name, Split, Url, connected, fail
+from gpserve.formats.export import FORMATS
 from gpserve.schemas.wording import counted
 
 app = typer.Typer()
 _PANEL = "Keep surrogates"
+_MODELS = " or ".join(f".{each}" for each in FORMATS)
 
 
 @app.command("list", rich_help_panel=_PANEL)
@@ -50,7 +52,7 @@ def export(
     file: Annotated[
         Path | None,
         typer.Argument(
-            help=".zip for an archive, .onnx for the model, .csv for the runs.",
+            help=f".zip for an archive, .csv for the runs; for the model {_MODELS}.",
             show_default="NAME.zip",
         ),
     ] = None,
@@ -59,12 +61,12 @@ def export(
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Write a surrogate to a file: as an archive, as ONNX, or its runs as CSV."""
+    """Write a surrogate to a file: as an archive, as a model for other programs, or its runs."""
     from gpserve.cli.results import put_csv, put_json
 
     file = file or Path(f"{name}.zip")
-    if (kind := file.suffix.lower()) not in (".zip", ".onnx", ".csv"):
-        raise typer.BadParameter("It must end in .zip, .onnx or .csv.", param_hint="FILE")
+    if (kind := file.suffix.lower())[1:] not in ("zip", "csv", *FORMATS):
+        raise typer.BadParameter(f"It must end in .zip, .csv, {_MODELS}.", param_hint="FILE")
     if kind == ".csv" and file.exists():  # it may be the table that the runs came from
         fail(f"{file} exists. Delete it first, or choose another name.")
     with connected(url) as client:
@@ -75,7 +77,7 @@ def export(
             definition = client.definition(name)
             put_csv(run_columns(definition, stored(client, definition, split, fit=fit)), file)
         else:
-            (client.export_onnx if kind == ".onnx" else client.export_archive)(name, file, fit=fit)
+            client.export(name, file, fit=fit)
     if as_json:
         put_json({"file": str(file), "bytes": file.stat().st_size})
     else:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from gpserve.client.connection import given
 from gpserve.client.predictions import Predicting
 from gpserve.client.resources import File, path_of
+from gpserve.formats.export import FORMATS
 from gpserve.schemas.base import to_json
 from gpserve.schemas.correlations import Correlation
 from gpserve.schemas.distributions import Distribution
@@ -131,9 +132,20 @@ class Calls(Predicting):
 
     # Models out
 
+    def export(self, name: str, file: File, *, fit: int | None = None) -> None:
+        """Write the model in the format that the file's suffix names, such as .onnx or .c."""
+        if (suffix := Path(file).suffix.lower()[1:]) == "zip":
+            return self.export_archive(name, file, fit=fit)
+        if suffix not in FORMATS:
+            raise ValueError(f"The file must end in .zip, .{', .'.join(FORMATS)}.")
+        return self._export(suffix, name, file, fit)
+
     def export_onnx(self, name: str, file: File, *, fit: int | None = None) -> None:
-        """Write the model for ONNX Runtime: `x` in, `mean` and `std` out."""
-        response = self.result("GET", f"{path_of(name)}/export.onnx", params={"fit": fit})
+        """Write the model for ONNX Runtime, whatever the file's suffix."""
+        self._export("onnx", name, file, fit)
+
+    def _export(self, suffix: str, name: str, file: File, fit: int | None) -> None:
+        response = self.result("GET", f"{path_of(name)}/export.{suffix}", params={"fit": fit})
         Path(file).write_bytes(response.content)
 
     def export_archive(self, name: str, file: File, *, fit: int | None = None) -> None:

@@ -1,1 +1,1 @@
-"""Files in and out: tables, ONNX graphs and archives. None needs a server or a database."""
+"""Files in and out: tables, exported models and archives. None needs a server or a database."""

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gpserve.api.routing import CurrentNode, new_router
 from gpserve.errors import NotFoundError, ServiceError
 from gpserve.figures.ticks import number
+from gpserve.formats.export import FORMATS
 from gpserve.schemas.base import to_json
 from gpserve.schemas.wording import counted
 from gpserve.settings import VERSION
@@ -43,7 +44,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"version": VERSION, "counted": counted}
+_templates.globals |= {"version": VERSION, "counted": counted, "export_formats": FORMATS}
 _templates.filters |= {"number": _number, "thousands": "{:,}".format}
 
 

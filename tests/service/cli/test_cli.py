@@ -7,14 +7,15 @@ import socket
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from harness import predict
+from harness.exports import RUNNERS
 from harness.processes import environment
 
 X = np.random.default_rng(0).uniform([1, 2], [2, 4], (16, 2))
@@ -194,7 +195,7 @@ def test_predict_writes_csv_from_the_service_or_from_an_archive(gpserve, sqlite_
 
 def test_a_surrogate_is_exported_imported_listed_and_deleted(gpserve, sqlite_api):
     name = uuid.uuid4().hex
-    for file in ("b.zip", "b.onnx", "b.csv"):
+    for file in ("b.zip", "b.onnx", "b.c", "b.csv"):
         gpserve("export", "beam", file)
 
     assert "b.csv exists" in gpserve("export", "beam", "b.csv", code=1).stderr
@@ -207,8 +208,9 @@ def test_a_surrogate_is_exported_imported_listed_and_deleted(gpserve, sqlite_api
     assert json.loads(gpserve("show", name, "--json").stdout)["default_fit"] == 1
     table = pd.read_csv("b.csv")
     x = table[["xi1", "xi2", "xi3"]].to_numpy()
-    (mean,) = onnxruntime.InferenceSession("b.onnx").run(["mean"], {"x": x})
-    assert_allclose(mean[:, 0], table["tip_deflection"], rtol=1e-3)
+    for suffix, run in RUNNERS.items():
+        mean, _ = run(Path(f"b.{suffix}").read_bytes(), x)
+        assert_allclose(mean[:, 0], table["tip_deflection"], rtol=1e-3)
     gpserve("delete", name, stdin="n\n", code=1)
     gpserve("delete", name, "--yes")
     assert "no surrogate named" in gpserve("show", name, code=1).stderr

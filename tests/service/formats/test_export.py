@@ -1,19 +1,14 @@
-"""The ONNX export, run by ONNX Runtime, against the model that the service predicts with."""
+"""The exports, run by ONNX Runtime and compiled, against the service's own model."""
 
 import json
 from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from numpy.testing import assert_array_less
 
 from gpserve.errors import TooLargeError
-from gpserve.fitted import FittedSurrogate
-from gpserve.formats.onnx_export import file_size, write_onnx
-from gpserve.schemas.surrogates import Definition
-from gpserve.settings import Settings
+from gpserve.settings import Limits
 from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
@@ -23,6 +18,7 @@ from gpserve_engine.gp.kernels import KERNELS
 from gpserve_engine.gp.transforms import ShiftedLog
 from gpserve_engine.models.blend import Blend
 from harness import beam_rows, predict
+from harness.exports import RUNNERS, assert_agrees, assert_exported, exported, queries, run_onnx
 from harness.kinds import EXACT_KINDS, example
 from harness.studies import differentiated, points
 
@@ -32,53 +28,6 @@ PLAIN = {"input_transform": "none", "output_transform": "none", "noise": "none"}
 
 def smooth(x):
     return x[:, 0] ** 2 / (1e3 * x[:, 1]) + np.sin(x[:, 2]) + 2
-
-
-def queries(x):
-    """On the runs, beside them, between them, past every knee of a log, and absurdly far."""
-    rng = np.random.default_rng(1)
-    lower, width = x.min(axis=0), np.ptp(x, axis=0)
-    around = [
-        lower + width * rng.uniform(-reach, 1 + reach, (150, x.shape[1]))
-        for reach in (0, 0.5, 3, 30, 1e6)
-    ]
-    extremes = np.outer([0, 1e30, -1e30, 1e300], np.ones(x.shape[1]))
-    return np.vstack([x[:50], x[:50] + 1e-7 * width, *around, extremes])
-
-
-def export(*models, limits=None):
-    inputs = tuple(f"x{j}" for j in range(models[0].runs.x.shape[1]))
-    fitted = FittedSurrogate(inputs, {f"y{k}": model for k, model in enumerate(models)})
-    definition = Definition(
-        name="s",
-        inputs=[{"name": name} for name in inputs],
-        outputs=[{"name": name} for name in fitted.models],
-    )
-    content = write_onnx(fitted, definition, 1, limits or Settings())
-    assert len(content) <= file_size(fitted)
-    return content
-
-
-def run(content, x):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(content, options).run(["mean", "std"], {"x": x})
-
-
-def assert_agrees(mean, std, expected_mean, expected_std):
-    # Where the std is nil, the last digits of the mean are all that can differ.
-    round_off = 1e-14 * np.abs(expected_mean) + 1e-300
-    assert np.isfinite([mean, std]).all()
-    assert_array_less(np.abs(mean - expected_mean), 0.01 * expected_std + round_off)
-    assert_array_less(np.abs(std - expected_std), 0.02 * expected_std + round_off)
-
-
-def assert_exported(*models):
-    x = queries(models[0].runs.x)
-    mean, std = run(export(*models), x)
-    for k, model in enumerate(models):
-        expected = model.predict(x)
-        assert_agrees(mean[:, k], std[:, k], expected.mean, expected.std)
 
 
 def fitted(y=None, x=X, **options):
@@ -153,7 +102,8 @@ def test_a_nearly_singular_model_of_many_runs():
     assert_exported(condition(small, Runs(x, y[:, 0])))
 
 
-def test_huge_weights_that_cancel_lose_no_digits():
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_huge_weights_that_cancel_lose_no_digits(suffix):
     x = np.linspace(0, 1, 300)[:, None]
     model = fitted(
         x[:, 0], x, kernel="squared_exponential", trend="zero", length_scales=(1e12,), **PLAIN
@@ -164,47 +114,59 @@ def test_huge_weights_that_cancel_lose_no_digits():
     posterior = replace(component.posterior, weights=np.append(weights, -weights[::-1]))
     model = Blend(runs=model.runs, components=(replace(component, posterior=posterior),))
 
-    mean, _ = run(export(model), x[:3])
+    mean, _ = RUNNERS[suffix](exported(suffix, model), x[:3])
 
     assert np.abs(mean).max() < 1e-12
 
 
-def test_any_number_of_points():
+def test_onnx_takes_any_number_of_points():
     model = fitted(kernel="matern52")
-    content, x = export(model), np.tile(X, (60, 1))
+    content, x = exported("onnx", model), np.tile(X, (60, 1))
     expected = model.predict(x)
 
     for count in (0, 1, 1_024, 1_025, 2_399):
-        mean, std = run(content, x[:count])
+        mean, std = run_onnx(content, x[:count])
         assert mean.shape == std.shape == (count, 1)
         assert_agrees(mean[:, 0], std[:, 0], expected.mean[:count], expected.std[:count])
 
 
-def test_a_model_too_large_is_refused_before_it_is_built():
+@pytest.mark.parametrize(
+    ("suffix", "limit"), [("onnx", "max_onnx_bytes"), ("c", "max_source_bytes")]
+)
+def test_a_model_too_large_is_refused_before_it_is_built(suffix, limit):
     model = fitted(kernel="matern52")
     component, x, y = model.components[0], np.zeros((10_000, 3)), np.zeros(10_000)
     posterior = replace(component.posterior, points=x, diagonal=y, weights=y)
     large = replace(model, runs=Runs(x, y), components=(replace(component, posterior=posterior),))
 
-    with pytest.raises(TooLargeError, match=r"an ONNX file holds at most 2\. Export an archive"):
-        export(*[large] * 6)
-    with pytest.raises(TooLargeError, match="GPSERVE_MAX_ONNX_BYTES"):
-        export(model, limits=Settings(max_onnx_bytes=1_000))
+    with pytest.raises(TooLargeError, match=r"file holds at most 2\. Export an archive"):
+        exported(suffix, *[large] * 6)
+    for each, allowed in [(large, 10**8), (model, len(exported(suffix, model)) - 1)]:
+        with pytest.raises(TooLargeError, match=f"GPSERVE_{limit.upper()}"):
+            exported(suffix, each, limits=Limits(**{limit: allowed}))
 
 
-def test_the_service_exports_what_it_serves(sqlite_api):
-    content = sqlite_api.get("/v1/surrogates/beam/export.onnx").raise_for_status().content
-    x = queries(beam_rows()[0])[:-1]
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_the_service_exports_what_it_serves(sqlite_api, suffix):
+    content = sqlite_api.get(f"/v1/surrogates/beam/export.{suffix}").raise_for_status().content
+    x = queries(Runs(beam_rows()[0], beam_rows()[1][:, 0]))[:-1]
 
-    mean, std = run(content, x)
+    mean, std = RUNNERS[suffix](content, x)
 
     served = predict(sqlite_api, "/v1/surrogates/beam", x)["outputs"]["tip_deflection"]
     assert_agrees(mean[:, 0], std[:, 0], np.array(served["mean"]), np.array(served["std"]))
     assert mean.dtype == std.dtype == np.float64
-    proto = onnx.load_from_string(content)
+
+
+def test_onnx_is_valid_and_names_its_variables_and_nodes(sqlite_api):
+    proto = onnx.load_from_string(sqlite_api.get("/v1/surrogates/beam/export.onnx").content)
+
     onnx.checker.check_model(proto, full_check=True)
     about = {each.key: json.loads(each.value) for each in proto.metadata_props}
     assert (about["inputs"], about["outputs"]) == (["xi1", "xi2", "xi3"], ["tip_deflection"])
+    (scan,) = (each for each in proto.graph.node if each.op_type == "Scan")
+    nodes = [*proto.graph.node, *onnx.helper.get_node_attr_value(scan, "body").node]
+    assert len({each.name for each in nodes} - {""}) == len(nodes)
 
 
 @pytest.mark.parametrize("kind", EXACT_KINDS)
