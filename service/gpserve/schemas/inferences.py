@@ -13,7 +13,7 @@ from gpserve.schemas.statistics import Estimate, Pointwise
 from gpserve.schemas.surrogates import Definition, Input, Output
 
 MOST_MEASUREMENTS = 1_000
-MOST_VALUES = 300_000
+MOST_VALUES = 100_000
 _LARGEST = 1e100
 
 _Values = Annotated[list[float | None], Field(fail_fast=True)]

@@ -69,30 +69,37 @@ class Covariance:
     @property
     def elements(self) -> int:
         """The size of the temporaries for each trial."""
-        return len(self.noise) + sum(map(len, self._modes)) ** 2
+        return len(self.noise) + sum(len(each.modes) for each in self.errors) ** 2
 
-    def weigh(self, residuals: Floats, factors: Sequence[Floats]) -> tuple[Floats, Floats]:
-        """r' C^-1 r and log |C|, each (m,), by Woodbury's identity.
+    def weigh(
+        self, residuals: Floats, factors: Sequence[Floats], blur: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """r' C^-1 r and, less a constant, log |C|, each (m,), by Woodbury's identity.
 
         `residuals` are (m, n). `factors` (m, cells) are on the stds of the noise and of each error.
+        `blur` is the std of more noise.
         """
-        diagonal = sum(np.square(f) * each for f, each in zip(factors, self._levels, strict=True))
+        diagonal = blur**2 * self.counts / np.add.reduceat(self.profile, self.starts)
+        diagonal = diagonal + sum(f * f * k for f, k in zip(factors, self._levels, strict=True))
         weights = [each / np.sqrt(diagonal) for each in factors[1:]]
-        white = residuals / np.sqrt(self.profile) / np.repeat(np.sqrt(diagonal), self.counts, 1)
-        squares, size = np.vecdot(white, white), self._slices[-1].stop
+        scaled = np.repeat(1 / diagonal, self.counts, axis=1)
+        scaled *= residuals
+        squares, size = (scaled * residuals) @ (1 / self.profile), self._slices[-1].stop
         # With the projections as a last row, one batched factorisation also solves for them.
-        matrix = np.zeros((len(white), size + 1, size + 1))
+        matrix = np.zeros((len(scaled), size + 1, size + 1))
         for (a, b), grams in self._grams.items():
             block = np.tensordot(weights[a] * weights[b], grams, axes=1)
             matrix[:, self._slices[b], self._slices[a]] = block
-        for own, modes, each in zip(self._slices, self._modes, weights, strict=True):
-            matrix[:, -1, own] = (white * np.repeat(each, self.counts, 1)) @ modes.T
+        for own, dual, each in zip(self._slices, self._duals, factors[1:], strict=True):
+            along = np.repeat(each, self.counts, axis=1)
+            along *= scaled
+            matrix[:, -1, own] = along @ dual
         matrix[:, -1, -1] = 2 * squares
         matrix[:, range(size + 1), range(size + 1)] += 1
         lower = np.linalg.cholesky(matrix)
         solved, pivots = lower[:, -1, :-1], lower.diagonal(axis1=1, axis2=2)[:, :-1]
         log_determinant = np.log(diagonal) @ self.counts + 2 * np.log(pivots).sum(axis=1)
-        return squares - np.vecdot(solved, solved), log_determinant + np.log(self.profile).sum()
+        return squares - np.vecdot(solved, solved), log_determinant
 
     @cached_property
     def _levels(self) -> list[Floats]:
@@ -101,17 +108,19 @@ class Covariance:
         return [np.add.reduceat(each / self.profile, self.starts) / self.counts for each in parts]
 
     @cached_property
-    def _modes(self) -> list[Floats]:
-        return [each.modes / np.sqrt(self.profile) for each in self.errors]
+    def _duals(self) -> list[Floats]:
+        return [(each.modes / self.profile).T for each in self.errors]
 
     @cached_property
     def _slices(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, self._modes)]).tolist())]
+        ends = np.cumsum([0, *(len(each.modes) for each in self.errors)]).tolist()
+        return [slice(*pair) for pair in pairwise(ends)]
 
     @cached_property
     def _grams(self) -> dict[tuple[int, int], Floats]:
         """For each pair of errors, the products (cells, k, l) of their modes within each cell."""
-        cells = [np.split(each, self.starts[1:], axis=1) for each in self._modes]
+        white = (each.modes / np.sqrt(self.profile) for each in self.errors)
+        cells = [np.split(each, self.starts[1:], axis=1) for each in white]
         return {
             (a, b): np.array([q @ p.T for p, q in zip(cells[a], cells[b], strict=True)])
             for a, b in combinations_with_replacement(range(len(cells)), 2)

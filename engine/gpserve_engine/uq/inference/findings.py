@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtri
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.models.emulator import Notice
 from gpserve_engine.uq.inference.covariance import root
-from gpserve_engine.uq.inference.likelihood import FEWEST_FOR_NOISE, Likelihood, Sizes
+from gpserve_engine.uq.inference.likelihood import FEWEST_FOR_NOISE, Likelihood, Problem, Sizes
 from gpserve_engine.uq.inference.posterior import Posterior
 from gpserve_engine.wording import listed, percent
 
@@ -39,7 +39,7 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
     likelihood = Likelihood.around(replace(problem, discrepancy=True), trials)
     x, sizes = problem.unknowns(trials), problem.sizes(trials)
     strict = replace(sizes, discrepancy=0 * sizes.discrepancy)
-    squares, log_determinant = likelihood.weigh(x, strict)
+    squares, log_determinant = likelihood.weigher(x, strict)(0.0)
     # The surrogate's error is larger far from the runs, and could explain anything there.
     unlikely = np.square(trials[:, : len(problem.unknown)]).sum(axis=1)
     unlikely += np.square(np.maximum(trials[:, len(problem.unknown)], 0))
@@ -47,23 +47,26 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
 
     def gain_from_discrepancy() -> float:
         """A smooth misfit can be well within the noise at each point."""
-        ladder = np.append(0, np.geomspace(0.1, 1000, 13))
-        best = np.full(len(ladder), np.argmin(squares + log_determinant))
+        ladder, shares = np.meshgrid(np.append(0, np.geomspace(0.1, 1000, 13)), [1, 0.5, 0.2])
+        best = np.full(ladder.size, np.argmin(squares + log_determinant))
+        noise = {name: each[best] * shares.ravel() for name, each in sizes.noise.items()}
         tried = np.outer(ladder, np.ones(len(problem.series)))
-        logs = likelihood.at(x[best], replace(strict.take(best), discrepancy=tried))
-        return float(logs.max() - logs[0])
+        logs = likelihood.at(x[best], Sizes(sizes.surrogate[best], tried, noise))
+        return float(logs.max() - logs[ladder.ravel() == 0].max())
 
+    chances = np.mean(sizes.discrepancy > 0, axis=0)
+    is_switched_on = problem.discrepancy is None and chances.max() > 0.99
     if chdtrc(problem.count, squares.min()) < FALSE_ALARMS:
         stds = np.sqrt(squares.min() / problem.count)
         cause = f"the best likely one misses them by {stds:.3g} standard deviations on average"
     elif chdtrc(len(problem.unknown) + 1, np.quantile(unlikely, 0.05)) < FALSE_ALARMS:
         cause = "it takes values that the priors all but rule out, or a very wrong surrogate"
-    elif gross := [k for k, each in sizes.noise.items() if np.quantile(each, 0.2) > GROSS_NOISE]:
+    elif gross := _grossly_missed(problem, x):
         cause = (
             f"the noise of {_quoted(gross)} would have to be about as large as all its variation"
         )
-    elif gain_from_discrepancy() > DECISIVE:
-        cause = "the best one leaves a pattern that noise would not"
+    elif is_switched_on or gain_from_discrepancy() > DECISIVE:
+        cause = "what is left over has a size or a pattern that noise would not"
     else:
         return
     effect = (
@@ -78,9 +81,26 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
     )
 
 
+def _grossly_missed(problem: Problem, unknowns: Floats) -> list[str]:
+    """The outputs that no sample comes near, though an estimated noise takes that in its stride."""
+    found = []
+    for observed in (each for each in problem.observed if not each.is_stated.all()):
+        squares = observed.cell_means(np.square(observed.predict(unknowns[:PROBES])[0]))
+        for name in filter(problem.unstated.get, dict.fromkeys(observed.names)):
+            own = squares[:, np.equal(observed.names, name)]
+            found += [name] if own.mean(axis=1).min() > GROSS_NOISE**2 else []
+    return found
+
+
 def _about_sampling(posterior: Posterior) -> Iterator[Notice]:
     chain = posterior.chain
-    if not chain.has_converged:
+    if chain.blur:
+        yield Notice(
+            "not_converged",
+            "The posterior is too thin for the sampler, which had to add noise of "
+            f"{percent(chain.blur)} of each output's spread. The intervals may be too wide.",
+        )
+    elif not chain.has_mixed:
         yield Notice(
             "not_converged",
             f"The sampler has not converged: its samples are worth {chain.effective_samples:.0f} "
@@ -117,7 +137,10 @@ def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Noti
     """An input that stays wide is tried with another sample's value, to see whether it matters."""
     problem, rows, likelihood = posterior.problem, posterior.modes[0], posterior.likelihood
     x, prior = posterior.samples[rows], posterior.prior_samples
-    scores, usual = _prior_scores(x, prior), _prior_scores(prior, prior)
+    # An angle is turned to the middle of its prior, whose ends are no limit.
+    is_angle = [bool(each.period) for each in problem.prior.types or ()] or False
+    turned = x + (np.median(prior, axis=0) - np.median(x, axis=0)) * is_angle
+    scores, usual = _prior_scores(turned, prior), _prior_scores(prior, prior)
     varies = np.ptp(prior, axis=0) > 0
     kept = scores.std(axis=0) / np.maximum(usual.std(axis=0), 1e-9) * varies
     probes, sizes = x[:PROBES], posterior.sizes.take(rows[:PROBES])
@@ -179,10 +202,10 @@ def _widening(posterior: Posterior, rows: Indices) -> float:
     sizes: Sizes = posterior.sizes.take(rows)
     distances = np.zeros((2, len(rows)))
     for index, term in enumerate(posterior.likelihood.terms):
-        residuals, std = term.observed.predict(posterior.samples[rows])
+        residuals, (noise, error, *rest) = term.misfit(posterior.samples[rows], sizes, index)
         gaps = residuals - np.roll(residuals, 1, axis=0)
         for total, share in zip(distances, (1, 0.01), strict=True):
-            total += term.covariance.weigh(gaps, term.factors(share * std, sizes, index))[0]
+            total += term.covariance.weigh(gaps, [noise, share * error, *rest])[0]
     return float(np.sqrt(np.median((distances[1] + 1e-3) / (distances[0] + 1e-3))))
 
 

@@ -7,7 +7,7 @@ The three errors are normal and are integrated out. Their sizes are sampled with
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,7 +29,7 @@ FEWEST_FOR_NOISE = 5  # outputs with fewer values share one estimate of their no
 MOST_NOISES = 8
 PRECISION = 1e-9  # as a share of the spread, nothing is known better, and nothing is further off
 REFERENCES = 8  # trials, over which the shape of the surrogate's error is averaged
-BATCH_ELEMENTS = 1_000_000
+BATCH_ELEMENTS = 400_000
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,7 @@ class Observed:
         self.settings, self.rows = np.unique(
             np.nan_to_num(problem.settings[experiments]), axis=0, return_inverse=True
         )
+        self._places = self.rows * len(series.owners) + self.columns
         self.spreads = np.bincount(series.owners, series.spread) / np.bincount(series.owners)
         self.unit = self.spreads[series.owners[self.columns]]
         self.y = series.y[experiments, self.columns]
@@ -135,15 +136,16 @@ class Observed:
         self.noise = np.clip(np.nan_to_num(stated, nan=USUAL_NOISE), PRECISION, 1 / PRECISION)
 
     def predict(self, unknowns: Floats) -> Moments:
-        """The residuals and the surrogate's std, each (m, n)."""
+        """The residuals and the surrogate's variance, each (m, n)."""
         x = self.problem.points(unknowns, self.settings)
         mean, std = (
-            each.reshape(*x.shape[:2], -1)[:, self.rows, self.columns]
+            each.reshape(len(x), -1).take(self._places, axis=1)
             for each in self.series.predict(x.reshape(-1, x.shape[2]))
         )
-        most = self.unit / PRECISION
-        residuals = np.clip(self.y - mean, -most, most) / self.unit
-        return residuals, np.clip(std, self.unit * PRECISION, most) / self.unit
+        with np.errstate(over="ignore"):
+            residuals, std = (self.y - mean) / self.unit, std / self.unit
+        residuals.clip(-1 / PRECISION, 1 / PRECISION, out=residuals)
+        return residuals, np.square(std.clip(PRECISION, 1 / PRECISION, out=std), out=std)
 
     def cell_means(self, values: Floats) -> Floats:
         return np.asarray(np.add.reduceat(values, self.starts, axis=-1) / self.counts)
@@ -194,7 +196,7 @@ class Term:
 
     @classmethod
     def around(cls, observed: Observed, unknowns: Floats, with_discrepancy: bool) -> "Term":
-        variance = np.square(observed.predict(unknowns)[1]).mean(axis=0)
+        variance = observed.predict(unknowns)[1].mean(axis=0)
         error = observed.surrogate_error(unknowns, np.sqrt(variance))
         errors = [error, observed.discrepancy] if with_discrepancy else [error]
         noise = observed.noise**2
@@ -202,20 +204,17 @@ class Term:
         covariance = Covariance(observed.starts, noise, errors, profile)
         return cls(observed, covariance, observed.cell_means(variance))
 
-    def weigh(self, unknowns: Floats, sizes: Sizes, index: int) -> tuple[Floats, Floats]:
-        residuals, std = self.observed.predict(unknowns)
-        return self.covariance.weigh(residuals, self.factors(std, sizes, index))
-
-    def factors(self, std: Floats, sizes: Sizes, index: int) -> list[Floats]:
-        """For `Covariance.weigh`, from the surrogate's std (m, n)."""
+    def misfit(self, unknowns: Floats, sizes: Sizes, index: int) -> tuple[Floats, list[Floats]]:
+        """What `Covariance.weigh` takes. `index` is that of the series."""
         observed = self.observed
-        surrogate = np.sqrt(observed.cell_means(np.square(std)) / self.variance)
+        residuals, variance = observed.predict(unknowns)
+        surrogate = np.sqrt(observed.cell_means(variance) / self.variance)
         noise = np.ones_like(surrogate)
         for cell in np.flatnonzero(~observed.is_stated[observed.starts]):
             noise[:, cell] = sizes.noise[observed.names[cell]] / USUAL_NOISE
         discrepancy = np.broadcast_to(sizes.discrepancy[:, index, None], noise.shape)
         factors = [noise, surrogate * sizes.surrogate[:, None], discrepancy]
-        return factors[: 1 + len(self.covariance.errors)]
+        return residuals, factors[: 1 + len(self.covariance.errors)]
 
 
 @dataclass(frozen=True)
@@ -231,20 +230,27 @@ class Likelihood:
         allowed = problem.discrepancy is not False
         return cls(problem, [Term.around(each, unknowns, allowed) for each in problem.observed])
 
-    def __call__(self, trials: Floats) -> Floats:
-        """Its log (m,), up to a constant."""
-        return self.at(self.problem.unknowns(trials), self.problem.sizes(trials))
+    def __call__(self, trials: Floats) -> Callable[[float], Floats]:
+        """Its log (m,), up to a constant, as a function of more noise that blurs it."""
+        weigh = self.weigher(self.problem.unknowns(trials), self.problem.sizes(trials))
+        return lambda blur: -weigh(blur).sum(axis=0) / 2
 
     def at(self, unknowns: Floats, sizes: Sizes) -> Floats:
-        return np.asarray(-self.weigh(unknowns, sizes).sum(axis=0) / 2)
+        return np.asarray(-self.weigher(unknowns, sizes)(0.0).sum(axis=0) / 2)
 
-    def weigh(self, unknowns: Floats, sizes: Sizes) -> Floats:
-        """Chi-squared and the log determinant, as (2, m)."""
-        total = np.zeros((2, len(unknowns)))
+    def weigher(self, unknowns: Floats, sizes: Sizes) -> Callable[[float], Floats]:
+        """From the blur, chi-squared and the log determinant, as (2, m). It predicts only once."""
+        parts = []
         for index, term in enumerate(self.terms):
             predicted = len(term.observed.settings) * len(term.observed.series.owners)
             step = BATCH_ELEMENTS // (term.covariance.elements + predicted) + 1
-            for start in range(0, len(unknowns), step):
-                rows = slice(start, start + step)
-                total[:, rows] += term.weigh(unknowns[rows], sizes.take(rows), index)
-        return total
+            for rows in (slice(k, k + step) for k in range(0, len(unknowns), step)):
+                parts.append((rows, term, term.misfit(unknowns[rows], sizes.take(rows), index)))
+
+        def weigh(blur: float) -> Floats:
+            total = np.zeros((2, len(unknowns)))
+            for rows, term, misfit in parts:
+                total[:, rows] += term.covariance.weigh(*misfit, blur)
+            return total
+
+        return weigh

@@ -1,5 +1,6 @@
 """A mixture of normals that follows the walkers, to propose where they go next."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,9 @@ from scipy.special import logsumexp, softmax
 
 from gpserve_engine.arrays import Floats
 
-MOST_COMPONENTS = 12
-POINTS_PER_DIMENSION = 12  # for each component
-EM_STEPS = 10
+MOST_COMPONENTS = 24
+EM_STEPS = 4
+HALVING = -np.log(1 - 2 / np.pi)  # what cutting a normal in two takes off its log determinant
 WIDE_SHARE, WIDE_VARIANCE = 0.05, 3.0  # of one more component, which covers the tails
 
 
@@ -20,25 +21,20 @@ class NormalMixture:
     roots: Floats  # (k, d, d) Cholesky factors of the covariances
 
     @classmethod
-    def fit(cls, points: Floats, distinct: float, random: np.random.Generator) -> "NormalMixture":
+    def fit(cls, points: Floats, distinct: float) -> "NormalMixture":
         """By expectation-maximisation, on points (m, d) that count as `distinct` ones."""
         size = points.shape[1]
-        count = int(np.clip(distinct / (POINTS_PER_DIMENSION * size), 2, MOST_COMPONENTS))
         overall = np.cov(points.T) + 1e-24 * np.eye(size)
-        floor = 1e-9 * np.diag(overall.diagonal())
-        roots = np.tile(np.linalg.cholesky(overall + floor), (count, 1, 1))
-        found = cls(np.ones(count), random.choice(points, count), roots / 2)
+        floor = 1e-12 * np.diag(overall.diagonal())
+        shares = _clusters(points, distinct / len(points), floor)
         for _ in range(EM_STEPS):
-            shares = softmax(found._log_parts(points), axis=0)
-            shares = shares[shares.mean(axis=1) * distinct > size + 1]
-            totals = shares.sum(axis=1)
-            means = shares @ points / totals[:, None]
-            offsets = points - means[:, None]
-            covariances = (offsets.mT * shares[:, None]) @ offsets / totals[:, None, None]
+            shares = shares[shares.mean(axis=1) * distinct > 1]
+            totals, means, covariances = _moments(points, shares)
             # Few points understate a spread, and a proposal is better too wide than too narrow.
             widening = 1 + size * len(points) / (distinct * totals)
             roots = np.linalg.cholesky(covariances * widening[:, None, None] + floor)
             found = cls(totals / totals.sum(), means, roots)
+            shares = softmax(found._log_parts(points), axis=0)
         return cls(
             np.append((1 - WIDE_SHARE) * found.weights, WIDE_SHARE),
             np.vstack([found.means, points.mean(axis=0)]),
@@ -66,3 +62,37 @@ class NormalMixture:
         white = (points - self.means[:, None]) @ np.linalg.inv(self.roots).mT
         volumes = np.log(self.roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         return np.asarray((np.log(self.weights) - volumes)[:, None] - np.vecdot(white, white) / 2)
+
+
+def _moments(points: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
+    """The count, the mean and the covariance of the points under each row of shares (k, m)."""
+    totals = shares.sum(axis=1)
+    means = shares @ points / totals[:, None]
+    offsets = points - means[:, None]
+    return totals, means, (offsets.mT * shares[:, None]) @ offsets / totals[:, None, None]
+
+
+def _clusters(points: Floats, worth: float, floor: Floats) -> Floats:
+    """Memberships (k, m), from cuts that shrink a cluster by more than chance would (by AIC).
+
+    Random starts would now and then lump two modes together, and one of them would die out.
+    """
+    size, done, queue = points.shape[1], [], deque([np.ones(len(points), dtype=bool)])
+    while queue:
+        member = queue.popleft()
+        own = points[member] - points[member].mean(axis=0)
+        axes = np.hstack([np.eye(size), np.linalg.eigh(own.T @ own)[1]])
+        above = (own @ axes > 0).T
+        above = above[np.minimum(above.sum(axis=1), (~above).sum(axis=1)) * worth > size + 1]
+        if len(above) and len(done) + len(queue) + 1 < MOST_COMPONENTS:
+            sides = np.vstack([np.ones(len(own)), above, ~above])
+            counts, _, covariances = _moments(own, sides)
+            costs = counts * np.linalg.slogdet(covariances + floor)[1]
+            gains = costs[0] - costs[1:].reshape(2, -1).sum(axis=0) - HALVING * len(own)
+            if worth * gains.max() > size * (size + 3):
+                upper = member.copy()
+                upper[member] = above[gains.argmax()]
+                queue += [upper, member & ~upper]
+                continue
+        done.append(member)
+    return np.array(done, dtype=float)

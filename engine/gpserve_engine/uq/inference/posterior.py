@@ -11,13 +11,14 @@ from gpserve_engine.data.distributions import sobol_scores
 from gpserve_engine.errors import EngineError
 from gpserve_engine.uq.estimates import Estimate
 from gpserve_engine.uq.inference.likelihood import Likelihood, Problem, Sizes
-from gpserve_engine.uq.inference.sampler import Chain, sample, walkers_for
+from gpserve_engine.uq.inference.sampler import Chain, sample
 from gpserve_engine.uq.inference.series import Series
 
 MOST_UNKNOWNS = 24
 MOST_FIELDS = 16
 MOST_CELLS = 2_000  # pairs of an experiment and an output
 MOST_OPERATIONS = 2e8  # in one trial: about 10 ms
+COSTLY = 2e7  # a trial of more has fewer walkers
 USUAL_OPERATIONS = 2e12  # the sampler may spend these, within the next bounds
 FEWEST_STEPS, MOST_STEPS = 120, 600  # of each walker
 FITTED_DRAWS = 128
@@ -86,10 +87,12 @@ def infer(
     problem: Problem, seed: int, progress: Callable[[float], None] = lambda fraction: None
 ) -> Posterior:
     random, size = np.random.default_rng(seed), problem.dimensions
-    walkers, operations = walkers_for(size), _affordable_operations(problem)
+    operations = _affordable_operations(problem)
+    walkers = max(512 if operations < COSTLY else 256, 32 * size)
     budget = np.clip(USUAL_OPERATIONS / operations, FEWEST_STEPS * walkers, MOST_STEPS * walkers)
     around = partial(Likelihood.around, problem)
-    chain = sample(around, size, len(problem.unknown), int(budget), random, progress)
+    start = sobol_scores(walkers, size, random)
+    chain = sample(around, start, len(problem.unknown), int(budget), random, progress)
     return Posterior(problem, chain, random.permutation(chain.points.reshape(-1, size)))
 
 
@@ -112,12 +115,12 @@ def _affordable_operations(problem: Problem) -> float:
             )
     operations = sum(
         len(each.settings) * sum(k.model.operations_per_point for k in each.series.outputs)
-        + 500 * len(each.y)
+        + 1_000 * len(each.y)
         for each in problem.observed
     )
     if operations > MOST_OPERATIONS:
         raise EngineError(
-            f"This inference is {operations / MOST_OPERATIONS:.1f} times the largest that is taken. "
+            f"This inference is {operations / MOST_OPERATIONS:.1f} times the largest allowed. "
             "Give fewer experiments or outputs, or use a fit to fewer runs or points."
         )
     return float(operations)

@@ -3,28 +3,35 @@
 Alone, its walkers stay in whichever mode they reach first. So they start as a sample of the prior,
 and the likelihood is let in by degrees (sequential Monte Carlo), which shares them among the modes
 by weight. Then they walk on the posterior itself until they have forgotten where they started.
+
+The likelihood is let in by taking away a *blur*, an added noise. A power of it, as is usual, would
+first drive the walkers to where the sizes of its errors are large, and they are slow to come back.
 """
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import emcee
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import softmax
 from scipy.stats import rankdata
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.distributions import LARGEST_SCORE, sobol_scores
+from gpserve_engine.data.distributions import LARGEST_SCORE
 from gpserve_engine.uq.inference.mixture import NormalMixture
 
-FIRST_POINTS = 2048  # of the prior, so that a narrow mode is seen
-KEPT_SHARE = 0.5  # of the effective sample, from one temperature to the next
-MOST_STEPS_AT_A_TEMPERATURE = 8
+FIRST_BLUR = 1e11
+FALLS = np.exp(-np.geomspace(0.01, 30, 63))  # the factors by which a blur can fall in one step
+KEPT_SHARE = 0.5  # of the effective sample, from one blur to the next
+MOST_STEPS_AT_A_BLUR = 12
+MOVED, STUCK = 0.75, 0.5  # shares of the walkers that have moved at one: enough, and too few
 ENOUGH_SAMPLES = 1000  # effective ones
 LARGEST_R_HAT = 1.01
 
-LogLikelihood = Callable[[Floats], Floats]
+Blurred = Callable[[float], Floats]  # the log likelihood of some points, from the blur
+LogLikelihood = Callable[[Floats], Blurred]
 
 
 @dataclass(frozen=True)
@@ -33,70 +40,69 @@ class Chain:
     effective_samples: float  # in the worst of the dimensions that matter
     r_hat: float  # between the halves of the chain: above 1 if the walkers still drift
     evaluations: int
+    blur: float  # that is left, if the walkers could not follow the likelihood all the way
 
     @property
     def has_converged(self) -> bool:
+        return not self.blur and self.has_mixed
+
+    @property
+    def has_mixed(self) -> bool:
         moves = self.effective_samples / self.points.shape[1]  # 1 if no walker moves
         enough = self.effective_samples >= ENOUGH_SAMPLES and moves >= 2
         return enough and self.r_hat <= LARGEST_R_HAT
 
 
-def walkers_for(dimensions: int) -> int:
-    return max(512, 48 * dimensions)
-
-
 def sample(
     around: Callable[[Floats], LogLikelihood],
-    dimensions: int,
+    points: Floats,
     wanted: int,
     budget: int,
     random: np.random.Generator,
     progress: Callable[[float], None],
 ) -> Chain:
-    """`around` gives the likelihood that holds near some points. `budget` is in its evaluations.
+    """From points (walkers, d) of the prior. The first `wanted` dimensions must converge.
 
-    The first `wanted` dimensions must converge.
+    `around` gives the likelihood that holds near some points. `budget` is in its evaluations.
     """
-    walkers, power = walkers_for(dimensions), 0.0
-    points = sobol_scores(max(FIRST_POINTS, walkers), dimensions, random)
-    spent = 0
-    while power < 1:
+    walkers, blur, spent, moved = len(points), FIRST_BLUR, 0, 1.0
+    # Walkers that are stuck would die out unevenly. A posterior that is too wide does less harm.
+    while blur and moved > STUCK and spent < 0.7 * budget:
         likelihood = around(points)
-        logs = likelihood(points)
-        spent += len(points)
-        rise = _next_rise(logs, 1 - power, KEPT_SHARE * walkers) if spent < budget / 2 else 1
-        rise, power = min(rise, 1 - power), min(power + rise, 1)
-        rows = _resampled(softmax(rise * logs), walkers, random)
-        points = points[rows]
-        mixture = NormalMixture.fit(points, KEPT_SHARE * walkers, random)
-        walk = Walk(likelihood, power, mixture, points, logs[rows], random)
-        while walk.steps < MOST_STEPS_AT_A_TEMPERATURE and walk.moved < 0.7:
+        blur, logs, weights = _sharpened(likelihood(points), blur)
+        rows = _resampled(weights, random)
+        mixture = NormalMixture.fit(points[rows], KEPT_SHARE * walkers)
+        walk = Walk(likelihood, blur, mixture, points[rows], logs[rows], random)
+        while walk.steps < MOST_STEPS_AT_A_BLUR and walk.moved < MOVED:
             walk.advance(1)
-        points, spent = walk.state.coords, spent + walk.steps * walkers
-        progress(0.6 * power**0.2)
-    steps, history, distinct = 6, walk.chain, float(walkers)
+        points, moved, spent = walk.state.coords, walk.moved, spent + (walk.steps + 1) * walkers
+        progress(spent / (spent + 50 * walkers))
+
+    likelihood, steps, distinct = around(points), 4, float(walkers)
+    logs = likelihood(points)(blur)
     while True:
-        likelihood = around(points)
-        flat = random.permutation(history.reshape(-1, dimensions))[: 4 * walkers]
-        mixture = NormalMixture.fit(flat, min(distinct, len(flat)), random)
-        walk = Walk(likelihood, 1.0, mixture, points, likelihood(points), random)
+        seen = random.permutation(walk.chain.reshape(-1, points.shape[1]))[: 4 * walkers]
+        mixture = NormalMixture.fit(seen, min(distinct, len(seen)))
+        walk = Walk(likelihood, blur, mixture, points, logs, random)
         walk.advance(steps)
-        points, history, spent = walk.state.coords, walk.chain, spent + (steps + 1) * walkers
-        watched = np.dstack([history[..., :wanted], walk.sampler.get_log_prob()])
-        found = Chain(history, *_diagnose(watched), spent)
-        steps, distinct = min(2 * steps, 96), found.effective_samples
-        if (found.has_converged and len(history) > 6) or spent + steps * walkers > budget:
+        points, spent = walk.state.coords, spent + steps * walkers
+        logs = walk.state.log_prob + np.vecdot(points, points) / 2
+        watched = np.dstack([walk.chain[..., :wanted], walk.sampler.get_log_prob()])
+        found = Chain(walk.chain, *_diagnose(watched), spent, blur)
+        is_done = found.has_mixed and steps > 4  # the first round is burn-in
+        steps, distinct = min(max(2 * steps, 12), 48), found.effective_samples
+        if is_done or spent + steps * walkers > budget:
             return found
-        progress(0.6 + 0.4 * spent / budget)
+        progress(spent / (spent + 50 * walkers))
 
 
 class Walk:
-    """The walkers on the prior times a power of the likelihood."""
+    """The walkers on the prior times the blurred likelihood."""
 
     def __init__(
         self,
         likelihood: LogLikelihood,
-        power: float,
+        blur: float,
         mixture: NormalMixture,
         points: Floats,
         logs: Floats,
@@ -104,14 +110,14 @@ class Walk:
     ) -> None:
         def log_density(points: Floats) -> Floats:
             held = np.clip(points, -LARGEST_SCORE, LARGEST_SCORE)
-            return np.asarray(power * likelihood(held) - np.vecdot(points, points) / 2)
+            return np.asarray(likelihood(held)(blur) - np.vecdot(points, points) / 2)
 
         moves = [(emcee.moves.MHMove(mixture.propose), 0.9), (emcee.moves.DEMove(sigma=0.5), 0.1)]
         self.sampler = emcee.EnsembleSampler(
             *points.shape, log_density, None, moves, vectorize=True
         )
         seeded = np.random.RandomState(random.integers(2**32)).get_state()
-        densities = power * logs - np.vecdot(points, points) / 2
+        densities = logs - np.vecdot(points, points) / 2
         self.state = emcee.State(points, densities, random_state=seeded)
 
     def advance(self, steps: int) -> None:
@@ -131,19 +137,25 @@ class Walk:
         return np.asarray(self.sampler.get_chain())
 
 
-def _next_rise(logs: Floats, most: float, kept: float) -> float:
-    """The rise in the likelihood's power that leaves an effective sample of this size."""
+def _sharpened(blurred: Blurred, blur: float) -> tuple[float, Floats, Floats]:
+    """The least blur that keeps enough of the sample; the log likelihood and the weights at it."""
+    blurred = cache(blurred)
 
-    def surplus(log_rise: float) -> float:
-        return float(1 / np.square(softmax(np.exp(log_rise) * logs)).sum() - kept)
+    def weights(less: float) -> Floats:
+        return np.asarray(softmax(blurred(less) - blurred(blur)))
 
-    return 1.0 if surplus(np.log(most)) >= 0 else float(np.exp(brentq(surplus, -200, np.log(most))))
+    def is_too_sharp(less: float) -> bool:
+        return bool(KEPT_SHARE * len(weights(less)) * np.square(weights(less)).sum() > 1)
+
+    ladder = (blur * FALLS).tolist()
+    less = ladder[max(bisect(ladder, False, key=is_too_sharp) - 1, 0)] if is_too_sharp(0) else 0
+    return less, blurred(less), weights(less)
 
 
-def _resampled(weights: Floats, count: int, random: np.random.Generator) -> Indices:
+def _resampled(weights: Floats, random: np.random.Generator) -> Indices:
     """Systematic resampling, in no order."""
-    rows = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + random.random()) / count)
-    return random.permutation(rows)
+    places = (np.arange(len(weights)) + random.random()) / len(weights)
+    return random.permutation(np.searchsorted(np.cumsum(weights)[:-1], places))
 
 
 def _diagnose(values: Floats) -> tuple[float, float]:
@@ -152,7 +164,7 @@ def _diagnose(values: Floats) -> tuple[float, float]:
     Walkers are many and short, so the scatter of their means shows what each is worth.
     """
     ranks = rankdata(values.reshape(-1, values.shape[2]), axis=0).reshape(values.shape)
-    variance = ranks.var(axis=(0, 1))
-    effective = values.shape[1] * variance / ranks.mean(axis=0).var(axis=0)
+    variance = ranks.var(axis=(0, 1)) + 1e-9
+    effective = values.shape[1] * variance / (ranks.mean(axis=0).var(axis=0) + 1e-9 / len(values))
     halves = np.array([each.mean(axis=(0, 1)) for each in np.array_split(ranks, 2)])
     return float(effective.min()), float(np.sqrt(1 + halves.var(axis=0, ddof=1) / variance).max())
