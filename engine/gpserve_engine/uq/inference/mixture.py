@@ -64,6 +64,27 @@ class NormalMixture:
         return np.asarray((np.log(self.weights) - volumes)[:, None] - np.vecdot(white, white) / 2)
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """Each half of the walkers is moved by the mixture of the other.
+
+    A mixture that had seen the walker itself would draw it away from wherever it is alone.
+    """
+
+    mixtures: list[NormalMixture]
+
+    @classmethod
+    def fit(cls, seen: Floats, distinct: float) -> "Proposal":
+        """To points (steps, walkers, d), in which copies of one walker are neighbours."""
+        halves = [each.reshape(-1, seen.shape[2]) for each in np.array_split(seen, 2, axis=1)]
+        return cls([NormalMixture.fit(each, distinct / 2) for each in reversed(halves)])
+
+    def __call__(self, points: Floats, random: np.random.RandomState) -> tuple[Floats, Floats]:
+        pairs = zip(self.mixtures, np.array_split(points, 2), strict=True)
+        proposed, ratios = zip(*(each.propose(half, random) for each, half in pairs), strict=True)
+        return np.vstack(proposed), np.concatenate(ratios)
+
+
 def _moments(points: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
     """The count, the mean and the covariance of the points under each row of shares (k, m)."""
     totals = shares.sum(axis=1)

@@ -18,9 +18,9 @@ MOST_UNKNOWNS = 24
 MOST_FIELDS = 16
 MOST_CELLS = 2_000  # pairs of an experiment and an output
 MOST_OPERATIONS = 2e8  # in one trial: about 10 ms
-COSTLY = 2e7  # a trial of more has fewer walkers
+WALKERS_OPERATIONS = 2e9  # in one step of all: cheap trials get more walkers
 USUAL_OPERATIONS = 2e12  # the sampler may spend these, within the next bounds
-FEWEST_STEPS, MOST_STEPS = 120, 600  # of each walker
+FEWEST_STEPS, MOST_STEPS = 120, 300  # of each walker
 FITTED_DRAWS = 128
 VALLEY = 8.0  # between two modes, the density falls by this factor
 
@@ -88,7 +88,7 @@ def infer(
 ) -> Posterior:
     random, size = np.random.default_rng(seed), problem.dimensions
     operations = _affordable_operations(problem)
-    walkers = max(512 if operations < COSTLY else 256, 32 * size)
+    walkers = max(int(np.clip(WALKERS_OPERATIONS / operations, 256, 1024)), 32 * size)
     budget = np.clip(USUAL_OPERATIONS / operations, FEWEST_STEPS * walkers, MOST_STEPS * walkers)
     around = partial(Likelihood.around, problem)
     start = sobol_scores(walkers, size, random)

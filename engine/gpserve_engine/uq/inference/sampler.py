@@ -20,7 +20,7 @@ from scipy.stats import rankdata
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.distributions import LARGEST_SCORE
-from gpserve_engine.uq.inference.mixture import NormalMixture
+from gpserve_engine.uq.inference.mixture import Proposal
 
 FIRST_BLUR = 1e11
 FALLS = np.exp(-np.geomspace(0.01, 30, 63))  # the factors by which a blur can fall in one step
@@ -71,8 +71,8 @@ def sample(
         likelihood = around(points)
         blur, logs, weights = _sharpened(likelihood(points), blur)
         rows = _resampled(weights, random)
-        mixture = NormalMixture.fit(points[rows], KEPT_SHARE * walkers)
-        walk = Walk(likelihood, blur, mixture, points[rows], logs[rows], random)
+        proposal = Proposal.fit(points[None, rows], KEPT_SHARE * walkers)
+        walk = Walk(likelihood, blur, proposal, points[rows], logs[rows], random)
         while walk.steps < MOST_STEPS_AT_A_BLUR and walk.moved < MOVED:
             walk.advance(1)
         points, moved, spent = walk.state.coords, walk.moved, spent + (walk.steps + 1) * walkers
@@ -81,9 +81,9 @@ def sample(
     likelihood, steps, distinct = around(points), 4, float(walkers)
     logs = likelihood(points)(blur)
     while True:
-        seen = random.permutation(walk.chain.reshape(-1, points.shape[1]))[: 4 * walkers]
-        mixture = NormalMixture.fit(seen, min(distinct, len(seen)))
-        walk = Walk(likelihood, blur, mixture, points, logs, random)
+        seen = walk.chain[:: -(-walk.steps // 6)]
+        proposal = Proposal.fit(seen, min(distinct, len(seen) * walkers))
+        walk = Walk(likelihood, blur, proposal, points, logs, random)
         walk.advance(steps)
         points, spent = walk.state.coords, spent + steps * walkers
         logs = walk.state.log_prob + np.vecdot(points, points) / 2
@@ -103,7 +103,7 @@ class Walk:
         self,
         likelihood: LogLikelihood,
         blur: float,
-        mixture: NormalMixture,
+        proposal: Proposal,
         points: Floats,
         logs: Floats,
         random: np.random.Generator,
@@ -112,7 +112,7 @@ class Walk:
             held = np.clip(points, -LARGEST_SCORE, LARGEST_SCORE)
             return np.asarray(likelihood(held)(blur) - np.vecdot(points, points) / 2)
 
-        moves = [(emcee.moves.MHMove(mixture.propose), 0.9), (emcee.moves.DEMove(sigma=0.5), 0.1)]
+        moves = [(emcee.moves.MHMove(proposal), 0.9), (emcee.moves.DEMove(sigma=0.5), 0.1)]
         self.sampler = emcee.EnsembleSampler(
             *points.shape, log_density, None, moves, vectorize=True
         )
@@ -153,9 +153,9 @@ def _sharpened(blurred: Blurred, blur: float) -> tuple[float, Floats, Floats]:
 
 
 def _resampled(weights: Floats, random: np.random.Generator) -> Indices:
-    """Systematic resampling, in no order."""
+    """Systematic resampling, which keeps the order."""
     places = (np.arange(len(weights)) + random.random()) / len(weights)
-    return random.permutation(np.searchsorted(np.cumsum(weights)[:-1], places))
+    return np.searchsorted(np.cumsum(weights)[:-1], places)
 
 
 def _diagnose(values: Floats) -> tuple[float, float]:
