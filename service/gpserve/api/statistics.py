@@ -104,12 +104,11 @@ async def read_statistics(
 async def ask_statistics(
     node: CurrentNode,
     name: Name,
-    asked: StatisticsRequest | None = None,
+    asked: StatisticsRequest,
     fit: FitNumber = None,
     wait: Wait = 30,
 ) -> Response:
     """The same, if the inputs had other distributions or correlations. Nothing is changed."""
-    asked = asked or StatisticsRequest()
     overrides = asked.model_dump_json(include={*Overrides.model_fields}, exclude_none=True)
     if (size := len(overrides.encode())) > _MOST_OVERRIDE_BYTES:
         raise TooLargeError(

@@ -14,6 +14,8 @@ PREDICT, POINT = "/v1/surrogates/beam/predict", {"x": [[0, 0, 0]]}
 READING = {
     "/v1/surrogates/{name}/predict",
     "/v1/surrogates/{name}/samples",
+    *(f"/v1/surrogates/{{name}}/{each}" for each in ("statistics", "optimum", "inferences")),
+    "/v1/surrogates/{name}/preview",
     "/v1/benchmarks/beam/evaluate",
     "/v1/tables/preview",
     *("/ModelInfo", "/InputSizes", "/OutputSizes", "/Evaluate"),
