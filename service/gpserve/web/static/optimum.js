@@ -26,7 +26,7 @@ function table({ objectives, constraints, uncertain }, found) {
   const headings = [
     ...found.inputs,
     ...objectives.flatMap(({ output }) => [uncertain.length ? `Mean ${output}` : output, "95% interval"]),
-    ...(constraints.length ? ["Probability of being feasible"] : []),
+    ...(constraints.length ? ["P(feasible)"] : []),
   ];
   const row = (x, k) => [
     ...x.map(written),
