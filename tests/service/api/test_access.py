@@ -15,7 +15,7 @@ READING = {
     "/v1/surrogates/{name}/predict",
     "/v1/surrogates/{name}/samples",
     *(f"/v1/surrogates/{{name}}/{each}" for each in ("statistics", "optimum", "inferences")),
-    "/v1/surrogates/{name}/preview",
+    "/v1/surrogates/{name}/inferences/preview",
     "/v1/benchmarks/beam/evaluate",
     "/v1/tables/preview",
     *("/ModelInfo", "/InputSizes", "/OutputSizes", "/Evaluate"),
