@@ -289,3 +289,17 @@ def test_the_best_design_is_found_drawn_and_improved_on(sqlite_api, show):
     section.get_by_role("button", name="Reserve 4 runs").click()
     expect(page.locator("#suggestions .card [role=status]").first).to_contain_text("points: 4")
     assert sqlite_api.get(f"{path}/suggestions").json()["total"] == 4
+
+
+def test_typed_measurements_give_a_posterior_and_its_figure(sqlite_api, show):
+    page = show(fitted(sqlite_api), skipped="/figures/(?!posterior)|curve|sensitivity|statistics")
+    section = page.locator("#inference")
+
+    section.locator("textarea").fill(section.locator("textarea").input_value() + "-3")
+    section.get_by_label("Noise").fill("0.1")
+    section.get_by_role("button", name="Infer the inputs").click()
+
+    expect(section.locator("tbody tr")).to_have_count(2)
+    expect(section.locator(".caveats")).to_contain_text("identify")
+    section.locator("figure").scroll_into_view_if_needed()
+    expect(section.locator("img")).to_be_visible()
