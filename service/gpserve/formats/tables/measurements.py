@@ -112,7 +112,7 @@ class _Reading:
         experiments: dict[tuple[Any, ...], dict[str, Matrix]] = {}
         repeats: Counter[tuple[Any, ...]] = Counter()
         room = 0
-        for output, rows, places, y, y_std in self._values(named):
+        for output, rows, places, y, y_std in self._values(named, x):
             for row, place, *pair in zip(rows, places, y.tolist(), y_std.tolist(), strict=True):
                 setting = tuple(cells[row])
                 repeats[slot := (setting, output.name, place)] += 1
@@ -151,7 +151,7 @@ class _Reading:
         return Measurement(x=x, y=y, y_std=y_std)
 
     def _values(
-        self, named: dict[str, int]
+        self, named: dict[str, int], x: Matrix
     ) -> Iterator[tuple[Output, Indices, Indices, Matrix, Matrix]]:
         """Each output's rows, places among its points, values and stds."""
         table, every = self.table, np.arange(len(self.table))
@@ -173,7 +173,7 @@ class _Reading:
             rows = np.repeat(every, len(own))
             places = np.tile(np.arange(len(own)), len(table))
             if has_points and not output.is_field:  # it may be copied down beside each point
-                y[1:][y[1:] == y[:-1]] = np.nan
+                y[1:][(y[1:] == y[:-1]) & (x[1:] == x[:-1]).all(axis=1)] = np.nan
             if len(own) < output.width:
                 places = self._places(output, rows)
             y_std = self._std(output, rows, y, is_alone=len(columns) == 1)
