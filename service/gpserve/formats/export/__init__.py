@@ -42,6 +42,14 @@ FORMATS = {
         "max_source_bytes",
         21,
     ),
+    "fmu": Format(
+        "FMU",
+        "application/zip",
+        "The C file as a source FMU of FMI 2.0, for co-simulation and model exchange. "
+        "Its variables are the inputs, the outputs and `OUTPUT_std`.",
+        "max_source_bytes",
+        21,
+    ),
 }
 
 
