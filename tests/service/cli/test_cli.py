@@ -195,7 +195,7 @@ def test_predict_writes_csv_from_the_service_or_from_an_archive(gpserve, sqlite_
 
 def test_a_surrogate_is_exported_imported_listed_and_deleted(gpserve, sqlite_api):
     name = uuid.uuid4().hex
-    for file in ("b.zip", "b.onnx", "b.c", "b.csv"):
+    for file in ("b.zip", "b.onnx", "b.c", "b.fmu", "b.csv"):
         gpserve("export", "beam", file)
 
     assert "b.csv exists" in gpserve("export", "beam", "b.csv", code=1).stderr
