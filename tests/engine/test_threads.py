@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from gpserve_engine.gp.gram import gram
 from gpserve_engine.gp.kernels import MATERN52, MATERN52_ANOVA
-from gpserve_engine.threads import in_threads, thread_count
+from gpserve_engine.threads import blas_held_to, blas_threads, in_threads, thread_count
 
 
 def test_items_run_side_by_side_with_one_thread_of_blas_each():
@@ -76,3 +76,15 @@ threading.Thread(target=late).start()
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
     assert ran.stdout == "True [1, 2]\n", ran.stderr
+
+
+def test_holds_that_overlap_give_blas_its_threads_back():
+    first, second = blas_held_to(2), blas_held_to(1)
+
+    with threadpool_limits(3):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == 1
+        second.__exit__(None, None, None)
+        assert blas_threads() == 3

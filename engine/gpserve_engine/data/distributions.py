@@ -12,7 +12,7 @@ from math import inf, log1p, pi, sqrt
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # its `stats` loads when first used, so a fit does not wait a third of a second
 from scipy.special import ndtr, ndtri, softmax
 
 from gpserve_engine.arrays import Floats, Indices
@@ -171,44 +171,44 @@ def _scores(below: Floats, above: Floats) -> Floats:
 
 
 def normal(mean: float, std: float) -> Marginal:
-    return Varying(stats.norm(mean, std))
+    return Varying(scipy.stats.norm(mean, std))
 
 
 def uniform(lower: float, upper: float) -> Marginal:
-    return Varying(stats.uniform(lower, upper - lower)) if upper > lower else Fixed(lower)
+    return Varying(scipy.stats.uniform(lower, upper - lower)) if upper > lower else Fixed(lower)
 
 
 def lognormal(mean: float, std: float, shift: float = 0.0) -> Marginal:
     """By the mean, the standard deviation and the least value of the variable itself."""
     ratio = (std / (mean - shift)) * (std / (mean - shift))
-    law = stats.lognorm(sqrt(log1p(ratio)), shift, (mean - shift) / sqrt(1 + ratio))
+    law = scipy.stats.lognorm(sqrt(log1p(ratio)), shift, (mean - shift) / sqrt(1 + ratio))
     return Varying(law, logarithmic=True, shift=shift)
 
 
 def loguniform(lower: float, upper: float) -> Marginal:
-    return Varying(stats.loguniform(lower, upper), logarithmic=True)
+    return Varying(scipy.stats.loguniform(lower, upper), logarithmic=True)
 
 
 def triangular(lower: float, mode: float, upper: float) -> Marginal:
-    return Varying(stats.triang((mode - lower) / (upper - lower), lower, upper - lower))
+    return Varying(scipy.stats.triang((mode - lower) / (upper - lower), lower, upper - lower))
 
 
 def truncated_normal(mean: float, std: float, lower: float = -inf, upper: float = inf) -> Marginal:
     """By the mean and standard deviation before the cut."""
-    return Varying(stats.truncnorm((lower - mean) / std, (upper - mean) / std, mean, std))
+    return Varying(scipy.stats.truncnorm((lower - mean) / std, (upper - mean) / std, mean, std))
 
 
 def gumbel(mean: float, std: float) -> Marginal:
     scale = std * sqrt(6) / pi
-    return Varying(stats.gumbel_r(mean - np.euler_gamma * scale, scale))
+    return Varying(scipy.stats.gumbel_r(mean - np.euler_gamma * scale, scale))
 
 
 def weibull(shape: float, scale: float, shift: float = 0.0) -> Marginal:
-    return Varying(stats.weibull_min(shape, shift, scale), logarithmic=shape < 1, shift=shift)
+    return Varying(scipy.stats.weibull_min(shape, shift, scale), logarithmic=shape < 1, shift=shift)
 
 
 def beta(alpha: float, beta: float, lower: float, upper: float) -> Marginal:
-    return Varying(stats.beta(alpha, beta, lower, upper - lower))
+    return Varying(scipy.stats.beta(alpha, beta, lower, upper - lower))
 
 
 def discrete(values: Sequence[float], weights: Sequence[float] | None = None) -> Marginal:
@@ -228,7 +228,7 @@ def rounded(marginal: Marginal, name: str) -> Marginal:
     if lower == upper:
         return discrete([lower])
     if marginal.law.dist.name == "uniform":
-        marginal = Varying(stats.uniform(lower - 0.5, upper - lower + 1))
+        marginal = Varying(scipy.stats.uniform(lower - 0.5, upper - lower + 1))
     return replace(marginal, is_integer=True)
 
 
@@ -362,7 +362,7 @@ class Inputs:
 
 def sobol_points(count: int, dimensions: int, random: np.random.Generator) -> Floats:
     """The first `count` points of a freshly scrambled Sobol sequence, inside the unit cube."""
-    sequence = stats.qmc.Sobol(dimensions, bits=30, rng=random)
+    sequence = scipy.stats.qmc.Sobol(dimensions, bits=30, rng=random)
     points: Floats = sequence.random_base2((count - 1).bit_length())[:count]
     return points + 2.0**-31  # to the middle of its cell, so that no score is infinite
 

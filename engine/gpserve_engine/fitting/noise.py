@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import digamma, ndtr, polygamma
-from scipy.stats import rankdata
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.runs import Runs
@@ -72,12 +71,17 @@ def _seems_to_vary(even: Fitted) -> bool:
     runs, (errors, stds) = even.model.runs, even.held_out
     if len(runs) < FEWEST_ROWS:
         return False
-    ranks = rankdata(np.column_stack([runs.x[:, runs.varying], runs.y - errors]), axis=0)
-    ranks -= ranks.mean(axis=0)
+    ranks = np.column_stack(list(map(_ranks, [*runs.x[:, runs.varying].T, runs.y - errors])))
     shapes = np.hstack([ranks, np.abs(ranks) - np.abs(ranks).mean(axis=0)])
-    sizes = rankdata(np.abs(errors) / stds) - (len(runs) + 1) / 2
+    sizes = _ranks(np.abs(errors) / stds)
     chance = np.linalg.norm(shapes, axis=0) * sizes.std() + 1e-100
     return bool(2 * ndtr(-np.abs(sizes @ shapes / chance).max()) * len(chance) < 0.05)
+
+
+def _ranks(values: Floats) -> Floats:
+    """About their mean, and shared among ties. Importing SciPy's takes longer than a small fit."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts + len(values)) / 2)[places]
 
 
 def from_scatter(even: Fitted, options: FitOptions) -> Fitted:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.stats import binom, chi2
+from scipy.special import bdtrc, chdtrc
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.runs import Runs
@@ -177,9 +177,9 @@ def _are_clustered(points: Floats, group: Flags) -> bool:
     chance = (count - 1) / (len(group) - 1)
     # Most neighbours are mutual, so each counts as half a trial.
     kin = _neighbours(points, group)
-    are_neighbours = binom.sf(kin.sum() / 2 - 1, kin.size // 2, chance) < 0.02
+    are_neighbours = bdtrc(kin.sum() // 2 - 1, kin.size // 2, chance) < 0.02
     shift = (points[group].mean(axis=0) - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
-    return bool(are_neighbours or chi2.sf(count * shift @ shift, len(shift)) < 0.003)
+    return bool(are_neighbours or chdtrc(len(shift), count * shift @ shift) < 0.003)
 
 
 def _at_an_extreme(runs: Runs, misses: Floats, suspects: Flags) -> Flags:

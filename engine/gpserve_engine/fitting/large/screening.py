@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.runs import Runs
@@ -85,5 +85,5 @@ def _lie_together(sides: Floats, rows: Indices, nearby: Indices) -> Flags:
     """Whether more neighbours miss the same way than by chance: they show a peak, or a regime."""
     is_kin = (sides[nearby] == sides[rows, None]) & (nearby != rows[:, None])
     count = np.where(sides[rows] > 0, np.sum(sides > 0), np.sum(sides < 0))
-    chance = binom.sf(is_kin.sum(axis=1) - 1, NEIGHBOURS, (count - 1) / len(sides))
+    chance = bdtrc(is_kin.sum(axis=1) - 1, NEIGHBOURS, (count - 1) / len(sides))
     return np.asarray(chance * count < 0.005)
