@@ -50,20 +50,23 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     restarts: int | None = None
     seed: int | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, y_std: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any, y_std: ArrayLike | None = None) -> Self:
         """`y_std` is the known noise of each value of y."""
         rules = {"multi_output": True, "y_numeric": True, "ensure_min_samples": FEWEST_ROWS}
+        outputs = getattr(y, "columns", [getattr(y, "name", None)])
         x, y = validate_data(self, X, y, dtype=np.float64, **rules)
-        if hasattr(self, "feature_names_in_"):
-            x = dict(zip(self.feature_names_in_, x.T, strict=True))
+        shape, inputs = y.shape[1:], getattr(self, "feature_names_in_", ())
+        is_named = all(isinstance(name, str) and name not in inputs for name in outputs)
+        if is_named and self.outputs is None:  # which go by place, as the predictions do
+            y = dict(zip(outputs, y.reshape(len(y), -1).T, strict=True))
         try:
-            model = fit(x, y, y_std=y_std, **self.get_params())
+            model = fit(self._named(x), y, y_std=y_std, **self.get_params())
         except ServiceError as error:
             raise ValueError(str(error)) from error
         for name, report in model.report.outputs.items():
             if report.error:  # the predictions would lack its column
                 raise ValueError(f"Output {name!r} cannot be fitted. {report.error}")
-        self.model_, self._y_shape = model, np.shape(y)[1:]
+        self.model_, self._y_shape = model, shape
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -74,9 +77,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         check_is_fitted(self, "model_")
         if return_std and return_cov:
             raise ValueError("Ask for return_std or for return_cov, and not for both.")
-        x = validate_data(self, X, dtype=np.float64, reset=False)
-        if hasattr(self, "feature_names_in_"):
-            x = dict(zip(self.feature_names_in_, x.T, strict=True))
+        x = self._named(validate_data(self, X, dtype=np.float64, reset=False))
         found = self.model_.predict(
             x,
             mean_only=not (return_std or return_cov),
@@ -87,3 +88,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             each = [output["covariance"] for output in found.arrays().values()]
             return mean, np.stack(each, axis=-1).reshape(len(mean), *mean.shape)
         return (mean, found.std.reshape(mean.shape)) if return_std else mean
+
+    def _named(self, x: Any) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        return x if names is None else dict(zip(names, x.T, strict=True))

@@ -314,6 +314,17 @@ def test_an_archive_holds_the_runs_and_predicts_the_same(study, tmp_path):
         assert np.all(abs(local - study.flat(quantity)) <= 0.02 * study.flat("std"))
 
 
+def test_a_fit_with_no_service_is_the_same(study):
+    table = pd.read_csv(io.StringIO(study.kind.table()))
+
+    model = gpserve.fit(table, **study.kind.definition(study.name), **QUICK)
+
+    rows = study.kind.rows(study.x)
+    served = study.post("predict", {"x": rows}, fit=1)["outputs"]["sag"]
+    assert_allclose(model.predict(rows)["sag"].mean, served["mean"], rtol=1e-9)
+    assert_allclose(model.predict(rows)["sag"].std, served["std"], rtol=1e-4)
+
+
 def test_umbridge_takes_indexes_and_gives_flat_values(study, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     model, point = umbridge.HTTPModel(study.url, study.name), [study.x[0].tolist()]

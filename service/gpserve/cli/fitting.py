@@ -170,7 +170,7 @@ def fit_and_save(
 
     with _progress_bar("Fitting") as update:
         model = fit_batches(
-            definition, batches, options, lambda done, stage: update(done, f"Fitting {stage}")
+            definition, batches, options, lambda done, output: update(done, f"Fitting {output}")
         )
         update(1, "Fitted")
     model.save(path)

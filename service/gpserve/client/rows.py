@@ -38,6 +38,8 @@ def named_columns(rows: Any, field: str) -> dict[str, Any] | None:
     """The columns by their names, unless the rows have none."""
     if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
         return {str(key): [_value(row, key, field) for row in rows] for key in rows[0]}
+    if isinstance(rows, np.ndarray) and rows.dtype.names:  # as `genfromtxt` reads a table
+        return {key: rows[key] for key in rows.dtype.names}
     if not (hasattr(rows, "columns") or isinstance(rows, Mapping)):
         return None
     keys = list(getattr(rows, "columns", rows))
@@ -90,7 +92,9 @@ def to_indexes(cells: Any, levels: Sequence[str], name: str, kind: str) -> NDArr
 
 
 def to_values(rows: Any, definition: Definition, field: str) -> Matrix:
-    """`y` or `y_std`, flat: (n, `definition.width`), with NaN for None."""
+    """`y` or `y_std`, flat: (n, `definition.width`), with NaN for None and what is masked."""
+    if isinstance(rows, np.ma.MaskedArray) and not rows.dtype.names:
+        rows = np.ma.filled(rows.astype(float), np.nan)
     if not definition.field_names:
         return to_matrix(rows, definition.output_names, field, gaps=True)
     try:

@@ -19,6 +19,7 @@ from gpserve.formats.tables.numbers import Notation, is_number
 from gpserve.formats.tables.table import Table
 from gpserve.schemas.base import require_distinct
 from gpserve.schemas.rows import quoted
+from gpserve.schemas.wording import counted
 
 # Which variables there are, in order; or by name, what to add to those that the data have.
 Variables = Sequence[Variable] | Mapping[str, Mapping[str, Any]]
@@ -31,12 +32,18 @@ def declare(
 ) -> tuple[list[Declared], list[Declared]]:
     """The inputs and the outputs. What the caller has not said of them, their columns tell."""
     of_x, of_y = _named(x, "x"), _named(x if y is None else y, "y")
-    if y is None and (of_x is None or not outputs):
+    if y is None and (of_x is None or outputs is None):
         raise InvalidError("Give y; or as x a data frame that holds the outputs, and name them.")
     if of_y is None:
-        results = _unnamed_outputs(y, outputs, of_x or {})
+        results = _unnamed_outputs(y, outputs, of_x or dict.fromkeys(_series_name(x, ()), x))
     else:
-        names = [] if y is None else _variables_among(of_y, of_x or {}, (), has_fidelities)
+        is_spread = any(
+            _is_field(each) and each["name"] not in of_y for each in _chosen(outputs, [])
+        )
+        if is_spread and y is None and (inputs is None or isinstance(inputs, Mapping)):
+            raise InvalidError("List the inputs, to tell their columns from those of the fields.")
+        is_listed = y is None or is_spread
+        names = [] if is_listed else _variables_among(of_y, of_x or {}, (), has_fidelities)
         results = [_output(*each) for each in _paired(_chosen(outputs, names), of_y)]
     taken = [each["name"] for each in results]
     if of_x is None:
@@ -86,6 +93,8 @@ def _variables_among(
 def _chosen(given: Variables | None, names: Sequence[str]) -> list[Declared]:
     if given is None or isinstance(given, Mapping):
         added = given or {}
+        if not all(isinstance(each, Mapping) for each in added.values()):
+            raise InvalidError('Declare a variable as a dict, as in {"load": {"unit": "kN"}}.')
         return [{"name": name, **added.get(name, {})} for name in dict.fromkeys([*names, *added])]
     return list(map(_as_dict, listed(given)))
 
@@ -112,10 +121,8 @@ def _by_place(given: Variables | None, names: list[str], field: str) -> list[Dec
     is_renamed = isinstance(given, Mapping) and not given.keys() <= set(names)
     variables = _chosen(given, [] if is_renamed else names)
     if len(variables) != len(names):
-        raise InvalidError(
-            f"{field} has {len(names):,} columns, but {len(variables):,} variables are named for "
-            f"them: {quoted([each['name'] for each in variables])}."
-        )
+        named = quoted([each["name"] for each in variables])
+        raise InvalidError(f"{field} has {counted(len(names), 'column')}, and the names {named}.")
     return variables
 
 
@@ -138,6 +145,7 @@ def _by_column(rows: Any, field: str) -> NDArray[Any]:
         ) from error
     if array.ndim not in (1, 2) or not array.size:
         raise InvalidError(f"{field} has the shape {array.shape}. It needs a row for each run.")
+    _require_real(array, field)
     return array.reshape(len(array), -1).T
 
 
@@ -152,13 +160,13 @@ def _unnamed_outputs(y: Any, given: Variables | None, of_x: Columns) -> list[Dec
         return _by_place(given, [unused(n, list(of_x)) for n in _numbered("y", len(columns))], "y")
     # A series keeps the name of the column that it was computed from, which is still an input.
     [values] = columns
-    inputs = [name for name in _series_name(y, ()) if not _is_same(of_x.get(name, y), values)]
+    inputs = [name for name in _series_name(y, ()) if name in of_x and not _is_same(of_x[name], y)]
     [found] = _by_place(given, _series_name(y, inputs) or [unused("y", list(of_x))], "y")
     return [_output(found, values)]
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    return list(map(str, np.asarray(one))) == list(map(str, other))  # NaN equals NaN
+    return list(map(str, np.asarray(one))) == list(map(str, np.asarray(other)))  # NaN equals NaN
 
 
 def _is_field(output: Declared) -> bool:
@@ -176,8 +184,7 @@ def _output(declared: Declared, cells: Any) -> Declared:
 def _input(declared: Declared, cells: Any, *, typed: bool = False) -> Declared:
     """`typed` columns each have a type of their own, which was somebody's choice."""
     name, kind, values = declared["name"], declared.get("type"), np.asarray(cells)
-    if values.dtype.kind in "mMc":
-        raise InvalidError(f"{name!r} holds {values.dtype}. Make real numbers of it.")
+    _require_real(values, name)
     if declared.get("levels") or declared.get("period") or kind not in (None, "categorical"):
         return declared
     if (categories := getattr(getattr(cells, "dtype", None), "categories", None)) is not None:
@@ -197,6 +204,12 @@ def _input(declared: Declared, cells: Any, *, typed: bool = False) -> Declared:
             'out; or if it is a choice, declare its "type" as "categorical".'
         )
     return declared | {"levels": levels}
+
+
+def _require_real(values: NDArray[Any], name: str) -> None:
+    """NumPy would cast times and complex numbers without a word."""
+    if values.dtype.kind in "mMc":
+        raise InvalidError(f"{name!r} holds {values.dtype}. Make real numbers of it.")
 
 
 def _count_levels(values: NDArray[Any]) -> Counter[str]:

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field, NonNegativeInt
 
 from gpserve.client.resources import File, listed
-from gpserve.local.calls import as_request
 from gpserve.local.context import LocalContext, answer
 from gpserve.local.files import write_whole
+from gpserve.local.requests import as_request
 from gpserve.schemas.base import Number, Request, Seed
 from gpserve.schemas.figures import FigureQuery, Format, read_inputs, read_nominal
 from gpserve.schemas.overrides import Overrides

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from gpserve.client.batches import to_batch
-from gpserve.client.resources import FitError
+from gpserve.client.resources import FitError, listed
 from gpserve.client.rows import Rows
 from gpserve.errors import InvalidError
 from gpserve.formats.archive import Archive, ArchivedFit
-from gpserve.local.calls import Call, as_request, perform
+from gpserve.local.calls import Call, perform
 from gpserve.local.declaring import Variables, declare, find_fidelities
+from gpserve.local.requests import as_request
 from gpserve.local.surrogate import LocalSurrogate
 from gpserve.schemas.base import to_json
 from gpserve.schemas.batches import checked
 from gpserve.schemas.correlations import Correlation
 from gpserve.schemas.evaluations import Split
 from gpserve.schemas.fits import FitRequest, Options
-from gpserve.schemas.rows import Batch, quoted
+from gpserve.schemas.rows import Batch
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Limits
 from gpserve.tasks import Work
@@ -32,11 +33,11 @@ from gpserve.usecases.limits import check_fit_size, check_named_outputs, check_s
 
 def fit(
     x: Rows,
-    y: Rows | None = None,
+    y: Any = None,
     *,
     inputs: Variables | None = None,
     outputs: Variables | None = None,
-    y_std: Rows | None = None,
+    y_std: Rows | float | None = None,
     labels: Sequence[str | None] | None = None,
     fidelity: str | Sequence[str] | None = None,
     gradients: Rows | None = None,
@@ -58,9 +59,9 @@ def fit(
     what the data tell. An output may hold options of its own. `test` holds runs to validate with,
     as (x, y) or as one data frame.
     """
-    if isinstance(y, str) and outputs is None:
+    if outputs is None and _is_names(y):
         y, outputs = None, y
-    fidelities = fidelities or find_fidelities(x, fidelity)
+    fidelities = find_fidelities(x, fidelity) if fidelities is None else listed(fidelities)
     given, results = declare(x, y, inputs, outputs, bool(fidelities))
     own = {
         each["name"]: {key: each.pop(key) for key in Options.model_fields if key in each}
@@ -76,7 +77,7 @@ def fit(
         costs=costs,
         correlations=correlations,
     )
-    if isinstance(y_std, int | float):
+    if np.isscalar(y_std):
         y_std = np.full((len(to_batch(definition, x, y).x), definition.width), y_std)
     batches: dict[Split, Batch] = {
         "train": to_batch(definition, x, y, y_std, labels, fidelity, gradients)
@@ -92,14 +93,21 @@ def fit(
     return model
 
 
+def _is_names(y: object) -> bool:
+    is_listed = isinstance(y, list | tuple) and bool(y) and all(isinstance(n, str) for n in y)
+    return is_listed or isinstance(y, str)
+
+
 def fit_batches(
     definition: Definition,
     batches: Mapping[Split, Batch],
     options: Mapping[str, Any],
-    on_progress: Callable[[float, str | None], object] = lambda fraction, stage: None,
+    on_progress: Callable[[float, str], object] = lambda fraction, output: None,
 ) -> LocalSurrogate:
     """What a service does from the creation of a surrogate to the end of its first fit."""
-    limits, request, started = Limits(), _request(options), time.time()
+    limits, request, started = Limits(), as_request(FitRequest, **options), time.time()
+    if request.from_fit:
+        raise InvalidError("from_fit needs a service, which keeps the earlier fits.")
     check_size(definition, limits)
     check_correlations(definition)
     check_named_outputs(definition, request)
@@ -116,7 +124,7 @@ def fit_batches(
     def call(output: str) -> Call:
         def progress(fraction: float, stage: str | None = None, /) -> None:
             done[output] = fraction
-            on_progress(sum(done.values()) / len(done), stage)
+            on_progress(sum(done.values()) / len(done), output)
 
         parameters = to_json(request.for_output(output).model_dump(exclude_unset=True))
         work = Work(definition, {"seen": seen}, outputs=[output], progress=progress)
@@ -141,13 +149,3 @@ def fit_batches(
         ended_at=time.time(),
     )
     return LocalSurrogate(replace(archive, fits=[ended], models={1: result.content}), 1, limits)
-
-
-def _request(options: Mapping[str, Any]) -> FitRequest:
-    if unknown := options.keys() - {*Options.model_fields, "outputs"}:
-        known = list(Options.model_fields)
-        raise InvalidError(
-            f"A fit with no service has no option {min(unknown)!r}. "
-            f"Its options are {quoted(known, most=len(known))}."
-        )
-    return as_request(FitRequest, **options)

@@ -6,6 +6,7 @@ Each method imports its use case when it is first called, so that predicting wai
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveFloat
@@ -15,10 +16,11 @@ from gpserve.client.resources import File, listed
 from gpserve.client.rows import Rows, to_points
 from gpserve.errors import InvalidError
 from gpserve.formats.archive import Archive, Manifest, write_archive
+from gpserve.formats.export import FORMATS, export
 from gpserve.local import summary
-from gpserve.local.calls import as_request
 from gpserve.local.context import LocalContext, answer
 from gpserve.local.files import write_whole
+from gpserve.local.requests import as_request
 from gpserve.schemas.base import Request
 from gpserve.schemas.figures import Format
 from gpserve.schemas.fits import Fit
@@ -164,6 +166,15 @@ class LocalSurrogate:
             revision=archive.manifest.revision,
         )
         write_whole(path, write_archive(replace(archive, manifest=manifest)))
+
+    def export(self, path: File) -> None:
+        """Write the model in the format that the suffix names, such as .onnx or .c."""
+        if (suffix := Path(path).suffix.lower()[1:]) == "zip":
+            return self.save(path)
+        if suffix not in FORMATS:
+            raise ValueError(f"The file must end in .zip, .{', .'.join(FORMATS)}.")
+        content = export(suffix, self.definition, self.fitted, self.fit, self._limits)
+        return write_whole(path, content)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the stored form of the models, and none of the engine's classes."""
