@@ -1,1 +1,1 @@
-"""The numerics of gpserve: NumPy and SciPy only, no I/O, no global random state."""
+"""The numerics of gpserve: NumPy, SciPy and emcee only, no I/O, no global random state."""

@@ -85,7 +85,7 @@ def _grossly_missed(problem: Problem, unknowns: Floats) -> list[str]:
     """The outputs that no sample comes near, though an estimated noise takes that in its stride."""
     found = []
     for observed in (each for each in problem.observed if not each.is_stated.all()):
-        squares = observed.cell_means(np.square(observed.predict(unknowns[:PROBES])[0]))
+        squares = observed.cell_means(np.square(observed.residuals(unknowns[:PROBES])))
         for name in filter(problem.unstated.get, dict.fromkeys(observed.names)):
             own = squares[:, np.equal(observed.names, name)]
             found += [name] if own.mean(axis=1).min() > GROSS_NOISE**2 else []
@@ -182,7 +182,7 @@ def _about_surrogate(posterior: Posterior) -> Iterator[Notice]:
     remedy = "Suggestions with these `measurements` give the runs that would help."
     x = problem.points(posterior.samples[: 4 * PROBES], np.unique(problem.settings, axis=0))
     models = [each.outputs[0].model for each in problem.series]
-    outside = max(each.extrapolated(x.reshape(-1, x.shape[2])).mean() for each in models)
+    outside = max(each.extrapolated(x).mean() for each in models)
     if outside > 0.5:
         yield Notice(
             "extrapolated",

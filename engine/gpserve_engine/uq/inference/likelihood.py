@@ -91,10 +91,10 @@ class Problem:
         return Sizes(surrogate, half_cauchy * (self.discrepancy is not False), noise)
 
     def points(self, unknowns: Floats, settings: Floats) -> Floats:
-        """All inputs (m, settings, d)."""
+        """All inputs (m * settings, d), each row of the unknowns at every setting in turn."""
         x = np.tile(settings, (len(unknowns), 1, 1))
         x[:, :, self.unknown] = unknowns[:, None]
-        return x
+        return x.reshape(-1, x.shape[2])
 
     @cached_property
     def observed(self) -> list["Observed"]:
@@ -137,15 +137,21 @@ class Observed:
 
     def predict(self, unknowns: Floats) -> Moments:
         """The residuals and the surrogate's variance, each (m, n)."""
-        x = self.problem.points(unknowns, self.settings)
-        mean, std = (
-            each.reshape(len(x), -1).take(self._places, axis=1)
-            for each in self.series.predict(x.reshape(-1, x.shape[2]))
-        )
+        mean, std = self.series.predict(self.problem.points(unknowns, self.settings))
+        std = np.maximum(self._scaled(self._measured(std)), PRECISION)
+        return self._scaled(self.y - self._measured(mean)), np.square(std)
+
+    def residuals(self, unknowns: Floats) -> Floats:
+        mean = self.series.mean(self.problem.points(unknowns, self.settings))
+        return self._scaled(self.y - self._measured(mean))
+
+    def _measured(self, values: Floats) -> Floats:
+        return values.reshape(-1, len(self.settings) * values.shape[1]).take(self._places, axis=1)
+
+    def _scaled(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            residuals, std = (self.y - mean) / self.unit, std / self.unit
-        residuals.clip(-1 / PRECISION, 1 / PRECISION, out=residuals)
-        return residuals, np.square(std.clip(PRECISION, 1 / PRECISION, out=std), out=std)
+            values /= self.unit
+        return values.clip(-1 / PRECISION, 1 / PRECISION, out=values)
 
     def cell_means(self, values: Floats) -> Floats:
         return np.asarray(np.add.reduceat(values, self.starts, axis=-1) / self.counts)
@@ -171,7 +177,7 @@ class Observed:
 
     def surrogate_error(self, unknowns: Floats, std: Floats) -> Error:
         """With this std (n,), and its average correlation at these values of the unknowns."""
-        x = self.problem.points(unknowns, self.settings)
+        x = np.array(np.split(self.problem.points(unknowns, self.settings), len(unknowns)))
         between = np.eye(count := len(self.settings))
         if count > 1:
             guides = self.series.guides
@@ -193,22 +199,28 @@ class Term:
     observed: Observed
     covariance: Covariance
     variance: Floats  # (cells,) the surrogate's, where the covariance was made
+    is_drowned: bool  # by a blur. It then need not be predicted, which is most of the cost
 
     @classmethod
-    def around(cls, observed: Observed, unknowns: Floats, with_discrepancy: bool) -> "Term":
+    def around(cls, observed: Observed, unknowns: Floats, blur: float) -> "Term":
         variance = observed.predict(unknowns)[1].mean(axis=0)
         error = observed.surrogate_error(unknowns, np.sqrt(variance))
-        errors = [error, observed.discrepancy] if with_discrepancy else [error]
+        errors = [error] if observed.problem.discrepancy is False else [error, observed.discrepancy]
         noise = observed.noise**2
         profile = noise + error.rest * observed.is_stated
         covariance = Covariance(observed.starts, noise, errors, profile)
-        return cls(observed, covariance, observed.cell_means(variance))
+        variance = observed.cell_means(variance)
+        return cls(observed, covariance, variance, variance.max() < blur**2)
 
     def misfit(self, unknowns: Floats, sizes: Sizes, index: int) -> tuple[Floats, list[Floats]]:
         """What `Covariance.weigh` takes. `index` is that of the series."""
         observed = self.observed
-        residuals, variance = observed.predict(unknowns)
-        surrogate = np.sqrt(observed.cell_means(variance) / self.variance)
+        if self.is_drowned:
+            residuals = observed.residuals(unknowns)
+            surrogate = np.ones((len(unknowns), len(self.variance)))
+        else:
+            residuals, variance = observed.predict(unknowns)
+            surrogate = np.sqrt(observed.cell_means(variance) / self.variance)
         noise = np.ones_like(surrogate)
         for cell in np.flatnonzero(~observed.is_stated[observed.starts]):
             noise[:, cell] = sizes.noise[observed.names[cell]] / USUAL_NOISE
@@ -225,10 +237,9 @@ class Likelihood:
     terms: list[Term]
 
     @classmethod
-    def around(cls, problem: Problem, trials: Floats) -> "Likelihood":
+    def around(cls, problem: Problem, trials: Floats, blur: float = 0.0) -> "Likelihood":
         unknowns = problem.unknowns(trials[:: -(-len(trials) // REFERENCES)])
-        allowed = problem.discrepancy is not False
-        return cls(problem, [Term.around(each, unknowns, allowed) for each in problem.observed])
+        return cls(problem, [Term.around(each, unknowns, blur) for each in problem.observed])
 
     def __call__(self, trials: Floats) -> Callable[[float], Floats]:
         """Its log (m,), up to a constant, as a function of more noise that blurs it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Flags, Floats
 
 MOST_COMPONENTS = 24
 EM_STEPS = 4
@@ -98,7 +98,8 @@ def _clusters(points: Floats, worth: float, floor: Floats) -> Floats:
 
     Random starts would now and then lump two modes together, and one of them would die out.
     """
-    size, done, queue = points.shape[1], [], deque([np.ones(len(points), dtype=bool)])
+    size, queue = points.shape[1], deque([np.ones(len(points), dtype=bool)])
+    done: list[Flags] = []
     while queue:
         member = queue.popleft()
         own = points[member] - points[member].mean(axis=0)

@@ -20,7 +20,7 @@ MOST_CELLS = 2_000  # pairs of an experiment and an output
 MOST_OPERATIONS = 2e8  # in one trial: about 10 ms
 WALKERS_OPERATIONS = 2e9  # in one step of all: cheap trials get more walkers
 USUAL_OPERATIONS = 2e12  # the sampler may spend these, within the next bounds
-FEWEST_STEPS, MOST_STEPS = 120, 300  # of each walker
+FEWEST_STEPS, MOST_STEPS = 240, 300  # of each walker
 FITTED_DRAWS = 128
 VALLEY = 8.0  # between two modes, the density falls by this factor
 
@@ -76,7 +76,7 @@ class Posterior:
         unknowns, parts = self.samples[:FITTED_DRAWS], []
         normals = np.random.default_rng(0).standard_normal((len(unknowns), 1))
         for setting in self.problem.settings:
-            mean, std = series.predict(self.problem.points(unknowns, setting[None])[:, 0])
+            mean, std = series.predict(self.problem.points(unknowns, setting[None]))
             draws = np.vstack([mean + normals * std, mean - normals * std])
             parts.append(np.quantile(draws, [0.5, 0.025, 0.975], axis=0))
         bounds = np.array([each.model.bounds for each in series.outputs])[series.owners]

@@ -26,7 +26,7 @@ FIRST_BLUR = 1e11
 FALLS = np.exp(-np.geomspace(0.01, 30, 63))  # the factors by which a blur can fall in one step
 KEPT_SHARE = 0.5  # of the effective sample, from one blur to the next
 MOST_STEPS_AT_A_BLUR = 12
-MOVED, STUCK = 0.75, 0.5  # shares of the walkers that have moved at one: enough, and too few
+MOVED, STUCK = 0.65, 0.35  # shares of the walkers that have moved at one: enough, and too few
 ENOUGH_SAMPLES = 1000  # effective ones
 LARGEST_R_HAT = 1.01
 
@@ -54,7 +54,7 @@ class Chain:
 
 
 def sample(
-    around: Callable[[Floats], LogLikelihood],
+    around: Callable[[Floats, float], LogLikelihood],
     points: Floats,
     wanted: int,
     budget: int,
@@ -63,12 +63,12 @@ def sample(
 ) -> Chain:
     """From points (walkers, d) of the prior. The first `wanted` dimensions must converge.
 
-    `around` gives the likelihood that holds near some points. `budget` is in its evaluations.
+    `around` gives the likelihood that holds near some points and a blur. `budget` is in its uses.
     """
     walkers, blur, spent, moved = len(points), FIRST_BLUR, 0, 1.0
     # Walkers that are stuck would die out unevenly. A posterior that is too wide does less harm.
     while blur and moved > STUCK and spent < 0.7 * budget:
-        likelihood = around(points)
+        likelihood = around(points, blur)
         blur, logs, weights = _sharpened(likelihood(points), blur)
         rows = _resampled(weights, random)
         proposal = Proposal.fit(points[None, rows], KEPT_SHARE * walkers)
@@ -78,7 +78,7 @@ def sample(
         points, moved, spent = walk.state.coords, walk.moved, spent + (walk.steps + 1) * walkers
         progress(spent / (spent + 50 * walkers))
 
-    likelihood, steps, distinct = around(points), 4, float(walkers)
+    likelihood, steps, distinct = around(points, blur), 4, float(walkers)
     logs = likelihood(points)(blur)
     while True:
         seen = walk.chain[:: -(-walk.steps // 6)]

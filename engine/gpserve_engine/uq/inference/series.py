@@ -56,6 +56,9 @@ class Series(ABC):
     def predict(self, x: Floats) -> Moments:
         """The mean and the std, each (m, size)."""
 
+    def mean(self, x: Floats) -> Floats:
+        return np.column_stack(in_threads(lambda each: each.model.mean(x), self.outputs))
+
     @property
     @abstractmethod
     def spread(self) -> Floats:

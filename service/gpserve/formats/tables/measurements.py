@@ -220,7 +220,7 @@ class _Reading:
             if name in (None, output.name)
         ]
         if variances:
-            return np.sqrt(np.sum(variances, axis=0))
+            return np.asarray(np.sqrt(np.sum(variances, axis=0)))
         if own := self._columns(noise_column(output.name), f"{output.name}_std"):
             return self._noise(own[0])[rows]
         if own := self._wide(output, noise_column(output.name)):
