@@ -17,7 +17,8 @@ from simulators import KINDS, Simulator, published
 from threadpoolctl import threadpool_limits
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import Inputs, uniform
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.fidelities import Levels, pursue_levels

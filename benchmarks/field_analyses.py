@@ -15,8 +15,9 @@ from itertools import product
 import numpy as np
 from scipy.stats import qmc
 
-from gpserve_engine.data.distributions import Inputs, uniform
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.data.marginals import uniform
 from gpserve_engine.diagnostics.cross_validation import cross_validate
 from gpserve_engine.diagnostics.validation import hold_out, measure
 from gpserve_engine.diagnostics.verdict import judge

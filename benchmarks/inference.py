@@ -18,8 +18,9 @@ from scipy.optimize import least_squares
 from scipy.special import softmax
 
 from gpserve_engine.data import beam
-from gpserve_engine.data.distributions import Inputs, normal
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.data.marginals import normal
 from gpserve_engine.fitting.fields.fit import fit_field
 from gpserve_engine.uq.inference.findings import findings
 from gpserve_engine.uq.inference.likelihood import Problem

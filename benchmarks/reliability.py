@@ -15,7 +15,8 @@ from uq import design, grow, holds, main, seconds
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import Inputs, gumbel, normal
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import gumbel, normal
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.variance_reduction import pursue

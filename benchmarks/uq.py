@@ -23,7 +23,8 @@ from threadpoolctl import threadpool_limits
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data import beam
-from gpserve_engine.data.distributions import Inputs, lognormal, normal, sobol_scores, uniform
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import lognormal, normal, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.goal import Goal, Objective

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpserve_engine.data.distributions import Inputs, uniform
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.goal import Goal, Objective

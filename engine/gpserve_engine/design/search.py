@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.distributions import Discrete, sobol_points
+from gpserve_engine.data.distributions import sobol_points
+from gpserve_engine.data.marginals import Discrete
 from gpserve_engine.design.evolution import Trials, evolve
 from gpserve_engine.design.goal import Goal, Scenarios
 from gpserve_engine.design.region import DesignRegion

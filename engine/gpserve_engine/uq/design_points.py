@@ -14,7 +14,8 @@ from scipy.optimize import minimize
 
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import LARGEST_SCORE, Inputs
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import LARGEST_SCORE
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Ensemble
 from gpserve_engine.uq.estimates import Estimate

@@ -8,7 +8,8 @@ from scipy.interpolate import BSpline
 from scipy.special import ndtri, softmax
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.distributions import Discrete, Inputs, Marginal
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import Discrete, Marginal
 from gpserve_engine.models.emulator import DRAWS
 from gpserve_engine.uq.estimates import REPLICATES, Curve, estimate, replicate_means
 

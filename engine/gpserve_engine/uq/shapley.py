@@ -15,7 +15,8 @@ from scipy import sparse
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import Inputs, Marginal
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import Marginal
 
 
 @dataclass(frozen=True)

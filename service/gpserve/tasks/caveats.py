@@ -10,7 +10,8 @@ from gpserve.schemas.rows import quoted
 from gpserve.schemas.surrogates import Definition
 from gpserve.tasks import Work
 from gpserve_engine.data.correlations import correlated_pairs
-from gpserve_engine.data.distributions import Discrete, Inputs, sobol_scores
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import Discrete
 from gpserve_engine.diagnostics.validation import leading
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.limits import design_limits, in_words

@@ -10,15 +10,14 @@ from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import (
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import (
     FAMILIES,
-    Inputs,
     Marginal,
     around,
     checked,
     discrete,
     rounded,
-    sobol_scores,
     uniform,
 )
 from gpserve_engine.data.mixtures import Mixture, find_mixtures

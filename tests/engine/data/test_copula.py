@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import Inputs, gumbel, lognormal, normal, sobol_scores
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import gumbel, lognormal, normal
 
 MARGINALS = [lognormal(5, 2), normal(0, 1), gumbel(10, 3)]
 INPUTS = Inputs(MARGINALS, copula=Copula.of(3, [(0, 2, 0.8), (1, 2, -0.3)]))

@@ -5,7 +5,8 @@ from math import gamma, log, pi, sqrt
 import numpy as np
 import pytest
 
-from gpserve_engine.data.distributions import FAMILIES, Fixed, Inputs, checked, sobol_scores
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import FAMILIES, Fixed, checked
 from gpserve_engine.errors import EngineError
 
 # Family, parameters, and the mean and variance in closed form.

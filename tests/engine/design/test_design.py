@@ -8,14 +8,8 @@ from scipy.special import ndtr
 from scipy.stats import norm
 
 from gpserve_engine.data import beam
-from gpserve_engine.data.distributions import (
-    Fixed,
-    Inputs,
-    loguniform,
-    normal,
-    sobol_scores,
-    uniform,
-)
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import Fixed, loguniform, normal, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.pareto import log_standard_improvement

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gpserve_engine.data.distributions import Inputs, discrete
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import discrete
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.fidelities import Levels, fill_levels, pursue_levels, trial_runs

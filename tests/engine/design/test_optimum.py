@@ -6,8 +6,9 @@ import pytest
 from scipy.stats import norm
 
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import Inputs, discrete, normal, rounded, uniform
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.input_types import InputType
+from gpserve_engine.data.marginals import discrete, normal, rounded, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.evolution import Trials, evolve
 from gpserve_engine.design.goal import Constraint, Goal, Limit, Objective

@@ -8,8 +8,9 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
-from gpserve_engine.data.distributions import Inputs, around, discrete, normal, rounded, uniform
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.input_types import CONTINUOUS, InputType
+from gpserve_engine.data.marginals import around, discrete, normal, rounded, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.matching import match, tolerances
 from gpserve_engine.design.region import DesignRegion

@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpserve_engine.data.distributions import Inputs, normal
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import normal
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.refit import condition
 from gpserve_engine.uq.reliability import probabilities

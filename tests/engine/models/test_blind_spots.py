@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from gpserve_engine.data import beam
-from gpserve_engine.data.distributions import Inputs, normal, uniform
+from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import normal, uniform
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.design.region import DesignRegion

@@ -8,8 +8,9 @@ import pytest
 from scipy.special import ndtr
 
 from gpserve_engine.data.copula import Copula
-from gpserve_engine.data.distributions import Fixed, Inputs, discrete, lognormal, normal
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.data.marginals import Fixed, discrete, lognormal, normal
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
 from gpserve_engine.fitting.fields.fit import fit_field

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpserve_engine.data.distributions import Inputs, discrete, normal, uniform
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.field_runs import FieldRuns
+from gpserve_engine.data.marginals import discrete, normal, uniform
 from gpserve_engine.fitting.fields.fit import fit_field
 from gpserve_engine.uq import reliability
 from gpserve_engine.uq.field_sensitivity import analyse_field

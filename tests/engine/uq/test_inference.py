@@ -7,7 +7,8 @@ import pytest
 from inference import CASES, trial
 from scipy import stats
 
-from gpserve_engine.data.distributions import Inputs, normal, sobol_scores, uniform
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import normal, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import ndtr, ndtri
 
 from gpserve_engine.data import beam
-from gpserve_engine.data.distributions import Fixed, Inputs, normal, sobol_scores, uniform
+from gpserve_engine.data.distributions import Inputs, sobol_scores
+from gpserve_engine.data.marginals import Fixed, normal, uniform
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions

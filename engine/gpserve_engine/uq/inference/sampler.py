@@ -19,7 +19,7 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.distributions import LARGEST_SCORE
+from gpserve_engine.data.marginals import LARGEST_SCORE
 from gpserve_engine.uq.inference.mixture import Proposal
 
 FIRST_BLUR = 1e11

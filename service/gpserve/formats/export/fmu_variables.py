@@ -9,8 +9,8 @@ import numpy as np
 from gpserve.fitted import FittedSurrogate
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition, Input, Output
-from gpserve_engine.data.distributions import FAMILIES
 from gpserve_engine.data.input_types import InputType
+from gpserve_engine.data.marginals import FAMILIES
 
 _UNFIT_FOR_XML = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
