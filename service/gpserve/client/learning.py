@@ -1,5 +1,6 @@
 """Build a surrogate of a Python function."""
 
+import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -42,6 +43,7 @@ def learn(
     A target counts as reached only with a good verdict, which takes at least 30 runs.
     Sobol points come first, until `initial` runs have succeeded, counting those already stored.
     Each run is stored as soon as it is made, so after any interruption another call carries on.
+    It ends early if choices and integers leave no point to run.
     With no budget, the loop also stops if doubling the runs has not helped, or if all runs fail.
 
     With `parallel` above 1, so many threads call the simulator, and go on during fits.
@@ -70,6 +72,9 @@ class _Function(Runner):
     @property
     def is_failing(self) -> bool:
         return self._plan.budget is None and self._failures_in_a_row >= _MOST_FAILURES
+
+    def say(self, text: str) -> None:
+        logging.getLogger(__name__).warning(text)
 
     def start(self, point: Point) -> Job:
         self._calls += 1

@@ -23,6 +23,7 @@ from gpserve.schemas.suggestions import MOST_POINTS_FROM_A_FIT
 
 _TICK = 0.2  # seconds; on Windows, Ctrl-C does not end a wait
 _LAST_REQUEST_SECONDS = 10
+_NO_ROOM = "There is no room"  # how the service refuses, when no point is left to suggest
 
 Then = Callable[[Future[Any]], object]
 
@@ -65,7 +66,8 @@ class Loop:
                     self._runner.say(f"{trouble} The runs under way may finish first.")
                 self._wait_for_runs()
                 raise
-        if (error := self._refusal or self._fits.failure) and self._stopped != "failing":
+        error = self._refusal if self._refusal and not self._stopped else self._fits.failure
+        if error and self._stopped != "failing":
             raise error
         return self._tell()
 
@@ -95,9 +97,11 @@ class Loop:
             return "target_error"
         if self._runner.is_failing:
             return "failing"
-        if plan.budget is None:
-            return "stalled" if self._fits.has_stalled else None
-        return "budget" if self._runner.spent >= plan.budget else None
+        if plan.budget is None and self._fits.has_stalled:
+            return "stalled"
+        if plan.budget is not None and self._runner.spent >= plan.budget:
+            return "budget"
+        return "exhausted" if _NO_ROOM in str(self._refusal) and not self._ready else None
 
     def _is_round_due(self) -> bool:
         if not self._unfitted or self._going("fit") or self._is_storing():

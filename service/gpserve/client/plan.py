@@ -14,7 +14,7 @@ from gpserve.schemas.surrogates import Definition
 from gpserve.schemas.validating import validated
 from gpserve.schemas.validation import Metric
 
-Stop = Literal["budget", "target_error", "stalled", "failing"]
+Stop = Literal["budget", "target_error", "stalled", "failing", "exhausted"]
 
 _OF_ANY_STRATEGY = {"seed", "fidelity", "keep_relations", "expires_in"}
 

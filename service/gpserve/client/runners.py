@@ -94,15 +94,16 @@ class Runner(ABC):
     def start(self, point: Point) -> Job | None:
         """None if the point is not to be run after all."""
 
+    @abstractmethod
+    def say(self, text: str) -> None:
+        """Tell the user of trouble that the loop carries on through."""
+
     def resume(self) -> list[Job]:
         """The runs that an earlier loop left going."""
         return []
 
     def stop(self) -> None:  # noqa: B027
         """Cut short the runs that go on, where that can be done."""
-
-    def say(self, text: str) -> None:  # noqa: B027
-        """Tell the user of trouble that the loop carries on through."""
 
     def reserve(self, goal: dict[str, Any], fit: int | None, key: str = "") -> list[Point]:
         path, key = f"{path_of(self.ledger.name)}/suggestions", key or uuid.uuid4().hex

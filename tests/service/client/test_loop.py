@@ -10,6 +10,7 @@ from gpserve.errors import InvalidError
 from harness import create
 
 UNIT = {"type": "uniform", "lower": 0.0, "upper": 1.0}
+QUICK = {"kernel": "matern52"}
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_a_budget_is_spent_exactly_and_failed_runs_count(client, sqlite_api):
     def simulator(x):
         return None if x[0] > 0.8 else {"z": x[1], "y": smooth(x)}
 
-    learned = client.learn(name, simulator, budget=19, on_round=rounds.append)
+    learned = client.learn(name, simulator, budget=19, on_round=rounds.append, fit_options=QUICK)
     rows = client.evaluations(name)
     worked = rows.x[:, 0] <= 0.8
     assert (learned.runs, learned.stopped, len(rows)) == (19, "budget", 19)
@@ -55,7 +56,7 @@ def test_it_stops_at_a_target_that_new_points_confirm(client, sqlite_api):
 
 def test_a_target_below_the_noise_does_not_run_for_ever(client, sqlite_api):
     random, name = np.random.default_rng(0), new_surrogate(sqlite_api)
-    options = {"batch": 15, "initial": 8, "fit_options": {"kernel": "matern52"}}
+    options = {"batch": 15, "initial": 8, "fit_options": QUICK}
     learned = client.learn(name, lambda x: random.normal(), target_error=1e-3, **options)
     assert learned.stopped == "stalled"
 
@@ -88,7 +89,7 @@ def test_runs_that_are_all_zero_do_not_reach_a_target(client, sqlite_api):
     assert (learned.error, learned.stopped) == (0, "budget")
 
 
-def test_parallel_calls_go_on_past_the_slowest_and_through_failed_fits(client, sqlite_api):
+def test_parallel_calls_go_on_past_the_slowest_and_through_failed_fits(client, sqlite_api, caplog):
     name, calls, last_began = new_surrogate(sqlite_api), [], threading.Event()
 
     def simulator(x):
@@ -102,5 +103,6 @@ def test_parallel_calls_go_on_past_the_slowest_and_through_failed_fits(client, s
     with pytest.raises(InvalidError, match="log"):
         client.learn(name, simulator, budget=12, **options)
 
+    assert "No run is lost" in caplog.text
     assert len(client.evaluations(name)) == 12
     assert client.pending(name).total == 0
