@@ -129,10 +129,34 @@ def test_quick_runs_do_not_spend_a_search_before_it_has_a_fit(gpserve, client, n
 def test_a_space_of_few_points_is_run_whole(gpserve, client):
     gpserve("create", "few", "--input=a=integer(1,5)", "--output=y")
 
-    ended = gpserve("run", "few", "--budget=9", "-j2", "--", "echo", "{a}", code=1)
+    ended = gpserve("run", "few", "--budget=9", "-j2", *QUICK, "--", "echo", "{a}")
 
-    assert "no room" in ended.stderr
+    assert "No point is left" in ended.stderr
     assert sorted(client.evaluations("few", fit=client.fits("few")[0].number).y) == [1, 2, 3, 4, 5]
+
+
+def test_a_result_outlasts_its_script_and_a_file_that_all_write_is_pointed_out(
+    gpserve, client, name
+):
+    Path("out").touch()
+    script = 'echo 9; echo > "$1"; [ {run} = 2 ] && rm *.log && exit 1; (sleep 0.05; echo {a}) &'
+
+    done = gpserve("run", name, "--budget=2", "--", "sh", "-c", script, "sh", "out")
+
+    rows = client.evaluations(name)
+    assert_array_equal(rows.y[:, 0], [rows.x[0, 0], np.nan])
+    assert done.stderr.count("out has changed, and all runs share it") == 1
+    assert "There is no fit" in done.stderr
+
+
+def test_a_trials_result_in_a_template_is_no_runs_result(gpserve, client, name):
+    Path("case").mkdir()
+    Path("case/out").write_text("9")
+    simulate("run > 3 and open('out', 'w').write('9')")
+
+    gpserve("run", name, "--budget=4", "--template=case", "--results=out", *COMMAND)
+
+    assert_array_equal(client.evaluations(name).y[:, 0], [np.nan, np.nan, np.nan, 9])
 
 
 def test_a_time_limit_ends_the_whole_tree(gpserve, client, name):
@@ -160,7 +184,7 @@ def test_a_wrong_program_stores_no_failures_and_unread_results_are_kept(gpserve,
     refused = gpserve("run", name, "--budget=5", "--max-failures=2", *COMMAND, code=1)
     assert "no licence" in refused.stderr
     simulate("note('ran', a); open('out', 'w').write(f'y={a}'); print('Done')")
-    gpserve("run", name, "--budget=5", *COMMAND, code=1)
+    gpserve("run", name, "--budget=5", "--max-failures=3", *COMMAND, code=1)
     assert (len(notes("began")), len(client.evaluations(name))) == (2 + 3, 0)
 
     simulate("note('ran', a); open('out', 'w').write(f'y={a}')")

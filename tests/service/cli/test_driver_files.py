@@ -46,13 +46,17 @@ def test_a_case_is_copied_whole_and_a_rounded_value_is_the_one_that_is_stored():
     Path("case/system").mkdir(parents=True)
     Path("case/system/dict").write_text("{load:.3f}")
     Path("case/mesh").write_bytes(b"\0{load}\xff")
+    Path("case/output").mkdir()
+    Path("case/linked").symlink_to("system")
+    Path("case/runs/.drivers").mkdir(parents=True)
     program = Program(define(), COMMAND, ["case"])
 
     point = program.as_written(POINT)
     command = program.prepare(point, Path("run"))
 
     assert (point.x[0], command[1:]) == (0.3, ["0.3", "3", "é; $x"])
-    assert Path("run/system/dict").read_text() == "0.300"
+    assert Path("run/system/dict").read_text() == Path("run/linked/dict").read_text() == "0.300"
+    assert (Path("run/output").is_dir(), Path("run/runs").exists()) == (True, False)
     assert Path("run/mesh").read_bytes() == b"\0{load}\xff"
 
 
@@ -77,12 +81,19 @@ def test_files_that_are_here_are_found_but_a_runs_own_are_not(tmp_path):
         (COMMAND, "{load:4d}", "'load' cannot be written so"),
         (["./nothing", *COMMAND], "", "no program './nothing'"),
         (["./deck", *COMMAND], "", "not executable"),
+        (["env", "sh", "-ec", "solve {load} {ribs} {m}"], "", "A shell would take 'é; [$]x'"),
     ],
 )
 def test_what_is_wrong_is_seen_before_any_run(command, deck, words):
     Path("deck").write_text(deck)
     with pytest.raises(InvalidError, match=words):
         Program(define(), command, ["deck=in/deck"])
+
+
+@pytest.mark.parametrize("results", ["/tmp/out", "../out"])
+def test_runs_may_not_share_their_file_of_results(results):
+    with pytest.raises(InvalidError, match="must lie in the run's folder"):
+        Program(define(), COMMAND, results=results)
 
 
 def test_a_program_that_is_not_told_the_fidelity_is_refused():

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from gpserve.cli.driver.keeper import LOCK, read_record, write_record
 from gpserve.schemas.surrogates import Surrogate
 
+DRIVERS = ".drivers"
 LABEL = re.compile(r".+-[0-9a-f]{6}/\d{4,}")  # of a driver's run: the end of its folder's path
 
 
@@ -21,7 +22,7 @@ class Study:
     def __init__(self, root: Path, surrogate: Surrogate) -> None:
         # A surrogate that is deleted and made again is another study.
         self.path = root.absolute() / f"{surrogate.name}-{digest(surrogate.created_at.timestamp())}"
-        self.drivers = self.path / ".drivers"
+        self.drivers = self.path / DRIVERS
         self.drivers.mkdir(parents=True, exist_ok=True)
         self.turn = FileLock(self.drivers / "turn.lock")  # to count the runs, and add one
         self._journal = self.drivers / f"{uuid.uuid4().hex}.json"

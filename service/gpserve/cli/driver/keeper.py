@@ -8,7 +8,6 @@ reads is a folder to run in. It answers with the reason why that could not be do
 import json
 import math
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -23,12 +22,13 @@ from filelock import FileLock
 STDOUT, STDERR = "stdout.log", "stderr.log"
 RECORD, LOCK, STOP = "gpserve.json", ".gpserve.lock", ".gpserve.stop"
 
-# Out of reach of the terminal's Ctrl-C, and in a group that can be ended as one.
+# Out of reach of the terminal's Ctrl-C, and in a session that can be ended as one.
 APART: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
 
+_FLUSH_SECONDS = 0.5  # for what outlives a run: its `tee` may still hold the last line
 _GRACE_SECONDS = 3  # between SIGTERM and SIGKILL: to give back a licence, say
 _SHUTDOWN_CODES = {code for number in (1, 2, 9, 15) for code in (-number, 128 + number)}
 
@@ -79,8 +79,11 @@ def _keep(process: psutil.Popen, folder: Path, record: dict[str, Any], lock: Fil
             if (folder / STOP).exists():
                 break
             waiter.join(0.2)
+        family = _family(process)
         code, seconds = process.returncode, time.monotonic() - began
-        _end_tree(process)  # also what it left behind, which would crowd the next run
+        if code is not None:
+            _wait_for(family, _FLUSH_SECONDS)
+        _end(family, process)  # also what it left behind, which would crowd the next run
         if code in _SHUTDOWN_CODES:
             time.sleep(1)  # if all processes are being ended, this one is next: it was no crash
         if code is not None or seconds >= limit:
@@ -89,23 +92,34 @@ def _keep(process: psutil.Popen, folder: Path, record: dict[str, Any], lock: Fil
         lock.release()
 
 
-def _end_tree(process: psutil.Popen) -> None:
-    """Its descendants, which may have left its group, and its group, which may hold orphans."""
-    tree: list[psutil.Process] = []
-    with suppress(psutil.Error):
-        tree = [process, *process.children(recursive=True)] if process.returncode is None else []
-    for each in tree:
+def _family(process: psutil.Popen) -> set[psutil.Process]:
+    """Its descendants, which may have left its session, and its session, which may hold orphans."""
+    found: set[psutil.Process] = set()
+    if process.returncode is None:
+        with suppress(psutil.Error):
+            found |= {process, *process.children(recursive=True)}
+    if sys.platform != "win32":
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == process.pid:
+                    found.add(psutil.Process(pid))
+    return found
+
+
+def _end(family: set[psutil.Process], process: psutil.Popen) -> None:
+    for each in family:
         with suppress(psutil.Error):
             each.terminate()
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any(map(_is_alive, tree)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    for each in tree:
+    _wait_for(family, _GRACE_SECONDS)
+    for each in family and family | _family(process):  # with any that they started meanwhile
         with suppress(psutil.Error):
             each.kill()
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _wait_for(family: set[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_is_alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _is_alive(process: psutil.Process) -> bool:

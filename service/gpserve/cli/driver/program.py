@@ -1,18 +1,20 @@
 """The command and the input files of a run, with a point's values in place of `{name}`."""
 
-import codecs
 import difflib
 import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpserve.cli.driver.templates import read_templates, within_a_run
 from gpserve.client.runners import Point
 from gpserve.errors import InvalidError
 from gpserve.formats.tables.names import FIDELITY
@@ -24,26 +26,7 @@ INPUTS = "inputs.json"
 _PLACES = ("here", "folder", "run")  # placeholders of the command alone
 _FORMAT = r"(?::([<>]?[+ ]?\d*(?:\.\d+)?[deEfgGs]))?"
 _BRACED_WORD = re.compile(r"\$?\{( *[^\W\d][\w. -]*)(?::[\w.<>+%]+)?\}")
-_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-
-
-@dataclass(frozen=True)
-class Template:
-    source: Path
-    target: Path  # within a run's folder
-    text: str | None  # None if it is binary
-    encoding: str
-
-    @classmethod
-    def read(cls, source: Path, target: Path) -> "Template":
-        """In an encoding that gives the same bytes back, which Latin-1 does for any."""
-        content = source.read_bytes()
-        encoding = _WIDE_ENCODINGS.get(content[:2], "utf-8")
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            text, encoding = content.decode("latin-1"), "latin-1"
-        return cls(source, target, None if "\0" in text else text, encoding)
+_SHELL, _SHELL_SIGNS = re.compile(r"(ba|da|k|z|t?c|fi)?sh"), re.compile(r"""[&|<>^%!"'`$;\\\r\n]""")
 
 
 class Program:
@@ -61,9 +44,14 @@ class Program:
         self._names += [FIDELITY] if definition.fidelities and FIDELITY not in self._names else []
         known = "|".join(map(re.escape, [*self._names, *_PLACES]))
         self._placeholder = re.compile(rf"(?<!\$)\{{({known}){_FORMAT}\}}")
-        self._templates = [each for given in templates for each in _read_templates(given)]
+        self._templates = [each for given in templates for each in read_templates(given)]
+        self._filled_in = [k for k in self._templates if self._placeholder.search(k.text)]
+        self._own = {Path(INPUTS), within_a_run(results or INPUTS, "The file of results")}
+        self._own |= {each.target for each in self._templates}  # files that each run has
         self.command = [self._find(command[0]), *map(self._anchored, command[1:])]
-        texts = [*command, *(each.text or "" for each in self._templates)]
+        words = zip(command[1:], self.command[1:], strict=True)
+        self._shared = {word: _changed_at(Path(path)) for word, path in words if word != path}
+        texts = [*command, *(each.text for each in self._filled_in)]
         self._formats = {found for text in texts for found in self._placeholder.findall(text)}
         self.unused = [name for name in self._names if name not in dict(self._formats)]
         self._check_spelling(command, literal)
@@ -83,14 +71,28 @@ class Program:
         (folder / INPUTS).write_text(json.dumps(values, indent=1), encoding="utf-8")
         for each in self._templates:
             (target := folder / each.target).parent.mkdir(parents=True, exist_ok=True)
-            if each.text is None:
-                shutil.copyfile(each.source, target)
-            else:
+            if each.source.is_dir():
+                target.mkdir(exist_ok=True)
+                continue
+            if each in self._filled_in:
                 target.write_bytes(self._filled(each.text, values).encode(each.encoding))
+            else:  # with its time, which tells `make` and `is_untouched` that it is old
+                shutil.copy2(each.source, target)
             target.chmod(each.source.stat().st_mode | 0o200)
         places = dict(zip(_PLACES, (str(Path.cwd()), str(folder), point.id), strict=True))
         program, *arguments = (self._filled(each, places | values) for each in self.command)
         return [str(folder / program), *arguments]
+
+    def is_untouched(self, folder: Path, name: str) -> bool:
+        """Whether a run's file is still the copy of a template, such as the result of a trial."""
+        times = {_changed_at(k.source) for k in self._templates if k.target == Path(name)}
+        return _changed_at(folder / name) in times - {None}
+
+    def newly_changed(self) -> list[str]:
+        """Arguments that were taken for files to read, and have been written. Each is told once."""
+        changed = [k for k, then in self._shared.items() if _changed_at(Path(k)) != then]
+        self._shared = {k: then for k, then in self._shared.items() if k not in changed}
+        return changed
 
     def _values(self, point: Point) -> dict[str, Any]:
         kinds = {"continuous": float, "integer": int, "categorical": str}
@@ -103,13 +105,8 @@ class Program:
             lambda at: format(values[at[1]], at[2] or "") if at[1] in values else at[0], text
         )
 
-    def _is_in_folder(self, word: str) -> bool:
-        """Whether each run has its own file of this name."""
-        own = [Path(INPUTS), Path(self.results or INPUTS), *(k.target for k in self._templates)]
-        return Path(word) in own
-
     def _find(self, program: str) -> str:
-        if self._is_in_folder(program):
+        if Path(program) in self._own:
             return program
         program = self._filled(program, {"here": str(Path.cwd())})
         if found := shutil.which(program) or shutil.which(str(Path(program).absolute())):
@@ -125,13 +122,13 @@ class Program:
 
     def _anchored(self, word: str) -> str:
         """A file that is here, such as the script of `python solve.py`, by its whole path."""
-        is_here = os.path.isfile(word) and not self._is_in_folder(word)  # noqa: PTH113
+        is_here = os.path.isfile(word) and Path(word) not in self._own  # noqa: PTH113
         return str(Path(word).absolute()) if is_here else word
 
     def _check_spelling(self, command: Sequence[str], literal: Collection[str]) -> None:
         """Other braces are the deck's own, unless they look like a placeholder or one is missed."""
         texts = [("The command", word) for word in command]
-        texts += [(str(each.source), each.text or "") for each in self._templates]
+        texts += [(str(each.source), each.text) for each in self._templates]
         names = {name.casefold(): name for name in self._names}
         for where, text in texts:
             for found in _BRACED_WORD.finditer(text):
@@ -154,38 +151,30 @@ class Program:
         examples: dict[str, Sequence[Any]] = {FIDELITY: self._definition.fidelities or [""]}
         for each in self._definition.inputs:
             examples[each.name] = each.levels or [0 if each.type == "integer" else 0.0]
-        texts = [(word, "utf-8") for word in self.command if self._placeholder.search(word)]
-        # Windows hands such a file's arguments to cmd.exe, whatever it is asked.
-        is_batch_file = self.command[0].lower().endswith((".bat", ".cmd"))
-        for text, encoding in texts + [(k.text or "", k.encoding) for k in self._templates]:
+        texts, scripts = [(word, "utf-8") for word in self.command], _read_by_a_shell(self.command)
+        for text, encoding in texts + [(k.text, k.encoding) for k in self._filled_in]:
             for name, form in set(self._placeholder.findall(text)):
                 for value in examples.get(name, ()):
                     try:
-                        written = format(value, form).encode(encoding)
+                        format(value, form).encode(encoding)
                     except ValueError as error:
                         raise InvalidError(f"{name!r} cannot be written so: {error}.") from error
-                    if (
-                        is_batch_file
-                        and text in self.command
-                        and re.search(rb'[&|<>^%!"\r\n]', written)
-                    ):
+                    if text in scripts and _SHELL_SIGNS.search(str(value)):
                         raise InvalidError(
-                            f"A batch file would take {value!r} for a command. Use a template."
+                            f"A shell would take {value!r} for part of its command. Give "
+                            f"{{{name}}} to a program that is no batch file, as a word of its own."
                         )
 
 
-def _read_templates(given: str) -> Iterator[Template]:
-    """FILE, FILE=TARGET, or a folder, whose contents go to the same places in a run's folder."""
-    source, target = Path(given), None
-    if not source.exists() and "=" in given:
-        source, target = map(Path, given.rsplit("=", 1))
-        if target.anchor or ".." in target.parts:
-            raise InvalidError(
-                f"A template's target must lie in the run's folder, unlike {target}."
-            )
-    if source.is_dir():
-        for each in sorted(filter(Path.is_file, source.rglob("*"))):
-            yield Template.read(each, (target or Path()) / each.relative_to(source))
-    else:
-        name = re.sub(r"(?<=.)\.(template|tmpl|tpl)$", "", source.name)
-        yield Template.read(source, target or Path(name))
+def _changed_at(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return None
+
+
+def _read_by_a_shell(command: Sequence[str]) -> Sequence[str]:
+    """The script of `sh -c`, or a batch file's arguments, which Windows hands to cmd.exe."""
+    if command[0].lower().endswith((".bat", ".cmd")):
+        return command
+    shell = dropwhile(lambda word: not _SHELL.fullmatch(Path(word).name), command)
+    return [word for flag, word in pairwise(shell) if re.fullmatch(r"-[a-z]*c", flag)][:1]

@@ -51,13 +51,20 @@ class Results:
         self._sizes |= dict.fromkeys(self._slopes, 1)
 
     def printed(self, log: Path) -> Matrix:
-        *earlier, last = tail(log, sum(self._sizes.values())) or [""]
+        if not (lines := tail(log, sum(self._sizes.values()))):
+            raise NoResultError("It printed nothing.")
+        *earlier, last = lines
         try:
             return self._of_text(last)
         except InvalidError as error:
             message = f"Its last line is {last.strip()!r:.200}. {error}"
-            if self._might_be_one(last) or any(map(self._reads, earlier)):
+            if self._might_be_one(last):
                 raise InvalidError(message) from error
+            if any(map(self._reads, earlier)):
+                raise InvalidError(
+                    f"Its last line is {last.strip()!r:.200}, after what may be a result. Print "
+                    f"the result last, or as name=value and give --results {log.name}."
+                ) from error
             raise NoResultError(message) from error
 
     def written(self, path: Path) -> Matrix:
@@ -168,6 +175,8 @@ class Results:
 
 def tail(log: Path, values: int = 0) -> list[str]:
     """The last lines that are not blank, with room for this many values."""
+    if not log.exists():  # a script may end with `rm *.log`
+        return []
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES - _BYTES_A_VALUE * values))
         text = _COLOURS.sub("", file.read().decode("utf-8-sig", errors="replace"))

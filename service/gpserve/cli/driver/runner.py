@@ -178,6 +178,11 @@ class ProgramRunner(Runner):
         self.running.discard(folder)
         with self._lock:
             self.ended += 1
+            for word in self.program.newly_changed():
+                self.say(
+                    f"{word} has changed, and all runs share it. If the program writes it, their "
+                    f"results may be mixed up: write {{folder}}/{word}, for each to have its own."
+                )
             return self._judge(folder)
 
     def _judge(self, folder: Path) -> Sequence[Batch]:
@@ -195,7 +200,6 @@ class ProgramRunner(Runner):
                 run = as_run(*self._results.split(self._read(folder)))
         except NoResultError as error:
             cause = str(error)
-            self._unread += not self._proof(recipe).exists()
         except InvalidError as error:
             self.say(f"{folder.name} cannot be read, and stays in its folder. {error}")
             self.unreadable.add(folder)
@@ -220,9 +224,11 @@ class ProgramRunner(Runner):
         return self.study.drivers / f"{digest([recipe, self.program.results])}.works"
 
     def _read(self, folder: Path) -> Matrix:
-        if self.program.results:
-            return self._results.written(folder / self.program.results)
-        return self._results.printed(folder / STDOUT)
+        if not (name := self.program.results):
+            return self._results.printed(folder / STDOUT)
+        if self.program.is_untouched(folder, name):
+            raise NoResultError(f"It left {name} as it was copied from the template.")
+        return self._results.written(folder / name)
 
 
 def _cause_of_failure(folder: Path, record: dict[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ from gpserve.cli.driver.runner import ProgramRunner
 from gpserve.client import NoServiceError
 from gpserve.client.loop import Loop
 from gpserve.client.plan import Learned, Plan
+from gpserve.client.refits import FEWEST_RUNS
 from gpserve.schemas.wording import counted
 
 _REMINDER_SECONDS = 60
@@ -23,6 +24,7 @@ _WHY = {
     "budget": "The budget is spent; a larger one adds runs.",
     "target_error": "The target is met.",
     "stalled": "More runs have stopped helping.",
+    "exhausted": "No point is left to suggest, clear of the runs, pending points and failures.",
 }
 
 
@@ -67,7 +69,7 @@ def drive(runner: ProgramRunner, plan: Plan) -> Learned:
 
 def _conclude(runner: ProgramRunner, learned: Learned) -> None:
     stored = f"Stored {counted(learned.runs, 'run')}, of which {learned.failed:,} failed."
-    printing.note(f"{stored} {_WHY.get(learned.stopped or '', '')}")
+    printing.note(f"{stored} {_WHY.get(learned.stopped or '', '')}".strip())
     if unreadable := sorted(each.name for each in runner.unreadable):
         printing.note(
             f"The results of {printing.names(unreadable)} could not be read, and are not stored. "
@@ -76,13 +78,16 @@ def _conclude(runner: ProgramRunner, learned: Learned) -> None:
     if not runner.has_worked and runner.ended:
         fail(
             f"No run gave a result, so none is stored as failed. See {runner.study.path}. "
-            "If the outputs are in a file, give --results: the runs need not be made again."
+            "If the outputs are in a file, give --results: the runs need not be made again. "
+            "If the points were to blame, raise --budget or --max-failures."
         )
     if learned.stopped == "failing":
         fail(
             f"Too many runs in a row gave no result: see {runner.study.path}. If their points "
             "were not to blame, `gpserve withdraw` them; if they were, raise --max-failures."
         )
+    if not learned.fit:
+        printing.note(f"There is no fit, which takes {FEWEST_RUNS} runs that succeeded.")
 
 
 @contextmanager
