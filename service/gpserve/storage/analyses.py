@@ -19,6 +19,7 @@ _GRACE_SECONDS = 60
 _RETRY_SECONDS = 10
 _FREE_SLOT_SECONDS = 0.5  # in which a worker that has one takes a job
 
+_NEWEST_FIRST = (table.c.ended_at.desc(), table.c.id.desc())
 _WORTH_RETRYING = (table.c.error_status >= 500) & (table.c.ended_at < now() - _RETRY_SECONDS)
 
 
@@ -106,18 +107,22 @@ def answered(
     """One of this task that has succeeded; by default the newest."""
     statement = sa.select(table).filter_by(surrogate_id=surrogate.id, task=task, state="succeeded")
     statement = statement if analysis_id is None else statement.filter_by(id=analysis_id)
-    return connection.execute(statement.order_by(table.c.id.desc()).limit(1)).first()
+    return connection.execute(statement.order_by(*_NEWEST_FIRST).limit(1)).first()
+
+
+def renew(connection: sa.Connection, analysis_id: int) -> None:
+    """Count one that has ended as ending now."""
+    connection.execute(sa.update(table).filter_by(id=analysis_id).values(ended_at=now()))
 
 
 def surplus(connection: sa.Connection, max_count: int, max_bytes: int) -> list[int]:
     """The oldest ended analyses, without which the rest are within the bounds."""
-    newest_first = (table.c.ended_at.desc(), table.c.id.desc())
     ranked = (
         sa.select(
             table.c.id,
             table.c.ended_at,
-            sa.func.row_number().over(order_by=newest_first).label("place"),
-            sa.func.sum(table.c.size).over(order_by=newest_first).label("total"),
+            sa.func.row_number().over(order_by=_NEWEST_FIRST).label("place"),
+            sa.func.sum(table.c.size).over(order_by=_NEWEST_FIRST).label("total"),
         )
         .where(table.c.state.in_(("succeeded", "failed")))
         .subquery()

@@ -43,7 +43,19 @@ async def result(
 ) -> File:
     """The result as it is stored. Starts the analysis, unless that has been done, and waits."""
     analysis_id = await to_thread.run_sync(start, node, name, analysis, fit)
-    return await wait_for(node, name, analysis_id, wait)
+    found = await wait_for(node, name, analysis_id, wait)
+    if analysis.is_recalled:
+        await to_thread.run_sync(_make_newest, node, name, analysis.task.name, analysis_id)
+    return found
+
+
+def _make_newest(node: Node, name: str, task: str, analysis_id: int) -> None:
+    """An answer that was kept may be older than those to other questions."""
+    with node.read(name) as view:
+        newest = analyses.answered(*view, task, None)
+    if newest and newest.id != analysis_id:
+        with node.write(name) as (connection, _):
+            analyses.renew(connection, analysis_id)
 
 
 async def results(

@@ -36,6 +36,7 @@ class Analysis(Generic[P, R]):
     fit: int | None = None  # of a figure whose fit is not the caller's choice
     queue: Literal["analyses", "studies"] = "analyses"  # "studies" for what takes many refits
     key: str | None = None  # if given, only the task and this decide what counts as the same
+    is_recalled: bool = False  # a figure draws the answer that was asked for last
 
 
 @dataclass(frozen=True)

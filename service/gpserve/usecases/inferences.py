@@ -12,6 +12,12 @@ async def infer(context: FitContext, asked: NewInference) -> File:
     for each in models:
         context.outputs(each)  # refuses one that could not be fitted
     analysis = Analysis(
-        infer_inputs, asked, ("seen",), models, reads_fields=False, queue=context.queue_for_refits
+        infer_inputs,
+        asked,
+        ("seen",),
+        models,
+        reads_fields=False,
+        queue=context.queue_for_refits,
+        is_recalled=True,
     )
     return await context.file(analysis)

@@ -20,5 +20,6 @@ async def optimum(context: FitContext, asked: NewOptimum) -> File:
         ("seen",),
         reads_fields=any(each in definition.field_names for each in asked.outputs),
         queue=context.queue_for_refits,
+        is_recalled=True,
     )
     return await context.file(analysis)
