@@ -20,7 +20,7 @@ MOST_CELLS = 2_000  # pairs of an experiment and an output
 MOST_OPERATIONS = 2e8  # in one trial: about 10 ms
 WALKERS_OPERATIONS = 2e9  # in one step of all: cheap trials get more walkers
 USUAL_OPERATIONS = 2e12  # the sampler may spend these, within the next bounds
-FEWEST_STEPS, MOST_STEPS = 240, 300  # of each walker
+FEWEST_STEPS, MOST_STEPS = 240, 600  # of each walker
 FITTED_DRAWS = 128
 VALLEY = 8.0  # between two modes, the density falls by this factor
 

@@ -90,7 +90,7 @@ def sample(
         watched = np.dstack([walk.chain[..., :wanted], walk.sampler.get_log_prob()])
         found = Chain(walk.chain, *_diagnose(watched), spent, blur)
         is_done = found.has_mixed and steps > 4  # the first round is burn-in
-        steps, distinct = min(max(2 * steps, 12), 48), found.effective_samples
+        steps, distinct = min(max(2 * steps, 12), 96), found.effective_samples
         if is_done or spent + steps * walkers > budget:
             return found
         progress(spent / (spent + 50 * walkers))
