@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 import subprocess
+import sysconfig
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,7 +79,9 @@ def folder(content, tmp_path_factory):
     zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
     strict = {"CMAKE_COMPILE_WARNING_AS_ERROR:BOOL": "ON"}
     build = tmp_path_factory.mktemp("build")
-    build_platform_binary(folder, build, None, None, "Debug", True, cmake_options=strict)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", sysconfig.get_path("scripts"), prepend=":")  # FMPy's own CMake
+        build_platform_binary(folder, build, None, None, "Debug", True, cmake_options=strict)
     return folder
 
 
