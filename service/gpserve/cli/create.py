@@ -24,6 +24,7 @@ from gpserve.errors import InvalidError
 app = typer.Typer()
 
 _SHORTHAND = re.compile(r"\s*(levels|categorical|integer)\s*(\(.*)", re.DOTALL)
+_OUTPUT = re.compile(r'(?:"[^"]*"|\([^()]*\)|[^,])+')  # commas part them, but not in u(x,t)
 Many = list[str] | None
 
 
@@ -80,7 +81,10 @@ def create(
         kinds = fitting.parse_kinds(categorical, integer, periodic, None, fidelities, costs)
         choices = split_names(",".join(kinds.categorical))
         x = [_input(each, text, each in choices) for each, text in _assigned(inputs)]
-        y = [_output(k, text) for each, text in _assigned(outputs) for k in split_names(each)]
+        y = [
+            _output(*each)
+            for each in _assigned([k for text in outputs for k in _OUTPUT.findall(text)])
+        ]
         for each in choices:
             among(x, each, "--categorical")["type"] = "categorical"
         for each in split_names(",".join(kinds.integer)):

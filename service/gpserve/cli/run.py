@@ -10,6 +10,7 @@ from gpserve.cli.common import (
     BUILD_PANEL,
     AsJson,
     Check,
+    Decimal,
     Exit,
     Name,
     OneOutput,
@@ -63,6 +64,7 @@ def run(
     results: Annotated[
         str | None, _of_runs("The file in its folder that holds the outputs.", metavar="FILE")
     ] = None,
+    decimal: Decimal = None,
     gradients: Annotated[bool, _of_runs("It gives gradients too.", "--gradients")] = False,
     timeout: Annotated[
         float | None, _of_runs("After which it is ended, and has failed.", metavar="SECONDS")
@@ -108,6 +110,7 @@ def run(
     After any interruption, the same command finishes the study.
     """
     from gpserve.cli.driver.program import Program
+    from gpserve.cli.driver.results import Results
     from gpserve.cli.driver.runner import ProgramRunner
     from gpserve.cli.driver.terminal import drive
     from gpserve.cli.fitting import parse_options
@@ -116,6 +119,7 @@ def run(
     from gpserve.client.connection import given
     from gpserve.client.plan import Plan
     from gpserve.client.runners import Ledger
+    from gpserve.formats.tables.numbers import DECIMAL_MARKS
 
     if budget is None and target_error is None:
         raise typer.BadParameter("Give --budget, --target-error, or both.")
@@ -134,7 +138,9 @@ def run(
         plan.check(ledger.definition)
         program = Program(ledger.definition, command, templates or (), results, literal or ())
         most_failures = max_failures or 8 + 2 * parallel
-        runner = ProgramRunner(ledger, plan, program, folder, timeout, most_failures)
+        mark = DECIMAL_MARKS.get(decimal or "")
+        reader = Results(ledger.definition, gradients=gradients, decimal=mark)
+        runner = ProgramRunner(ledger, budget, program, reader, folder, timeout, most_failures)
         learned = drive(runner, plan)
         made = {
             "runs": learned.runs,

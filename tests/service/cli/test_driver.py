@@ -75,7 +75,7 @@ def test_create_declares_every_kind(gpserve, client):
     flags = """
         --input angle=uniform(0,360) --input a=normal(3,0.1) --input n=integer(2,8)
         --input m=levels(304,oak) --input g=discrete(1,2,weights=[3,1]) --categorical g
-        --output f --output u=t.csv --output v=3 --unit a=mm --bounds f=0, --periodic angle=360
+        --output f,u=t.csv --output v(x,t)=3 --unit a=mm --bounds f=0, --periodic angle=360
         --fidelities coarse,fine --costs 1,40 --correlation a,n=0.8
     """
     gpserve("create", "kinds", *flags.split())
@@ -86,6 +86,7 @@ def test_create_declares_every_kind(gpserve, client):
     assert (n.type, n.distribution.upper) == ("integer", 8)
     assert (m.levels, g.levels, g.distribution.weights) == (["304", "oak"], ["1", "2"], [3, 1])
     assert (f.lower, f.upper, u.coordinates, v.size) == (0, None, {"time": [0, 0.5]}, 3)
+    assert (f.size, v.name) == (None, "v(x,t)")
     assert (found.fidelities, found.costs) == (["coarse", "fine"], [1, 40])
     assert found.correlations[0].model_dump() == {"inputs": ["a", "n"], "spearman": 0.8}
     refused = gpserve("create", "b", "--input=a", "--output=y", "--unit=z=m", code=1)

@@ -101,9 +101,16 @@ def test_a_program_that_is_not_told_the_fidelity_is_refused():
         Program(define(fidelities=["coarse", "fine"]), COMMAND)
 
 
-def read(text, outputs=SCALARS, how="printed", gradients=False):
+def read(text, outputs=SCALARS, how="printed", gradients=False, decimal=None):
     Path("out").write_bytes(text.encode())
-    return getattr(Results(define(outputs), gradients=gradients), how)(Path("out"))
+    return getattr(Results(define(outputs), gradients=gradients, decimal=decimal), how)(Path("out"))
+
+
+@pytest.mark.parametrize(
+    "text", ["4,280 2", "stress=4,280\nmax stress=2", "stress;max stress\n4,280;2", "[4.28,2]"]
+)
+def test_a_decimal_comma_is_read_if_it_is_declared(text):
+    assert_array_equal(read(text, how="written", decimal=","), [4.28, 2])
 
 
 @pytest.mark.parametrize(

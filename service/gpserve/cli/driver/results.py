@@ -17,7 +17,7 @@ from gpserve.formats import zipped
 from gpserve.formats.tables import records, wide
 from gpserve.formats.tables.gradients import gradient_column
 from gpserve.formats.tables.names import Matcher, match_columns
-from gpserve.formats.tables.numbers import Notation, is_gap, readings
+from gpserve.formats.tables.numbers import Mark, Notation, is_gap, readings
 from gpserve.formats.tables.parsing import read_table
 from gpserve.formats.tables.text import read_lines
 from gpserve.schemas.rows import Matrix, quoted
@@ -39,8 +39,10 @@ class NoResultError(InvalidError):
 class Results:
     """Reads all values in turn: the outputs, and then any gradients, output by output."""
 
-    def __init__(self, definition: Definition, *, gradients: bool) -> None:
-        self._definition = definition
+    def __init__(
+        self, definition: Definition, *, gradients: bool, decimal: Mark | None = None
+    ) -> None:
+        self._definition, self._notation = definition, Notation(decimal)
         self._slopes = {
             gradient_column(output.name, by.name): (k, j)
             for k, output in enumerate(definition.outputs)
@@ -105,7 +107,7 @@ class Results:
         if not re.search(rf"(?<!\w)({names})(?![a-z]|['\"]? *[=:])", whole, re.IGNORECASE):
             return self._of_text(text)
         with suppress(InvalidError):  # what looked like a header may be a title
-            return self._of_names(self._assigned(text))
+            return self._of_names(self._assigned(self._with_points(text)))
         return self._of_table(content)
 
     def _of_text(self, text: str) -> Matrix:
@@ -113,9 +115,13 @@ class Results:
             if isinstance(found := json.loads(text), dict):
                 return self._of_names(self._in_json(found))
             return self._in_order(_flat(found))
+        text = self._with_points(text)
         if (numbers := _leading_numbers(text)) and len(numbers) == len(_words(text)):
             return self._in_order(numbers)
         return self._of_names(self._assigned(text))
+
+    def _with_points(self, text: str) -> str:
+        return re.sub(r"(?<=\d),(?=\d)", ".", text) if self._notation.decimal == "," else text
 
     def _in_json(self, found: dict[str, Any]) -> Named:
         keys = list(found)
@@ -142,7 +148,7 @@ class Results:
     def _of_table(self, content: bytes) -> Matrix:
         """A field is a column, or has a column for each value. A scalar is in the last row."""
         outputs = self._definition.outputs
-        table = read_table(content, UNLIMITED, expected=self._sizes, notation=Notation())
+        table = read_table(content, UNLIMITED, expected=self._sizes, notation=self._notation)
         fields = [each for each in outputs if each.is_field and len(table) == 1]
         single = [each for each in outputs if each not in fields]
         found = table.find(

@@ -20,7 +20,6 @@ from gpserve.cli.driver.folders import LABEL, Study, digest, is_running, label_o
 from gpserve.cli.driver.keeper import RECORD, STDERR, STDOUT, STOP, read_record, write_record
 from gpserve.cli.driver.program import Program
 from gpserve.cli.driver.results import NoResultError, Results, tail
-from gpserve.client.plan import Plan
 from gpserve.client.runners import Job, Ledger, Point, Runner, has_output
 from gpserve.errors import InvalidError, ServiceError
 from gpserve.schemas.rows import Batch, Matrix
@@ -37,8 +36,9 @@ class ProgramRunner(Runner):
     def __init__(
         self,
         ledger: Ledger,
-        plan: Plan,
+        budget: int | None,
         program: Program,
+        results: Results,
         root: Path,
         time_limit: float | None,
         most_failures: int,
@@ -50,8 +50,8 @@ class ProgramRunner(Runner):
         self.unreadable: set[Path] = set()
         self.ended = 0
         self.is_stopping = False
-        self._budget, self._time_limit, self._most_failures = plan.budget, time_limit, most_failures
-        self._results = Results(ledger.definition, gradients=plan.gradients)
+        self._budget, self._time_limit, self._most_failures = budget, time_limit, most_failures
+        self._results = results
         self._recipe = digest([program.command, time_limit])
         self._withdrawn = frozenset(ledger.client.evaluations(ledger.name, withdrawn=True).labels)
         self._void: set[str] = set()  # the labels of folders that do not count as runs
@@ -135,10 +135,7 @@ class ProgramRunner(Runner):
         }
         write_record(folder / RECORD, record)
         self.running.add(folder)
-        assert self._keeper.stdin
-        assert self._keeper.stdout
-        print(json.dumps(str(folder)), file=self._keeper.stdin, flush=True)
-        if reason := json.loads(self._keeper.stdout.readline() or '"its keeper was ended"'):
+        if reason := self._hand_over(folder):
             self.running.remove(folder)
             raise InvalidError(
                 f"{self.program.command[0]} cannot be started: {reason}. "
@@ -156,6 +153,18 @@ class ProgramRunner(Runner):
         self._keeper.communicate()
         super().release()
         self.study.leave()
+
+    def _hand_over(self, folder: Path) -> Any:
+        """Have the keeper start a run. Returns why it could not."""
+        assert self._keeper.stdin
+        assert self._keeper.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps(str(folder)), file=self._keeper.stdin, flush=True)
+        if not (answer := self._keeper.stdout.readline()):
+            raise InvalidError(
+                "The process that starts the runs was killed. The same command carries on."
+            )
+        return json.loads(answer)
 
     def _count(self) -> None:
         with self.study.turn:
