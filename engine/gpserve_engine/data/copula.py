@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
 from gpserve_engine.arrays import Flags, Floats, Indices
 
@@ -52,12 +51,6 @@ class Copula:
         ranks = (scores @ self.root).argsort(axis=0).argsort(axis=0)
         wanted = np.take_along_axis(np.sort(scores, axis=0), ranks, axis=0)
         return np.asarray(np.linalg.solve(self.root, wanted.T).T)
-
-    def imposed(self, x: Floats, values: Floats) -> Floats:
-        """x (m, d), with each correlated input drawn anew from its column of `values` (n, d)."""
-        scores = np.random.default_rng(1).standard_normal(x.shape) @ self.root
-        rows = (ndtr(scores) * (len(values) - 1)).round().astype(np.intp)
-        return np.where(self.is_correlated, np.take_along_axis(np.sort(values, axis=0), rows, 0), x)
 
     def conflict(self) -> Indices:
         """Columns whose correlations cannot all hold, though those of any fewer of them can.

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy  # its `stats` loads when first used, so a fit does not wait a third of a second
-from scipy.special import ndtri, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.copula import Copula
@@ -89,6 +89,15 @@ class Inputs:
             return density
         scores = self.scores(x).clip(-5, 5)  # where a bounded input ends, as for its own density
         return np.asarray(density + self.copula.log_density(scores).clip(-300, 3))
+
+    def imposed(self, x: Floats, box: Floats) -> Floats:
+        """x, with the correlated inputs drawn anew from their distribution within a box (2, d)."""
+        if self.copula is None:
+            return x
+        lower, upper = ndtr(self.scores(box))
+        shares = ndtr(np.random.default_rng(1).standard_normal(x.shape) @ self.copula.root)
+        drawn = self.independent.from_scores(ndtri(lower + shares * (upper - lower)))
+        return np.where(self.copula.is_correlated, drawn.clip(*box), x)
 
     @cached_property
     def _wrapping(self) -> Wrapping:

@@ -5,7 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from gpserve_engine.data.copula import Copula
+from gpserve_engine.arrays import Floats
+from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.diagnostics.validation import (
@@ -48,10 +49,13 @@ class Verdict:
 
 
 def judge(
-    model: Emulator | Field, held: HeldOut, *, independent: bool, copula: Copula | None = None
+    model: Emulator | Field, held: HeldOut, *, independent: bool, inputs: Inputs | None = None
 ) -> Verdict:
-    """The verdict on `model`, from `independent` test runs or from leave-one-out."""
-    verdict, runs = _judge(model, held, independent, copula), leading(model).runs
+    """The verdict on `model`, from `independent` test runs or from leave-one-out.
+
+    It is for the box around the runs, but for any `inputs` that are correlated.
+    """
+    verdict, runs = _judge(model, held, independent, inputs), leading(model).runs
     remarks = [about_mixtures(runs), about_set_aside(model) if model.set_aside else ""]
     if runs.swept is not None and not independent:
         remarks.append(
@@ -64,14 +68,17 @@ def judge(
         remarks.append(f"Between the design's levels, expect an error of {between} of the spread.")
     if verdict.code == "good" and _warns_of_no_skill(model):
         remarks.append("The test runs outweigh the fit's warning, which rests on far fewer.")
+    if verdict.code == "good" and inputs and inputs.copula:
+        remarks.append("That holds where the declared correlations put the inputs.")
     return Verdict(verdict.code, " ".join(filter(None, [verdict.message, *remarks])))
 
 
 def _judge(
-    model: Emulator | Field, held: HeldOut, independent: bool, copula: Copula | None
+    model: Emulator | Field, held: HeldOut, independent: bool, inputs: Inputs | None
 ) -> Verdict:
     surface = leading(model).surface
-    metrics, limits = measure(held), design_limits(surface, box_points(surface.runs, copula))
+    x = _as_correlated(box_points(surface.runs), surface.runs, inputs)
+    metrics, limits = measure(held), design_limits(surface, x)
     rows = f"{metrics.count:,} {'test' if independent else 'left-out'} run"
     rows += "s" * (metrics.count != 1)
     needed = FEWEST_ROWS
@@ -122,7 +129,7 @@ def _judge(
             f"{_findings(metrics, rows)} But they hold only {groups} independent runs, and to "
             "vouch for the model takes more.",
         )
-    if not independent and (between := _error_between_clusters(model, held, copula)):
+    if not independent and (between := _error_between_clusters(model, held, inputs)):
         if names := _levelled_inputs(model.runs):
             message = f"{in_words([few_levels(names)])} {_findings(metrics, rows)}"
             return Verdict("limited_design", message)
@@ -143,7 +150,7 @@ def _judge(
             f"{_findings(metrics, rows)} The model shows the trend, but is rough: add runs. "
             "The learning curve estimates how many.",
         )
-    if not independent and (expected := _expected_error(leading(model), copula)) > EXPECTED_NRMSE:
+    if not independent and (expected := _expected_error(leading(model), inputs)) > EXPECTED_NRMSE:
         return Verdict(
             "too_few_runs",
             f"{_findings(metrics, rows)} But that may be luck: over the runs' ranges, the model "
@@ -183,27 +190,33 @@ def _is_over_confident(metrics: Metrics) -> bool:
 
 
 def _error_between_clusters(
-    model: Emulator | Field, held: HeldOut, copula: Copula | None
+    model: Emulator | Field, held: HeldOut, inputs: Inputs | None
 ) -> float | None:
     """The expected error over the spread, where close neighbours make leave-one-out too easy."""
-    stds = typical_std(model, box_points(model.runs, copula))
+    stds = typical_std(model, _as_correlated(box_points(model.runs), model.runs, inputs))
     expected, scatter = float(np.median(stds)), spread(held.y)
     if scatter and expected > max(ACCURATE_NRMSE * scatter, 2 * rms(held.predicted.std)):
         return expected / scatter
     return None
 
 
-def _expected_error(model: Emulator, copula: Copula | None) -> float:
+def _expected_error(model: Emulator, inputs: Inputs | None) -> float:
     """Over the output's spread. Few runs lie next to a jump, so leave-one-out may miss its cost."""
     runs = model.runs
     if find_mixtures(runs.x):
         x = box_points(runs)
     else:  # each input as it is spread in the runs, so that empty tails do not count
         x = np.random.default_rng(0).permuted(np.resize(runs.x, (512, len(runs.x.T))), axis=0)
-    x = copula.imposed(x, runs.x) if copula else x
+    x = _as_correlated(x, runs, inputs)
     std = model.without_blind_spots.predict(x, include_noise=False).std
     between = rms(gaps.std(box_points(runs))) if (gaps := _measured_gaps(model)) else 0.0
     return float(np.hypot(rms(std), between)) / (runs.y.std() or np.inf)
+
+
+def _as_correlated(x: Floats, runs: Runs, inputs: Inputs | None) -> Floats:
+    """Correlated inputs never are in the corners, but they do lie between the runs' values."""
+    box = np.where(runs.ordered, [runs.x.min(axis=0), runs.x.max(axis=0)], [[-np.inf], [np.inf]])
+    return inputs.imposed(x, box) if inputs else x
 
 
 def _measured_gaps(model: Emulator) -> Gaps | None:

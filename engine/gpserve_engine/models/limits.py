@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpserve_engine.arrays import Floats
-from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.mixtures import find_mixtures
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.models.blind_spots import Limit
@@ -15,11 +14,10 @@ NOTABLE_STD = 0.05  # of the output's range
 NOTABLE_SHARE = 0.2  # of the points
 
 
-def box_points(runs: Runs, copula: Copula | None = None) -> Floats:
+def box_points(runs: Runs) -> Floats:
     """Points that fill the box around the runs evenly, and keep to any mixture.
 
-    They take every level, and go all the way round a period. Inputs that are declared to be
-    correlated keep out of the corners, where they never are.
+    They take every level, and go all the way round a period.
     """
     unit = np.random.default_rng(0).uniform(1e-9, 1, size=(256, runs.x.shape[1]))
     x = np.where(runs.varying, runs.scales.values(unit), runs.x[0])
@@ -31,7 +29,7 @@ def box_points(runs: Runs, copula: Copula | None = None) -> Floats:
             x[:, j] = start + unit[:, j] * (each.period or len(each.levels))
         if each.is_discrete:
             x[:, j] = np.rint(x[:, j])
-    return copula.imposed(x, runs.x) if copula else x
+    return x
 
 
 def design_limits(model: Emulator, x: Floats | None = None) -> list[Limit]:

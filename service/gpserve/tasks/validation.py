@@ -21,7 +21,7 @@ from gpserve.schemas.validation import (
 )
 from gpserve.tasks import Array, Payload, Work, task
 from gpserve.tasks.fits import options_of
-from gpserve.tasks.inputs import copula_of
+from gpserve.tasks.inputs import inputs_of
 from gpserve.tasks.outputs import runs_to_test, training_runs
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.diagnostics.cross_validation import cross_validate
@@ -99,7 +99,7 @@ def leave_one_out(work: Work, asked: LeaveOneOutParameters) -> Report[LeaveOneOu
         tuned_on=None if last_tuned is None else runs.row_ids <= last_tuned,
         progress=lambda fraction: work.progress(fraction, f"Leave-one-out of {asked.output}"),
     )
-    verdict = judge(model, found.held_out, independent=False, copula=copula_of(work.definition))
+    verdict = _judge(work, model, found.held_out, independent=False)
     textbook = ClosedForm.model_validate(measure(found.closed_form), from_attributes=True)
     scores = partial(LeaveOneOut, refits=found.refits, closed_form=textbook)
     return _report(scores, found.held_out, verdict, work.rows["seen"])
@@ -111,7 +111,7 @@ def score_test_split(work: Work, asked: ScoreParameters) -> Report[HeldOutTest] 
     if not len(runs):
         return None
     held = hold_out(model, runs)
-    verdict = judge(model, held, independent=True, copula=copula_of(work.definition))
+    verdict = _judge(work, model, held, independent=True)
     if seen := int(seen_by(model, runs.x[np.isin(runs.row_ids, held.ids)]).sum()):
         remark = f" The inputs of {seen:,} of them are also those of training runs, which flatters."
         verdict = replace(verdict, message=verdict.message + remark)
@@ -121,6 +121,11 @@ def score_test_split(work: Work, asked: ScoreParameters) -> Report[HeldOutTest] 
 def seen_by(model: Model, x: Floats) -> Flags:
     training = set(map(tuple, model.runs.x.tolist()))
     return np.array([tuple(row) in training for row in x.tolist()], dtype=bool)
+
+
+def _judge(work: Work, model: Model, held: HeldOut, *, independent: bool) -> Verdict:
+    inputs = inputs_of(work.definition, model.runs.x) if work.definition.correlations else None
+    return judge(model, held, independent=independent, inputs=inputs)
 
 
 def _report(scores: Callable[..., S], held: HeldOut, verdict: Verdict, rows: Dataset) -> Report[S]:
