@@ -5,7 +5,7 @@ distance is Hasofer and Lind's index. A search finds only a local one, so each s
 failure that the points found so far do not account for.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.distributions import Inputs
-from gpserve_engine.data.marginals import LARGEST_SCORE
+from gpserve_engine.data.marginals import LARGEST_SCORE, Marginal, Varying
 from gpserve_engine.errors import EngineError
 from gpserve_engine.models.emulator import Emulator, Ensemble
 from gpserve_engine.uq.estimates import Estimate
@@ -26,6 +26,7 @@ SEARCHES = 6
 NOTABLE_SHARE = 0.02  # of the probability; a way to fail with less gets no point
 REACH = 0.7  # a point accounts for the failures that go this share of its way in its direction
 STEP = 0.3  # in scores, over which a function's error is differenced
+MANY_INTEGERS = 20  # within a score of the median; with so many, an integer has a slope
 RAY = np.linspace(0, LARGEST_SCORE, 241)
 
 
@@ -47,6 +48,7 @@ class _Space:
     """The scores (d,) that are `centre + u @ root`, which leave the discrete inputs as they are."""
 
     marginals: Inputs  # independent, so that they take their own scores
+    smooth: Inputs  # the same, but that integers with many values are not rounded
     centre: Floats
     root: Floats  # (k, d)
 
@@ -57,12 +59,16 @@ class _Space:
         gain = np.linalg.solve(correlation[held][:, held], correlation[held])
         rest = (correlation - correlation[:, held] @ gain)[~held][:, ~held]
         root = Copula(rest).root @ np.eye(len(inputs))[~held]
-        return cls(inputs.independent, scores[held] @ gain, root)
+        smooth = Inputs([_smoothed(each) for each in inputs.marginals])
+        return cls(inputs.independent, smooth, scores[held] @ gain, root)
 
     def scores(self, u: Floats) -> Floats:
         return self.centre + np.atleast_2d(u) @ self.root
 
     def x(self, u: Floats) -> Floats:
+        return self.smooth.from_scores(self.scores(u))
+
+    def rounded(self, u: Floats) -> Floats:
         return self.marginals.from_scores(self.scores(u))
 
 
@@ -79,7 +85,7 @@ class _LimitState:
 
     def linearised(self, u: Floats) -> tuple[float, Floats]:
         """The mean's margin at u (k,), and its gradient (k,)."""
-        x, below, above = self.space.marginals.from_scores(
+        x, below, above = self.space.smooth.from_scores(
             self.space.scores(u) + np.array([[0], [-1e-4], [1e-4]])
         )
         slopes = self.side * self.model.gradient(x[None])[0] * (above - below) / 2e-4
@@ -103,7 +109,7 @@ class _LimitState:
     def described(self, u: Floats, ensemble: Ensemble) -> DesignPoint:
         """Each function moves it along its ray to the threshold, and turns it as its slopes do."""
         space, index = self.space, np.linalg.norm(u)
-        x, ray = space.x(u), space.x(np.outer(RAY, u / index))
+        x, ray = space.rounded(u), space.x(np.outer(RAY, u / index))
         indices = _crossings(self.margin(ensemble(ray)))
 
         around = space.x(u + STEP * np.vstack([np.eye(len(u)), -np.eye(len(u))]))
@@ -112,7 +118,7 @@ class _LimitState:
         directions = _unit(slopes + self.side * (above - below) / (2 * STEP))
         moved, to_own = directions * indices.clip(0, LARGEST_SCORE)[:, None], pinv(space.root).T
         return DesignPoint(
-            _around(x[0], space.x(moved)),
+            _around(x[0], space.rounded(moved)),
             _around(np.asarray(index), indices),
             _around(_unit(u @ to_own) ** 2, _unit(directions @ to_own) ** 2),
             np.count_nonzero(space.root, axis=0) == 0,
@@ -127,7 +133,7 @@ def design_points(
 
     Discrete inputs have no slope to follow, so they keep their likeliest values in a failure.
     """
-    held = np.array([bool(each.step) or not np.ptp(each.span) for each in inputs.marginals])
+    held = np.array([bool(k.step) or not np.ptp(k.span) for k in map(_smoothed, inputs.marginals)])
     if inputs.mixtures:
         raise NoDesignPointError("the fractions of a mixture have no normal scores of their own")
     if held.all():
@@ -143,12 +149,22 @@ def design_points(
     own = inputs.scores(x[fails])
     limit = _LimitState(model, space := _Space.given(inputs, held, own[0]), threshold, chances.side)
     if limit.linearised(np.zeros(len(space.root)))[0] >= 0:
-        raise NoDesignPointError("the prediction is on the rare side even at the inputs' medians")
+        raise NoDesignPointError(
+            "the prediction is on the rare side even at the continuous inputs' medians"
+            + ", once the others have their likeliest values on that side" * bool(choices.any())
+        )
     failures = (own - space.centre) @ pinv(space.root)
     if not (found := _search(limit, failures, weights[fails] / weights[fails].sum())):
         raise NoDesignPointError("the search for it did not settle")
     ensemble = model.ensemble(x, random)
     return [limit.described(u, ensemble) for u in sorted(found, key=np.linalg.norm)]
+
+
+def _smoothed(marginal: Marginal) -> Marginal:
+    if isinstance(marginal, Varying):
+        has_many = np.ptp(marginal.from_scores(np.array([-1.0, 1.0]))) >= MANY_INTEGERS
+        return replace(marginal, is_integer=False) if has_many else marginal
+    return marginal
 
 
 def _search(limit: _LimitState, failures: Floats, shares: Floats) -> list[Floats]:

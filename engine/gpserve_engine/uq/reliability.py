@@ -84,7 +84,7 @@ def _probabilities(
     model: Emulator, inputs: Inputs, threshold: float, include_noise: bool, seed: int
 ) -> Probabilities:
     random = np.random.default_rng(seed)
-    side = rare_side(model.unbounded, inputs, threshold, random)
+    side = rare_side(model, inputs, threshold, random)
     proposal = search(model.unbounded, inputs, threshold, side, random, include_noise=include_noise)
     samples = [proposal.sample(POINTS, random) for _ in range(REPLICATES)]
     scores, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
@@ -114,7 +114,7 @@ def rare_side(
 ) -> int:
     """1 if the output is more often below the threshold, and -1 if above."""
     x = inputs.from_scores(sobol_scores(256, len(inputs), random))
-    return 1 if np.median(model.mean(x)) <= threshold else -1
+    return 1 if np.clip(np.median(model.unbounded.mean(x)), *model.bounds) <= threshold else -1
 
 
 def search(

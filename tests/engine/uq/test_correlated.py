@@ -1,4 +1,4 @@
-"""Shapley effects and design points, against closed forms."""
+"""Shapley effects and design points against closed forms, and the verdict under correlation."""
 
 from itertools import combinations
 from math import comb
@@ -10,10 +10,13 @@ from scipy.special import ndtr
 from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.data.field_runs import FieldRuns
-from gpserve_engine.data.marginals import Fixed, discrete, lognormal, normal
+from gpserve_engine.data.marginals import Fixed, discrete, lognormal, normal, rounded, uniform
 from gpserve_engine.design.region import DesignRegion
 from gpserve_engine.design.space_filling import space_filling
+from gpserve_engine.diagnostics.cross_validation import cross_validate
+from gpserve_engine.diagnostics.verdict import judge
 from gpserve_engine.fitting.fields.fit import fit_field
+from gpserve_engine.fitting.options import FitOptions
 from gpserve_engine.uq.design_points import NoDesignPointError, design_points
 from gpserve_engine.uq.field_sensitivity import analyse_field
 from gpserve_engine.uq.reliability import probabilities
@@ -130,10 +133,35 @@ def test_a_choice_is_held_at_its_likeliest_level_in_a_failure(linear):
     np.testing.assert_allclose([*point.x.value, point.index.value], [1, 0, 2, 2, 8**0.5], atol=0.01)
 
 
+def test_an_integer_with_many_values_has_a_slope_as_the_others_do():
+    inputs = Inputs([STANDARD, rounded(normal(0, 100), "b")])
+    [point] = found_at(fitted(box(12, 2) * [1, 100], lambda a, b: a + b / 100), inputs, 4.002)
+    assert point.x.value[1] == 200
+    np.testing.assert_allclose([point.index.value, *point.importance.value], [2.83, 0.5, 0.5], 0.01)
+
+
+def test_an_output_that_sits_on_its_bound_never_passes_it():
+    model = fitted(box(20, 2), lambda a, b: np.minimum(a + b, 0), bounds=(-np.inf, 0))
+    inputs = Inputs([normal(1, 1)] * 2)
+    chances = probabilities(model, inputs, 0.5)
+    assert (chances.side, chances.above.value, chances.above.upper) == (1, 0, 0)
+    with pytest.raises(NoDesignPointError, match="not found"):
+        design_points(model, inputs, 0.5, chances)
+
+
+def test_a_correlation_does_not_hide_from_the_verdict_that_an_input_has_two_levels():
+    x = np.column_stack([np.arange(32) % 2, points(32, 1)])
+    model = fitted(x, lambda a, b: a + b**2, kernel="matern52")
+    inputs = Inputs([uniform(0, 1)] * 2, copula=Copula.of(2, [(0, 1, 0.1)]))
+    held = cross_validate(model, FitOptions(kernel="matern52")).held_out
+    assert judge(model, held, independent=False, inputs=inputs).code == "limited_design"
+
+
 @pytest.mark.parametrize(
     ("inputs", "threshold", "reason"),
     [
         (Inputs([STANDARD, Fixed(0)]), 0.01, "medians"),
+        (Inputs([discrete([0, 3], [99, 1]), STANDARD]), 5, "once the others"),
         (Inputs([Fixed(0), STANDARD]), 1e6, "not found"),
         (Inputs([discrete([0, 3]), Fixed(0)]), 5, "no continuous"),
     ],
