@@ -69,8 +69,8 @@ def _about_correlations(definition: Definition, model: Model, inputs: Inputs) ->
         spearman = np.clip(round(ranked[2], 2), -0.99, 0.99)
         example = to_json({"inputs": ranked[:2], "spearman": spearman}).decode()
         remedy = (
-            f'Then declare it, with no refit: PATCH the surrogate with "correlations": [{example}].'
-            " If they are independent, declare 0."
+            f'Then declare it, with no refit: add {example} to the surrogate\'s "correlations". '
+            "If they are independent, declare 0."
         )
     message = (
         f"The runs' inputs are correlated: {shown}. The answer takes them as independent, so if "

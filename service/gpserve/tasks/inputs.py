@@ -1,6 +1,6 @@
 """The inputs' distributions, as the engine takes them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -35,11 +35,15 @@ def inputs_of(definition: Definition, x: Matrix) -> Inputs:
             "Declare their distributions."
         )
     marginals = [_marginal(each, x[:, j]) for j, each in enumerate(definition.inputs)]
-    copula = copula_of(definition, [j for j, each in enumerate(marginals) if not np.ptp(each.span)])
+    copula = _copula(definition, _fixed(marginals))
     return Inputs(marginals, _mixtures(definition, x), types=input_types(definition), copula=copula)
 
 
-def copula_of(definition: Definition, fixed: Collection[int] = ()) -> Copula | None:
+def _fixed(marginals: Sequence[Marginal]) -> list[int]:
+    return [j for j, each in enumerate(marginals) if not np.ptp(each.span)]
+
+
+def _copula(definition: Definition, fixed: Collection[int] = ()) -> Copula | None:
     """None if the inputs are independent, once those in the `fixed` columns are left out."""
     column = {name: j for j, name in enumerate(definition.input_names) if j not in fixed}
     pairs = [
@@ -51,7 +55,7 @@ def copula_of(definition: Definition, fixed: Collection[int] = ()) -> Copula | N
 
 
 def check_correlations(definition: Definition) -> None:
-    if not (copula := copula_of(definition)) or not len(columns := copula.conflict()):
+    if not (copula := _copula(definition)) or not len(columns := copula.conflict()):
         return
     remedy = "Weaken them. A pair that is not listed counts as 0, so list it if it is not."
     if len(columns) == 2:
@@ -62,10 +66,12 @@ def check_correlations(definition: Definition) -> None:
     )
 
 
+def _paired(definition: Definition) -> set[str]:
+    return {name for each in definition.correlations or () if each.spearman for name in each.inputs}
+
+
 def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:
-    paired = {
-        name for each in definition.correlations or () if each.spearman for name in each.inputs
-    }
+    paired = _paired(definition)
     declared = [
         bool(each.distribution) or each.type != "continuous" or each.name in paired
         for each in definition.inputs
@@ -106,6 +112,13 @@ def assumptions(definition: Definition, inputs: Inputs) -> list[Caveat]:
             "an input is that of a continuous one that is rounded to them; its own is weaker."
         )
         found.append(Caveat(code="few_ranks", message=message))
+    fixed = [definition.input_names[j] for j in _fixed(inputs.marginals)]
+    if names := sorted(_paired(definition).intersection(fixed)):
+        message = (
+            f"There is one value of {quoted(names)}. The correlations of such an input are left "
+            "out: the others keep their whole distributions, and do not follow that value."
+        )
+        found.append(Caveat(code="correlated_constant", message=message))
     for each in inputs.mixtures:
         names = [definition.input_names[j] for j in each.columns]
         message = f"{quoted(names)} sum to {each.total:.4g} in every run, and are kept to that."

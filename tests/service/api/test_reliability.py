@@ -76,6 +76,7 @@ def test_overrides_hold_for_one_whole_answer_even_if_it_is_polled_for(sqlite_api
     answer = api.get(f"{accepted.headers['Location']}&wait=120").json()
     assert answer == api.post(f"{mast}/statistics", json=body).json()
     assert stress(answer)["probability_above"]["value"] == pytest.approx(stats.norm.sf(2), rel=0.02)
+    assert [each["code"] for each in answer["warnings"]] == ["correlated_constant"]
     sway = answer["outputs"]["sway"]
     np.testing.assert_allclose(
         [sway["mean"]["value"], sway["std"]["value"]], SLOPES.T[::-1], atol=0.01
@@ -93,7 +94,7 @@ def test_correlated_runs_are_pointed_out_until_they_are_declared(sqlite_server, 
         found = client.statistics(name, output="stress", correlations=[]).outputs["stress"]
         assert found.std.value == pytest.approx(2**0.5, rel=0.01)
         [warning] = [each for each in found.warnings if each.code == "correlated_runs"]
-        assert '"correlations": [{"inputs":["wind","wave"],"spearman":0.' in warning.message
+        assert 'add {"inputs":["wind","wave"],"spearman":0.' in warning.message
 
 
 def test_a_correlated_input_with_few_values_is_pointed_out_and_held(sqlite_api, mast):

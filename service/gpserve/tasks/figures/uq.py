@@ -21,6 +21,7 @@ from gpserve_engine.diagnostics.sections import ranked_inputs
 # What a caption has room to say of a caveat.
 _NOTES = {
     "assumed_uniform": "Inputs with no declared distribution are uniform over their data.",
+    "correlated_constant": "A constant input's correlations are left out.",
     "correlated_runs": "The runs are correlated, but the inputs are taken as independent.",
     "extrapolated": "Much of the inputs' distribution lies outside the runs.",
     "failed_runs": "Failed runs are left out.",
