@@ -97,7 +97,8 @@ class Inputs:
         lower, upper = ndtr(self.scores(box))
         shares = ndtr(np.random.default_rng(1).standard_normal(x.shape) @ self.copula.root)
         drawn = self.independent.from_scores(ndtri(lower + shares * (upper - lower)))
-        return np.where(self.copula.is_correlated, drawn.clip(*box), x)
+        is_in_box = upper - lower > 0.25  # or else its draws would crowd at one edge
+        return np.where(self.copula.is_correlated & is_in_box, drawn.clip(*box), x)
 
     @cached_property
     def _wrapping(self) -> Wrapping:

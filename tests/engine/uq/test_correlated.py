@@ -152,9 +152,10 @@ def test_an_output_that_sits_on_its_bound_never_passes_it():
 def test_a_correlation_does_not_hide_from_the_verdict_that_an_input_has_two_levels():
     x = np.column_stack([np.arange(32) % 2, points(32, 1)])
     model = fitted(x, lambda a, b: a + b**2, kernel="matern52")
-    inputs = Inputs([uniform(0, 1)] * 2, copula=Copula.of(2, [(0, 1, 0.1)]))
     held = cross_validate(model, FitOptions(kernel="matern52")).held_out
-    assert judge(model, held, independent=False, inputs=inputs).code == "limited_design"
+    for marginal in (uniform(0, 1), normal(50, 1)):
+        inputs = Inputs([marginal] * 2, copula=Copula.of(2, [(0, 1, 0.1)]))
+        assert judge(model, held, independent=False, inputs=inputs).code == "limited_design"
 
 
 @pytest.mark.parametrize(
