@@ -189,4 +189,4 @@ def explain_noise(component: Component, y: Floats, options: FitOptions) -> Itera
     elif options.noise == "auto":
         yield "The runs call for no noise beyond any that was stated."
     if options.nugget is not None and hyper.nugget > options.nugget:
-        yield f"The nugget was raised to {hyper.nugget:.2g}, since K is singular with less."
+        yield f"The nugget was raised to {hyper.nugget:.2g}, since round-off would swamp less."

@@ -178,7 +178,7 @@ class Problem:
             output=self.output.take(rows),
             offset=float(self.output.lower[0]) / width if form.trend == "zero" else -0.5,
             known_variance=(np.minimum(known, 1e15 * width) / width) ** 2,
-            nugget=self._nugget if given.nugget is None else 0.0,
+            nugget=self._nugget if given.nugget is None else self._least_nugget,
             profiled=given.variance is None and not known.any(),
             repeats=repeats,
             latents=self.latents,
@@ -245,6 +245,8 @@ class Problem:
         if self.features:
             latent = self.latents.loadings(parameters.coordinates)
             embedding = embed(self.features, scales[d:], self.varying[d:], latent, length_scales)
+        noise = noise if form.noisy else self._given_noise
+        nugget = self._nugget * variance if given.nugget is None else given.nugget
         return Hyperparameters(
             kernel=form.kernel,
             trend=form.trend,
@@ -252,8 +254,8 @@ class Problem:
             output_transform=output_transform,
             length_scales=length_scales,
             variance=variance,
-            noise=noise if form.noisy else self._given_noise,
-            nugget=self._nugget * variance if given.nugget is None else given.nugget,
+            noise=noise,
+            nugget=max(nugget, self._least_nugget * variance - noise**2),
             embedding=embedding,
         )
 
@@ -281,8 +283,12 @@ class Problem:
     @property
     def _nugget(self) -> float:
         """It limits the accuracy on very smooth outputs, so with few rows it is smaller."""
-        least = NUGGET_A_ROW * max(self.observations, 100)
-        return min(least, NUGGET) if self.automatic else NUGGET
+        return 2 * self._least_nugget if self.automatic else NUGGET
+
+    @property
+    def _least_nugget(self) -> float:
+        """With less on K's diagonal, even if it is asked for, the std near a run is round-off."""
+        return min(NUGGET_A_ROW * max(self.observations, 100), NUGGET) / 2
 
     @property
     def _given_noise(self) -> float:

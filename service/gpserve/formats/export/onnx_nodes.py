@@ -12,7 +12,7 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 from scipy.linalg import solve_triangular
 
 from gpserve.formats.export.graph import Array
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Floats, Indices
 
 Operand = str | list[int] | NDArray[Any]  # a tensor's name, whole numbers, or any other constant
 
@@ -99,8 +99,7 @@ def _translated(array: Array, operands: list[Any], nodes: Nodes) -> str:
             ]
             return op("Concat", *panels, axis=2)
         case "take":
-            flat = op("Flatten", op("Transpose", first, perm=[1, 0, 2]))
-            return op("Transpose", op("Gather", flat, array.data, axis=1), perm=[1, 0, 2])
+            return _taken(first, array.operands[0], array.data, nodes)
         case "at":
             columns = op("Expand", op("Cast", last, to=TensorProto.INT64), [rows, 1, 1])
             return op("GatherElements", first, columns, axis=2)
@@ -115,6 +114,17 @@ def _translated(array: Array, operands: list[Any], nodes: Nodes) -> str:
             half = op(_RENAMED[array.op], first, last / 2 if array.op == "multiply" else last * 2)
             return op("Add", half, half)
     return op(_RENAMED.get(array.op, array.op.title()), *operands)
+
+
+def _taken(name: str, source: Array, places: Indices, nodes: Nodes) -> str:
+    op = nodes.op
+    if source.shape[0] > 1:
+        name = op("Reshape", op("Transpose", name, perm=[1, 0, 2]), [1, -1, source.size])
+    if len(places) == 1:
+        return op("Gather", name, places[0], axis=2)
+    # With three axes, older runtimes would fuse this with a product, which they then cannot run.
+    rows = op("Transpose", op("Gather", name, places, axis=2), perm=[2, 1, 0, 3])
+    return op("Reshape", rows, [len(places), -1, places.shape[1]])
 
 
 def _is_nearly(operand: str | Floats, value: float) -> bool:
