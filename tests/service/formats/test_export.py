@@ -55,6 +55,35 @@ def test_gradients_round_a_circle_with_some_missing(kernel):
     assert_exported(model)
 
 
+@pytest.mark.parametrize("gradients", [True, False])
+def test_a_nugget_of_zero(gradients):
+    runs = differentiated(1 + points(30), lambda a, b, c: np.exp(a * c) + b)
+    runs = runs if gradients else Runs(runs.x, runs.y)
+
+    assert_exported(fit_model(runs, FitOptions("squared_exponential", nugget=0.0, restarts=0)))
+
+
+def test_fidelities_that_agree_exactly():
+    cheap = Runs(X, smooth(X))
+    model = fit_model(Runs(X[:6], cheap.y[:6], cheaper=(cheap,)))
+
+    assert model.unbounded.links
+    assert_exported(model, count=20)
+
+
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_a_point_that_cannot_be_gives_nan_and_spares_the_others(suffix):
+    x = np.column_stack([np.arange(21) % 3, points(21)[:, :2]])
+    types = (InputType(levels=("a", "b", "c")), CONTINUOUS, CONTINUOUS)
+    model = fit_model(Runs(x, x.sum(axis=1), input_types=types), FitOptions("matern52", restarts=0))
+    wrong = [[level, 0, 0] for level in (-1, 3, 0.5, np.nan)] + [[0, np.nan, 0], [0, 0, -np.inf]]
+
+    found = np.array(RUNNERS[suffix](exported(suffix, model), np.vstack([wrong, x[:3]])))
+
+    assert np.isnan(found[:, :-3]).all()
+    assert found[0, -3:, 0] == pytest.approx(x[:3].sum(axis=1), abs=1e-3)
+
+
 @pytest.mark.parametrize("trend", ["zero", "constant", "linear"])
 def test_each_trend_also_with_a_constant_input(trend):
     assert_exported(fitted(x=np.column_stack([X, np.full(len(X), 7.0)]), trend=trend))

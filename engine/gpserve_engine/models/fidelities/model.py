@@ -53,10 +53,11 @@ class Multifidelity(Emulator):
     ) -> Prediction:
         """From the predictions at x of the source and of `alone`."""
         coordinates, parts = self.coordinates.at(x), []
-        for link in self.links:
+        for link, resolution in zip(self.links, self.resolutions, strict=True):
             sites = link.form.sites(coordinates, cheap)
             mean, variance = pooled(link.shares[:, None], *link.correction.moments(sites))
             variance = link.calibrated(sites, variance, self.inflation)
+            variance = np.maximum(variance, np.minimum(sites.error, resolution) ** 2)
             found = link.summary(sites, mean, variance + self.link_noise(link) ** 2, width)
             if not include_noise and self.link_noise(link):
                 found = replace(link.summary(sites, mean, variance, width), mean=found.mean)
@@ -92,6 +93,12 @@ class Multifidelity(Emulator):
             found = mixed(np.c_[[1 - self.share_alone, self.share_alone]], [found, alone], width)
         lower, upper = (np.clip(end, *self.bounds) for end in (found.lower, found.upper))
         return replace(found, lower=lower, upper=upper)
+
+    @cached_property
+    def resolutions(self) -> list[float]:
+        """On each link's scale. A dear run cancels the source's error, but not its round-off."""
+        y, resolution = self.source.model.runs.y, self.source.resolution
+        return [float(np.max(resolution * each.form.cheap.slope(y))) for each in self.links]
 
     def link_noise(self, link: Link) -> float:
         """The std of a new run's noise, on the link's scale."""

@@ -14,6 +14,8 @@ from gpserve_engine.models.emulator import Emulator, Prediction
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
 from gpserve_engine.models.two_scale import TwoScale
 
+RESOLUTION = 1e-6  # of a process's prior std
+
 
 @dataclass(frozen=True)
 class Source:
@@ -46,6 +48,14 @@ class Source:
             return found
         mean = np.where(rows < 0, found.mean, self._left_out.mean[rows])
         return Prediction.normal(mean, np.where(rows < 0, found.std, self._left_out.std[rows]), 0.0)
+
+    @cached_property
+    def resolution(self) -> Floats:
+        """At each of its runs, a std (n,) some thousand times the round-off in its mean."""
+        processes = [each.hyperparameters for each in self.model.processes]
+        y = self.model.runs.y
+        stds = [each.variance**0.5 / each.output_transform.slope(y) for each in processes]
+        return np.asarray(RESOLUTION * np.max(stds, axis=0))
 
     @property
     def blind_spots(self) -> tuple[BlindSpot, ...]:

@@ -26,8 +26,8 @@ def predict_levels(
     cheap = predict(source.signal, where(source.ignored, source.model.runs.x[0], x))
     coordinates = _coordinates(model.coordinates, x)
     parts = [
-        ((1 - model.share_alone) * each.weight, *_link(model, each, coordinates, cheap))
-        for each in model.links
+        ((1 - model.share_alone) * each.weight, *_link(model, each, least, coordinates, cheap))
+        for each, least in zip(model.links, model.resolutions, strict=True)
     ]
     if model.alone:
         mean, std = predict(model.alone, x)
@@ -50,7 +50,9 @@ def _coordinates(coordinates: Coordinates, x: Array) -> Array:
     return joined(columns).clip(-FAR, FAR) * coordinates.rates[coordinates.owners]
 
 
-def _link(model: Multifidelity, link: Link, coordinates: Array, cheap: Moments) -> Moments:
+def _link(
+    model: Multifidelity, link: Link, resolution: float, coordinates: Array, cheap: Moments
+) -> Moments:
     """One link's part of `Multifidelity.combine`: the mean and the variance."""
     u, error = _scaled(link.form.cheap, *cheap)
     means, variances = _moments(link.correction, coordinates, u, error)
@@ -58,6 +60,7 @@ def _link(model: Multifidelity, link: Link, coordinates: Array, cheap: Moments) 
     mean = (means * shares).sum(0)
     variance = ((variances + (means - mean).square()) * shares).sum(0)
     variance = _calibrated(link, (coordinates, u, error), variance, model.inflation)
+    variance = variance.at_least(error.at_most(resolution).square())
     std = (variance + model.link_noise(link) ** 2).sqrt()
     latent = (u * link.form.base + mean) * dear.unit + dear.centre
     mean = transformed_moments(dear.transform, *_tamed(link, latent, std * dear.unit))[0]
