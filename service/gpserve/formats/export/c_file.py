@@ -11,7 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from gpserve.fitted import FittedSurrogate
-from gpserve.formats.export.c_loops import Function, Tables, indented
+from gpserve.formats.export.c_loops import Program, Tables, indented
 from gpserve.formats.export.predictor import describe
 from gpserve.schemas.surrogates import Definition, Input, Output, spans
 from gpserve.settings import VERSION
@@ -70,13 +70,14 @@ static void $_solve(const double *row, const double *b, double *solved, int n)
     }}
 }}
 """
-_OUTPUT = """
-static void $_output{number}(const double *x, double *mean, double *std, double *w)
+_PART = """
+static void $_part{number}(const double *x, double *mean, double *std, double *w)
 {{
+    (void)x, (void)mean, (void)std;
 {body}
 }}
 """
-_CALL = "$_output{number}(x, mean + {start}, std ? std + {start} : std, work);"
+_CALL = "$_part{number}(x, mean + {start}, std ? std + {start} : std, work);"
 _TAIL = """
 void $_predict_in(const double *x, double *mean, double *std, double *work)
 {{
@@ -108,14 +109,14 @@ def identifier(name: str) -> str:
 def c_source(definition: Definition, fitted: FittedSurrogate, prefix: str, fit: int) -> str:
     """All the names that it defines begin with `prefix`, which is an `identifier`."""
     tables, outputs = Tables(), describe(fitted)
-    functions = [Function(mean, std, tables) for mean, std in outputs]
     places = spans({name: each[0].size for name, each in zip(fitted.models, outputs, strict=True)})
-    bodies = [
-        _OUTPUT.format(number=k, body="\n".join(indented(each.lines())))
-        for k, each in enumerate(functions)
-    ]
-    calls = (_CALL.format(number=k, start=each.start) for k, each in enumerate(places.values()))
-    work = max(each.work for each in functions)
+    bodies, calls, work = list[str](), [], 0
+    for (mean, std), place in zip(outputs, places.values(), strict=True):
+        program = Program(mean, std, tables)
+        work = max(work, program.work)
+        for lines in program.parts():
+            calls.append(_CALL.format(number=len(bodies), start=place.start))
+            bodies.append(_PART.format(number=len(bodies), body="\n".join(indented(lines))))
     code = [
         _HEAD.format(inputs=len(fitted.input_names), outputs=fitted.width, work=work),
         *(_table(k, each) for k, each in enumerate(tables.values)),

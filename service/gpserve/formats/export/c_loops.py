@@ -32,6 +32,7 @@ _ELEMENTWISE = {
 }
 _REDUCTIONS = {"sum": ("0", "add"), "prod": ("1", "multiply"), "max": ("-HUGE_VAL", "maximum")}
 _GIVEN = ("input", "constant")
+_PART = 32  # loops
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Tables:
         return f"$_table{number}"
 
 
-class Function:
+class Program:
     """The statements that fill `mean`, and `std` unless it is null."""
 
     def __init__(self, mean: Array, std: Array, tables: Tables) -> None:
@@ -61,11 +62,15 @@ class Function:
         self._memory |= {mean: ("mean", 0), std: ("std", 0)}
         self.work = self._allocate()
 
-    def lines(self) -> Iterator[str]:
-        for result, members in self._loops.items():
-            yield ("" if result in self._for_mean else "if (std) ") + "{"
-            yield from indented(self._loop(result, members))
-            yield "}"
+    def parts(self) -> Iterator[list[str]]:
+        """Its lines, a few loops at a time: a compiler is slow on one long function."""
+        loops = list(self._loops.items())
+        for start in range(0, len(loops), _PART):
+            lines = []
+            for result, members in loops[start : start + _PART]:
+                opening = "{" if result in self._for_mean else "if (std) {"
+                lines += [opening, *indented(self._loop(result, members)), "}"]
+            yield lines
 
     def _allocate(self) -> int:
         """Give each result the first gap that is free for as long as it is needed."""
