@@ -56,6 +56,11 @@ class LocalContext(FitContext):
     async def compute(self, work: Callable[[], R]) -> R:
         return work()
 
+    def ids(self, rows: RowSet) -> NDArray[np.int64]:
+        if rows == "seen":
+            return self.archive.ids("train", self.archive.fit(self.fit.number).revision)
+        return self.archive.ids(rows)
+
     def _files(self, steps: Sequence[Analysis[P, R]]) -> list[File]:
         keys = list(map(_key, steps))
         new = {key: step for key, step in zip(keys, steps, strict=True) if key not in self._answers}
@@ -71,13 +76,8 @@ class LocalContext(FitContext):
         return [self._answers[key].file for key in keys]
 
     def _work(self, step: Analysis[P, R], number: int) -> Work:
-        def ids(rows: RowSet) -> NDArray[np.int64]:
-            if rows == "seen":
-                return self.archive.ids("train", self.archive.fit(self.fit.number).revision)
-            return self.archive.ids(rows)
-
         fields = step.models if step.reads_fields else ()
-        rows = {each: self.archive.rows(ids(each), fields) for each in step.rows}
+        rows = {each: self.archive.rows(self.ids(each), fields) for each in step.rows}
         model = self._models(step.models)
         return Work(self.surrogate.definition, rows, self.fit, model, step.models, id=number)
 

@@ -3,11 +3,12 @@
 from html import escape
 from typing import NamedTuple
 
+from gpserve.local.context import LocalContext
 from gpserve.schemas.describing import basis_of, distribution_of, kind_of
+from gpserve.schemas.rows import Matrix
 from gpserve.schemas.validation import OutputValidation, Validation
-from gpserve.schemas.variables import Output
+from gpserve.schemas.variables import Input, Output
 from gpserve.schemas.wording import counted
-from gpserve.usecases.context import FitContext
 
 _MOST_VARIABLES = 20
 
@@ -20,7 +21,7 @@ class _Summary(NamedTuple):
     remarks: list[str]
 
 
-def as_text(context: FitContext, validation: Validation | None) -> str:
+def as_text(context: LocalContext, validation: Validation | None) -> str:
     def aligned(table: list[list[str]]) -> list[str]:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
@@ -30,7 +31,7 @@ def as_text(context: FitContext, validation: Validation | None) -> str:
     return "\n\n".join("\n".join(map(_printable, lines)) for lines in blocks if lines)
 
 
-def as_html(context: FitContext, validation: Validation | None) -> str:
+def as_html(context: LocalContext, validation: Validation | None) -> str:
     def row(cells: list[str], tag: str = "td") -> str:
         each = (f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells)
         return f"<tr>{''.join(each)}</tr>"
@@ -47,14 +48,15 @@ def as_html(context: FitContext, validation: Validation | None) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _summarise(context: FitContext, validation: Validation | None) -> _Summary:
+def _summarise(context: LocalContext, validation: Validation | None) -> _Summary:
     surrogate, fit = context.surrogate, context.fit
     inputs, outputs = surrogate.inputs[:_MOST_VARIABLES], surrogate.outputs[:_MOST_VARIABLES]
     checked = validation.outputs if validation else {}
+    x = context.archive.runs["x"][context.ids("seen") - 1]
     tables = [
         _table(
-            ["input", "unit", "kind", "distribution"],
-            [[each.name, each.unit, kind_of(each), distribution_of(each)] for each in inputs],
+            ["input", "unit", "kind", "in the runs", "distribution"],
+            list(map(_input, inputs, x.T)),
         ),
         _table(
             ["output", "unit", "kind", "verdict", "relative error", "within 2 std", "checked on"],
@@ -64,19 +66,21 @@ def _summarise(context: FitContext, validation: Validation | None) -> _Summary:
     remarks = [surrogate.description] if surrogate.description else []
     for name in (each.name for each in outputs):
         report = fit.outputs[name]
-        verdict = checked[name].verdict.message if name in checked else None
-        failure = report.error and f"Not fitted. {report.error}"
-        if said := [*filter(None, [verdict, failure]), *(each.message for each in report.warnings)]:
+        verdict = checked[name].verdict.message if name in checked else ""
+        warnings = [each.message for each in report.warnings if each.message not in verdict]
+        if said := list(filter(None, [verdict, report.error, *warnings])):
             remarks.append(f"{name}: {' '.join(said)}")
     if more := len(surrogate.definition.names) - len(inputs) - len(outputs):
         remarks.append(f"{counted(more, 'more variable')}: see .definition and .report.")
     if validation is None:
         remarks.append("Not validated yet: .validation() says how far to trust it.")
-    return _Summary(
-        f"{surrogate.name}: a Gaussian process fitted to {counted(fit.rows, 'run')}",
-        tables,
-        remarks,
-    )
+    title = f"{surrogate.name}: a Gaussian process fitted to {counted(fit.rows, 'run')}"
+    return _Summary(title, tables, remarks)
+
+
+def _input(declared: Input, values: Matrix) -> Row:
+    span = None if declared.levels else f"{values.min():.4g} to {values.max():.4g}"
+    return [declared.name, declared.unit, kind_of(declared), span, distribution_of(declared)]
 
 
 def _output(output: Output, found: OutputValidation | None) -> Row:
