@@ -11,7 +11,7 @@ from gpserve.schemas.wording import counted
 
 app = typer.Typer()
 _PANEL = "Keep surrogates"
-_MODELS = " or ".join(f".{each}" for each in FORMATS)
+_MODELS = ", ".join(f".{each}" for each in FORMATS)
 
 
 @app.command("list", rich_help_panel=_PANEL)
@@ -66,7 +66,7 @@ def export(
 
     file = file or Path(f"{name}.zip")
     if (kind := file.suffix.lower())[1:] not in ("zip", "csv", *FORMATS):
-        raise typer.BadParameter(f"It must end in .zip, .csv, {_MODELS}.", param_hint="FILE")
+        raise typer.BadParameter(f"It must end in one of .zip, .csv, {_MODELS}.", param_hint="FILE")
     if kind == ".csv" and file.exists():  # it may be the table that the runs came from
         fail(f"{file} exists. Delete it first, or choose another name.")
     with connected(url) as client:
