@@ -15,6 +15,7 @@ from gpserve_engine.data.distributions import sobol_points
 from gpserve_engine.design.pareto import best_rows
 
 SETTLED = 1e-5  # of the first members' range of gains; they then agree
+STRICT = 0.8  # of the generations, after which no violation is let pass
 
 
 @dataclass(frozen=True)
@@ -51,26 +52,29 @@ def evolve(
     mixes = np.vstack([np.eye(objectives), mixes / mixes.sum(axis=1, keepdims=True)])[:size]
     members, own = start.take(_founders(start, mixes, levels)), np.arange(size)
     tried, first_range = [start], np.ptp(members.gains)
+    first_leeway = np.median(members.violations) - members.violations.min()
     for generation in range(generations):
+        # Members could not move along a thin feasible region, so it is wider at first.
+        leeway = first_leeway * max(1 - generation / (STRICT * generations), 0) ** 5
         # At first each combination of choices evolves apart, so that none wins by an early start.
         kinds = _kinds(members.coordinates, levels * (2 * generation < generations))
-        costs, is_kin = _costs(members, mixes), kinds[:, None] == kinds
+        costs, is_kin = _costs(members, mixes, leeway), kinds[:, None] == kinds
         tried.append(assess(_offspring(members.coordinates, costs, is_kin, levels, random)))
         both = Trials.joined(members, tried[-1])
-        costs = _costs(both, mixes)
+        costs = _costs(both, mixes, leeway)
         members = both.take(own + size * (costs[own, own + size] <= costs[own, own]))
         if not members.violations.any() and np.ptp(members.gains) < SETTLED * first_range:
             break
     return Trials.joined(*tried)
 
 
-def _costs(trials: Trials, mixes: Floats) -> Floats:
+def _costs(trials: Trials, mixes: Floats, leeway: float = 0.0) -> Floats:
     """Of each trial to each mix, as (mixes, n): its violation, or else Chebyshev's distance."""
     front = trials.leading.gains
     extent = np.ptp(front, axis=0) + 1e-3 * np.median(np.abs(trials.gains - front[0]), axis=0)
     gaps = (front.max(axis=0) - trials.gains) / (extent + 1e-150)
     distances = (mixes.T[:, :, None] * gaps.T[:, None]).max(axis=0) + 0.01 * gaps.sum(axis=1)
-    return np.where(trials.violations > 0, 1e3 + trials.violations, np.arcsinh(distances))
+    return np.where(trials.violations > leeway, 1e3 + trials.violations, np.arcsinh(distances))
 
 
 def _kinds(coordinates: Floats, levels: Indices) -> Indices:

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from gpserve_engine.arrays import Floats, Indices
+from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.data.distributions import Inputs, widened_scores
 from gpserve_engine.models.emulator import Emulator
 
 REACH = 2.0  # stds. An interval is lopsided, so an error's size is read from the end that matters
 BISECTIONS = 24
+EXACT = 1e-2  # of an output's std. At a run with no noise, a model's error is well below this
 
 
 class Scenarios(NamedTuple):
@@ -74,12 +75,26 @@ class Limit:
         warp, found = model.warp, model.summarise(x, REACH, include_noise=False)
         mean, fear = map(warp.forward, (found.mean, found.lower if self.sign > 0 else found.upper))
         slack = self.sign * (mean - warp.forward(np.array(self.bound))) / self._unit
+        noise = model.noise_std(x, found.mean) * warp.slope(found.mean)
+        errors = np.stack([np.abs(mean - fear) / REACH, noise]) / self._unit
+        is_tie = self._is_tie(x, np.abs(slack) + errors.sum(axis=0) < EXACT)
+        slack[is_tie], errors[:, is_tie] = EXACT, 0
         if self.sign * self.bound <= ends.min():
             slack = np.maximum(slack, 0) + 1e6
         elif self.sign * self.bound > ends.max():
             slack = np.minimum(slack, 0) - 1e6
-        noise = model.noise_std(x, found.mean) * warp.slope(found.mean)
-        return np.stack([slack, np.abs(mean - fear) / REACH / self._unit, noise / self._unit])
+        return np.vstack([slack, errors])
+
+    def _is_tie(self, x: Floats, is_close: Flags) -> Flags:
+        """Where the output is known to equal the bound, as counts and constants do. That meets it.
+
+        A model would give it even odds, however small its error.
+        """
+        runs = self.model.runs
+        ties = (runs.y == self.bound) & (runs.known_noise == 0)
+        if ties.any() and is_close.any() and not ties.all():
+            return is_close & (runs.take(ties).find(x) >= 0)
+        return is_close & ties.all()
 
     @cached_property
     def _unit(self) -> float:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from gpserve_engine.arrays import Floats
+from gpserve_engine.arrays import Flags, Floats
 from gpserve_engine.design.aims import Aim
 from gpserve_engine.design.evolution import Trials
 from gpserve_engine.design.goal import Constraint, Goal
@@ -34,10 +34,10 @@ class Acquisition:
     search: Search
     presumed: Floats  # designs that count as run, and so leave nothing to learn
 
-    def best(self, believed: Floats, batch: Batch | None = None) -> tuple[Floats, float]:
-        """The design (1, d) that would add most to these, and the log of its worth.
+    def best(self, believed: Floats, batch: Batch) -> tuple[Floats, float]:
+        """The run (1, d) whose design would add most to these, and the log of its worth.
 
-        With a batch, only one that may join it.
+        If none may join the batch, there is no row.
         """
         search, goal, region = self.search, self.search.goal, self.search.region
         candidates = search.candidates()
@@ -49,17 +49,19 @@ class Acquisition:
             worth, x = log_ndtr(scores).sum(axis=1), goal.designs(coordinates)
             if front:
                 worth += front.log_expected_improvement(goal.objectives, means, stds)
-            free = region.is_safe(x)
-            if batch:
-                free &= region.is_new(x, batch.count) & batch.is_apart(goal.inputs.coordinates(x))
+            # With uncertain inputs, a design can be run again while it has a scenario left.
+            is_left = _is_untaken(search.extreme.at(x), batch).reshape(len(x), -1).any(axis=1)
+            free = is_left & region.is_safe(x)
             return Trials(coordinates, (~free).astype(float), worth[:, None])
 
         generations = 8 + min(2 * len(goal.chosen), 32)
         found = search.evolve(
             lambda at: trials(at, *self._outlook(at)), trials(starts, *seen), generations
         ).leading
-        worth = -np.inf if found.violations[0] else found.gains[0, 0]
-        return goal.designs(found.coordinates), worth
+        if found.violations[0]:
+            return believed[:0], -np.inf
+        x = goal.designs(found.coordinates)
+        return _in_best_scenario(search, x, batch) if len(goal.uncertain) else x, found.gains[0, 0]
 
     def scores(self, designs: Floats) -> Floats:
         """By how many of the models' stds each constraint is met, as (m, constraints)."""
@@ -127,14 +129,25 @@ def towards(goal: Goal, region: DesignRegion, count: int, seed: int) -> Floats:
     for _ in range(count):
         presumed, believed = (np.vstack([each, batch.x]) for each in (region.presumed, known))
         acquisition = Acquisition(search, goal.designs_of(presumed))
-        # With uncertain inputs, a design can be run again in another scenario.
-        x, worth = acquisition.best(
-            goal.designs_of(believed), None if len(goal.uncertain) else batch
-        )
-        if worth == -np.inf:
+        x, _ = acquisition.best(goal.designs_of(believed), batch)
+        if not len(x):
             raise EngineError(NO_ROOM.format(count=count))
-        batch.add(_in_best_scenario(search, x, batch) if len(goal.uncertain) else x)
+        batch.add(x)
     return batch.x
+
+
+def expects_feasible(goal: Goal, region: DesignRegion, x: Floats, seed: int) -> bool:
+    """Whether the design of any run so far, or of any of x, is expected to meet the constraints."""
+    if not goal.constraints:
+        return True
+    search = Search.of(goal, region, SCENARIOS, seed)
+    designs = np.vstack([search.tried(), goal.designs_of(np.vstack([region.pending, x]))])
+    return bool((Acquisition(search, x[:0]).scores(designs) >= 0).all(axis=1).any())
+
+
+def _is_untaken(x: Floats, batch: Batch) -> Flags:
+    region = batch.region
+    return region.is_new(x, batch.count) & batch.is_apart(region.inputs.coordinates(x))
 
 
 def _in_best_scenario(search: Search, design: Floats, batch: Batch) -> Floats:
@@ -148,7 +161,10 @@ def _in_best_scenario(search: Search, design: Floats, batch: Batch) -> Floats:
         doubt = 4 * ndtr(score) * ndtr(-score)
         weights = weights + TAIL_WEIGHT * doubt * tail / (tail.sum() + 1e-300)
     region = replace(search.region, pending=np.vstack([search.region.pending, batch.x]))
-    if not (free := region.is_new(x, batch.count) & region.is_safe(x)).any():
-        raise EngineError(NO_ROOM.format(count=batch.count))
+    # The search's own scenarios are on offer too, since one of those is known to be left.
+    x = np.vstack([x, search.extreme.at(design)])
+    weights, free = np.pad(weights, (0, len(x) - len(weights))), _is_untaken(x, batch)
+    if (safe := free & region.is_safe(x)).any():
+        free = safe
     aim = Aim(x[free], weights[free], np.ones(free.sum()), is_integrated=True)
     return pursue(goal.models, region, 1, aim)

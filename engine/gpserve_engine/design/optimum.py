@@ -11,7 +11,7 @@ from gpserve_engine.design.evolution import Trials
 from gpserve_engine.design.goal import Goal, Objective, Scenarios
 from gpserve_engine.design.improvement import Acquisition
 from gpserve_engine.design.pareto import OpenRegion, reference_of
-from gpserve_engine.design.region import DesignRegion
+from gpserve_engine.design.region import Batch, DesignRegion
 from gpserve_engine.design.search import Search
 from gpserve_engine.uq.estimates import REPLICATES, Estimate, estimate
 
@@ -30,7 +30,7 @@ class Designs:
     objectives: list[Estimate]  # each (n,)
     chances: Floats  # (n, constraints) that each holds
     feasible: Floats  # (n,) the chance that all do
-    promising: Floats  # (1, d) the design whose run is worth most
+    promising: Floats  # (1, d) the run that is worth most; no row if none is left to make
     headroom: float  # what that is expected to gain, over what these gain on a usual run
 
 
@@ -53,7 +53,7 @@ def find_optimum(goal: Goal, region: DesignRegion, count: int, seed: int) -> Des
     uncorrected = _Correction(starts[:0], np.empty((0, len(goal.constraints))))
     found, last = _best(search, uncorrected, starts, count)
     x = goal.designs(found)
-    promising, worth = Acquisition(search, x[:0]).best(x)
+    promising, worth = Acquisition(search, x[:0]).best(x, Batch.empty(region, 1))
 
     affordable = min(CHECKED_OPERATIONS / goal.cost(1), CHECKED_POINTS) / len(x)
     many = 2 ** int(np.log2(np.clip(affordable, *CHECKED)))
@@ -122,7 +122,11 @@ def _assess(search: Search, correction: _Correction, coordinates: Floats) -> Tri
 
 def _margins(goal: Goal, designs: Floats, scenarios: Scenarios) -> Floats:
     """(m, constraints)."""
-    found = [each.slacks(designs, scenarios).margin(doubt=CAUTION) for each in goal.constraints]
+    found = [
+        # At worse than even odds, a larger error would make a design look better.
+        each.slacks(designs, scenarios).margin(doubt=CAUTION if each.probability > 0.5 else 1)
+        for each in goal.constraints
+    ]
     return np.reshape(found, (-1, len(designs))).T
 
 

@@ -137,5 +137,5 @@ class Optimum(Answer):
     feasible: list[float]
     """For each design, the probability that all constraints hold."""
     look_at: list[Cell] | None
-    """Where a run would help most, if nothing is feasible yet or a better design is likely."""
+    """The new run that would help most, if nothing is feasible yet or a better design is likely."""
     warnings: list[Caveat]

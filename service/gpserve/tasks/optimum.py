@@ -15,11 +15,12 @@ from gpserve.schemas.predictions import OutputPrediction
 from gpserve.schemas.rows import quoted
 from gpserve.schemas.statistics import Estimate, Summary
 from gpserve.schemas.surrogates import Definition
-from gpserve.tasks import Work, task
+from gpserve.tasks import Work, caveats, task
 from gpserve.tasks.inputs import assumptions
 from gpserve.tasks.outputs import scalar_view
 from gpserve.tasks.regions import inputs_to_choose, regions_of
 from gpserve_engine.data.distributions import Inputs
+from gpserve_engine.data.marginals import Fixed
 from gpserve_engine.design.goal import Constraint, Goal, Limit, Objective
 from gpserve_engine.design.optimum import Designs, find_optimum
 from gpserve_engine.models.emulator import Emulator
@@ -38,7 +39,6 @@ def find(work: Work, asked: NewOptimum) -> Optimum:
     *cheaper, region = regions_of(definition, rows, inputs, models, needs_all=True)
     found = find_optimum(goal, replace(region, cheaper=tuple(cheaper)), asked.count, asked.seed)
     doubts = list(_doubts(asked, found))
-    is_outside = fitted.extrapolated(found.x)
     assert work.fit is not None
     return Optimum(
         id=work.id,
@@ -49,17 +49,18 @@ def find(work: Work, asked: NewOptimum) -> Optimum:
             name: OutputPrediction(**{key: each.tolist() for key, each in arrays.items()})
             for name, arrays in fitted.predict(found.x).items()
         },
-        extrapolated=is_outside.tolist(),
+        extrapolated=fitted.extrapolated(found.x).tolist(),
         objectives=[
             [Estimate(**vars(each.take(row))) for each in found.objectives]
             for row in range(len(found.x))
         ],
         constraints=found.chances.tolist(),
         feasible=found.feasible.tolist(),
-        look_at=write_points(found.promising, definition)[0] if doubts else None,
+        look_at=next(iter(write_points(found.promising, definition)), None) if doubts else None,
         warnings=[
             *doubts,
             *_about_runs(asked, goal, bool(len(region.failed))),
+            *_about_scenarios(work, goal, found),
             *about_choices(asked, definition),
             *assumptions(definition, inputs),
         ],
@@ -119,7 +120,7 @@ def about_choices(asked: schemas.Goal, definition: Definition) -> Iterator[Cavea
 
 def _doubts(asked: NewOptimum, found: Designs) -> Iterator[Caveat]:
     """Those that more runs could settle."""
-    remedy = "Run look_at, or suggestions with this goal"
+    remedy = "look_at, or suggestions with this goal"
     pairs = zip(asked.constraints, found.chances.min(axis=0), strict=True)
     if missed := [
         f"{each.label} holds with probability {chance:.3g}, not {each.probability:g}"
@@ -128,11 +129,13 @@ def _doubts(asked: NewOptimum, found: Designs) -> Iterator[Caveat]:
     ]:
         message = (
             f"No design is likely to be feasible. At the closest one, {listed(missed)}. "
-            f"{remedy}; or relax a constraint, or widen the inputs' ranges."
+            "Relax a constraint, or widen the inputs' ranges."
         )
+        if len(found.promising):
+            message += f" Or run {remedy}: the fit may be wrong."
         yield Caveat(code="nothing_feasible", message=message)
     elif found.headroom > _NOTABLE_HEADROOM:
-        message = f"The runs so far leave room for a better design. {remedy}, and fit again."
+        message = f"The runs so far leave room for a better design. Run {remedy}, and fit again."
         yield Caveat(code="not_converged", message=message)
 
 
@@ -143,4 +146,24 @@ def _about_runs(asked: NewOptimum, goal: Goal, any_failed: bool) -> Iterator[Cav
         yield Caveat(code="no_skill", message=message)
     if any_failed:
         message = "Designs near runs that failed, or that were set aside, are left out."
+        if asked.uncertain:
+            message += (
+                " That is judged at the uncertain inputs' medians: a failure at other values does "
+                "not count against a constraint."
+            )
         yield Caveat(code="failed_runs", message=message)
+
+
+def _about_scenarios(work: Work, goal: Goal, found: Designs) -> Iterator[Caveat]:
+    """What statistics would warn of, over the uncertain inputs. Each kind once."""
+    if not len(goal.uncertain):
+        return
+    marginals, warnings = list(goal.inputs.marginals), dict[str, Caveat]()
+    for model in goal.models:
+        # Whether the design itself is among the runs is said row by row.
+        held = np.clip(found.x[0], model.support.lower, model.support.upper)
+        for j in goal.chosen:
+            marginals[j] = Fixed(held[j])
+        inputs = replace(goal.inputs, marginals=marginals)
+        warnings |= {each.code: each for each in caveats.about_runs(work, model, inputs)}
+    yield from (each for code, each in warnings.items() if code not in {"failed_runs", "set_aside"})

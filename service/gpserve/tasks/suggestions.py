@@ -24,7 +24,7 @@ from gpserve_engine.data.runs import Runs
 from gpserve_engine.design import aims
 from gpserve_engine.design.fidelities import Chosen, Levels, fill_levels, pursue_levels, trial_runs
 from gpserve_engine.design.goal import Goal
-from gpserve_engine.design.improvement import towards
+from gpserve_engine.design.improvement import expects_feasible, towards
 from gpserve_engine.design.matching import tolerances
 from gpserve_engine.design.posterior import at_posterior
 from gpserve_engine.design.region import DesignRegion
@@ -67,10 +67,8 @@ def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
     outputs = named or (work.fitted.output_names if work.fit else definition.output_names)
     current = {each: _current_model(work, request, each) for each in outputs} if work.fit else {}
     by_output = {each: model or work.fitted.model(each) for each, model in current.items()}
-    inputs, models = (
-        inputs_to_choose(definition, train, request.keep_relations),
-        [*by_output.values()],
-    )
+    inputs = inputs_to_choose(definition, train, request.keep_relations)
+    models = [*by_output.values()]
     warnings, goal = assumptions(definition, inputs), None
     if stated := request.goal(definition):
         goal = goal_of(stated, definition, inputs, partial(_scalar_view, work, by_output))
@@ -89,6 +87,12 @@ def choose(work: Work, asked: SuggestionParameters) -> ChosenPoints:
         levels = chosen.tolist()
     else:
         x, levels = _points(request, models, aim, regions[0]), None
+    if goal and not expects_feasible(goal, regions[-1], x, request.seed):
+        message = (
+            "No run so far is likely to be feasible, and none of these points is. They are where "
+            "to look; if that goes on, relax a constraint or widen the inputs' ranges."
+        )
+        warnings.append(Caveat(code="nothing_feasible", message=message))
     if not all(current.values()):
         message = "The fit cannot take in the runs that were added since. Fit again."
         warnings.append(Caveat(code="stale_fit", message=message))

@@ -87,6 +87,47 @@ def test_evolution_follows_curved_constraints_in_twelve_dimensions():
     assert found.gains[0, 0] == pytest.approx(0.4 * np.linalg.norm(slopes), rel=2e-3)
 
 
+def test_evolution_moves_along_a_thin_feasible_region():
+    def assess(x):
+        off = np.abs(np.linalg.norm(x, axis=1) - 0.8)
+        return Trials(x, np.maximum(off - 1e-4, 0), x @ [[0.6], [0.8]])
+
+    for random in map(np.random.default_rng, range(4)):
+        start = assess(random.random((512, 2)))
+        found = evolve(assess, start, np.zeros(2, int), 64, 40, random).leading
+        assert found.violations == 0
+        assert found.gains[0, 0] == pytest.approx(0.8001, abs=3e-4)
+
+
+def test_an_output_that_is_known_to_equal_its_bound_meets_it():
+    inputs = Inputs([rounded(uniform(1, 4), "n")] * 2, types=(InputType(is_integer=True),) * 2)
+    x = np.indices((4, 4)).reshape(2, -1).T + 1.0
+    worth, cost, damage = (fit(inputs, x, y) for y in (x.prod(axis=1), x @ [2, 3], np.zeros(16)))
+    found = best(Goal(inputs, [Objective(worth, 1)], [below(cost, 12), below(damage, 0)]), x)
+    assert found.x.tolist() == [[3, 2]]
+    assert found.feasible == 1
+    assert not len(found.promising)  # every design has been run
+
+
+def test_a_constraint_may_ask_for_worse_than_even_odds():
+    x = design(SQUARE, 12)
+    reach, ripple = (
+        fit(SQUARE, x, x.sum(axis=1)),
+        fit(SQUARE, x, np.sin(5 * x).sum(axis=1) + 4 * x[:, 0]),
+    )
+    found = best(Goal(SQUARE, [Objective(reach, 1)], [below(ripple, 1.0, 0.1)]), x)
+    assert 0.1 <= found.feasible[0] < 0.11
+
+
+def test_runs_go_to_another_design_once_the_best_has_no_scenario_left():
+    inputs = Inputs([rounded(uniform(1, 6), "n"), discrete([1, 2, 3])])
+    x = np.indices((6, 3)).reshape(2, -1).T + 1.0
+    made, left = x[:15], x[15:]
+    loss = fit(inputs, made, (made[:, 0] - 2) ** 2 + made[:, 1])
+    goal = Goal(inputs, [Objective(loss, -1)], uncertain=np.array([1]))
+    assert sorted(towards(goal, region(inputs, made), 3, 0).tolist()) == left.tolist()
+
+
 def test_choices_and_integers_are_those_of_brute_force():
     types = (InputType(), InputType(is_integer=True), InputType(("a", "b", "c")))
     inputs = Inputs([uniform(0, 1), rounded(uniform(1, 8), "n"), discrete(range(3))], types=types)

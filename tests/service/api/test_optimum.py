@@ -47,6 +47,9 @@ def test_a_load_is_chosen_with_a_warning_unless_it_is_uncertain(sqlite_api, bar)
     predicted = ask(sqlite_api, bar, "predict", x=robust["x"])["outputs"]
     assert robust["outputs"]["stress"]["mean"] == pytest.approx(predicted["stress"]["mean"])
     assert robust["outputs"].keys() == predicted.keys()
+    assert ask(sqlite_api, bar, **LIGHTEST, **STRONG)["id"] == chosen["id"]
+    drawn = sqlite_api.get(f"{bar}/figures/optimum.json").json()  # the one asked for last
+    assert drawn["inputs"][0]["designs"] == [chosen["x"][0][0]]
 
 
 def test_when_nothing_is_feasible_it_says_so_and_where_to_look(sqlite_api, bar):
@@ -60,6 +63,20 @@ def test_when_nothing_is_feasible_it_says_so_and_where_to_look(sqlite_api, bar):
     assert found["x"][0][0] == pytest.approx(5) == found["look_at"][0]
     drawn = sqlite_api.get(f"{bar}/figures/optimum.svg", params={"answer": found["id"]})
     assert "No design is likely to be feasible" in drawn.text
+    body = {"count": 1, "constraints": impossible, "uncertain": ["load"], **LIGHTEST}
+    suggested = ask(sqlite_api, bar, "suggestions", **body)
+    sqlite_api.delete(f"{bar}/suggestions").raise_for_status()
+    assert codes(suggested) == ["nothing_feasible"]
+
+
+def test_it_warns_when_the_runs_do_not_cover_an_uncertain_input(sqlite_api):
+    path, x = create(sqlite_api, INPUTS, ["mass", "stress"]), X[X[:, 1] < 10]
+    add(sqlite_api, path, x, np.c_[2 * x[:, 0], x[:, 1] / x[:, 0]])
+    fit(sqlite_api, path)
+
+    found = ask(sqlite_api, path, **LIGHTEST, **STRONG, uncertain=["load"])
+
+    assert "'load' lies outside" in found["warnings"][codes(found).index("extrapolated")]["message"]
 
 
 def test_a_design_keeps_clear_of_runs_that_lack_an_output_of_the_goal(sqlite_api):
@@ -116,7 +133,7 @@ def test_suggestions_for_a_goal_start_with_sobol_points_and_then_go_to_the_edge(
     first = ask(sqlite_api, create(sqlite_api, INPUTS, ["mass", "stress"]), "suggestions", **goal)
     later = ask(sqlite_api, bar, "suggestions", **goal)
 
-    assert (first["strategy"], later["strategy"]) == ("sobol", "optimise")
+    assert (first["strategy"], later["strategy"], codes(later)) == ("sobol", "optimise", [])
     assert pytest.approx(11.645 / 4, rel=0.05) in [row[0] for row in later["x"]]
     assert len({row[1] for row in later["x"]}) > 1
 

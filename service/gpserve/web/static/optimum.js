@@ -23,15 +23,18 @@ function readGoal() {
 }
 
 function table({ objectives, constraints, uncertain }, found) {
+  const extrapolates = found.extrapolated.includes(true);
   const headings = [
     ...found.inputs,
     ...objectives.flatMap(({ output }) => [uncertain.length ? `Mean ${output}` : output, "95% interval"]),
     ...(constraints.length ? ["P(feasible)"] : []),
+    ...(extrapolates ? ["Extrapolated"] : []),
   ];
   const row = (x, k) => [
     ...x.map(written),
     ...found.objectives[k].flatMap(rounded),
     ...(constraints.length ? [number(found.feasible[k], 6)] : []),
+    ...(extrapolates ? [found.extrapolated[k] ? "yes" : "no"] : []),
   ];
   const rows = found.x.map(row);
   if (found.look_at) rows.push(found.look_at.map((value, j) => `${j ? "" : "look_at: "}${written(value)}`));
