@@ -94,7 +94,7 @@ class Limit:
         ties = (runs.y == self.bound) & (runs.known_noise == 0)
         if ties.any() and is_close.any() and not ties.all():
             return is_close & (runs.take(ties).find(x) >= 0)
-        return is_close & ties.all()
+        return is_close & bool(ties.all())
 
     @cached_property
     def _unit(self) -> float:

@@ -27,6 +27,7 @@ from gpserve_engine.models.layers import layers
 SCENARIOS, RUN_SCENARIOS = 32, 128  # to judge a design by, and to choose its run from
 TAIL_WEIGHT = 4.0  # of a constraint that is wholly in doubt, against the objectives' means
 HOPEFUL = 3.0  # a design that misses a constraint by fewer stds may yet meet it
+CLIMBS, CLIMBERS = 3, 8  # rounds of small steps that end a search, and the best that take them
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class Acquisition:
         """
         search, goal, region = self.search, self.search.goal, self.search.region
         candidates = search.candidates()
-        starts = np.vstack([candidates, self._around(believed, len(candidates) // 4)])
+        starts = np.vstack(
+            [candidates, self._around(goal.coordinates(believed), len(candidates) // 4)]
+        )
         seen = self._outlook(starts)
         front = self._front(believed, goal.designs(starts[(seen[2] > -HOPEFUL).all(axis=1)]))
 
@@ -54,10 +57,16 @@ class Acquisition:
             free = is_left & region.is_safe(x)
             return Trials(coordinates, (~free).astype(float), worth[:, None])
 
-        generations = 8 + min(2 * len(goal.chosen), 32)
-        found = search.evolve(
-            lambda at: trials(at, *self._outlook(at)), trials(starts, *seen), generations
-        ).leading
+        def assess(coordinates: Floats) -> Trials:
+            return trials(coordinates, *self._outlook(coordinates))
+
+        tried = search.evolve(assess, trials(starts, *seen), 6 + min(2 * len(goal.chosen), 32))
+        # Where peaks are of like height, the members stay spread over them and reach no summit.
+        for _ in range(CLIMBS):
+            best = np.lexsort([-tried.gains[:, 0], tried.violations])[:CLIMBERS]
+            around = self._around(tried.coordinates[best], len(candidates) // 4)
+            tried = Trials.joined(tried.take(best), assess(around))
+        found = tried.leading
         if found.violations[0]:
             return believed[:0], -np.inf
         x = goal.designs(found.coordinates)
@@ -114,11 +123,11 @@ class Acquisition:
         }
         return {key: (each, each.after(self.presumed)) for key, each in now.items()}
 
-    def _around(self, designs: Floats, count: int) -> Floats:
+    def _around(self, coordinates: Floats, count: int) -> Floats:
         """Coordinates close to these, where peaks are too narrow for candidates to find."""
         random = self.search.random
-        centres = random.choice(self.search.goal.coordinates(designs), count)
-        sizes = 10 ** random.uniform(-3, -0.7, (count, 1))
+        centres = random.choice(coordinates, count)
+        sizes = 10 ** random.uniform(-3.5, -0.7, (count, 1))
         return np.asarray(np.clip(centres + sizes * random.normal(size=centres.shape), 0, 1))
 
 
