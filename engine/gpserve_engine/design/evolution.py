@@ -55,7 +55,8 @@ def evolve(
     first_leeway = np.median(members.violations) - members.violations.min()
     for generation in range(generations):
         # Members could not move along a thin feasible region, so it is wider at first.
-        leeway = first_leeway * max(1 - generation / (STRICT * generations), 0) ** 5
+        left = max(1 - generation / (STRICT * generations), 0)
+        leeway = min(first_leeway * left**3, np.quantile(members.violations, 0.7 * left))
         # At first each combination of choices evolves apart, so that none wins by an early start.
         kinds = _kinds(members.coordinates, levels * (2 * generation < generations))
         costs, is_kin = _costs(members, mixes, leeway), kinds[:, None] == kinds
