@@ -23,8 +23,8 @@ from gpserve_engine.data.field_runs import FieldRuns
 from gpserve_engine.data.marginals import normal
 from gpserve_engine.fitting.fields.fit import fit_field
 from gpserve_engine.uq.inference.findings import findings
-from gpserve_engine.uq.inference.likelihood import Problem
 from gpserve_engine.uq.inference.posterior import central, infer
+from gpserve_engine.uq.inference.problem import Problem
 from gpserve_engine.uq.inference.series import Measured
 
 TERMS = 3

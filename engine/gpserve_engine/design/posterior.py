@@ -1,13 +1,14 @@
 """The aim of lowering a surrogate's error where measurements put the unknown inputs."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from gpserve_engine.arrays import Floats
 from gpserve_engine.data.distributions import sobol_points
-from gpserve_engine.design.aims import Aim, candidates, merged
+from gpserve_engine.design.aims import POOL, Aim, candidates, merged
 from gpserve_engine.design.region import DesignRegion
-from gpserve_engine.uq.inference.likelihood import Problem
 from gpserve_engine.uq.inference.posterior import infer
+from gpserve_engine.uq.inference.problem import Problem
 
 NEAREST = 0.02  # of the way from a sample to any point, for a candidate beside the posterior
 
@@ -20,9 +21,13 @@ def at_posterior(problem: Problem, region: DesignRegion, count: int, seed: int) 
     inputs, random = region.inputs, region.generator(seed)
     samples = infer(problem, seed).samples
 
-    def draw(size: int) -> tuple[Floats, Floats]:
-        x = random.choice(problem.settings, size)
+    def likely(size: int) -> Floats:
+        x: Floats = random.choice(problem.settings, size)
         x[:, problem.unknown] = random.choice(samples, size)
+        return x
+
+    def draw(size: int) -> tuple[Floats, Floats]:
+        x = likely(size)
         reach = NEAREST ** random.random((size // 2, 1))
         start, end = inputs.coordinates(x[1::2]), sobol_points(size // 2, len(inputs), random)
         x[1::2] = inputs.from_coordinates(start + reach * (end - start))
@@ -31,4 +36,6 @@ def at_posterior(problem: Problem, region: DesignRegion, count: int, seed: int) 
         return merged(x, weights)
 
     x, weights = candidates(region, count, draw)
-    return Aim(x, weights, np.ones(len(x)), is_integrated=True)
+    # A far run informs the posterior only if the model is right; a near one does in any case.
+    gaps, _ = KDTree(inputs.coordinates(likely(POOL))).query(inputs.coordinates(x))
+    return Aim(x, weights, 1 / (1 + (gaps / NEAREST) ** 2), is_integrated=True)

@@ -1,6 +1,6 @@
 """Infer the unknown inputs from measurements."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,15 +9,15 @@ from gpserve.schemas import statistics
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.inferences import Convergence, Inference, Level, Mode, NewInference
 from gpserve.schemas.points import write_points
-from gpserve.schemas.rows import Matrix
+from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
 from gpserve.tasks import Work, task
 from gpserve.tasks.inputs import assumptions, inputs_of
 from gpserve_engine.data.distributions import Inputs
 from gpserve_engine.uq.estimates import Estimate
 from gpserve_engine.uq.inference.findings import findings
-from gpserve_engine.uq.inference.likelihood import Problem
 from gpserve_engine.uq.inference.posterior import Posterior, central, infer
+from gpserve_engine.uq.inference.problem import Problem
 from gpserve_engine.uq.inference.series import Measured
 
 SAMPLES = 2_000
@@ -56,6 +56,7 @@ def infer_inputs(work: Work, asked: NewInference) -> Inference:
         warnings=[
             *(Caveat(**vars(each)) for each in findings(posterior, unknown.input_names)),
             *assumptions(unknown, problem.prior),
+            *_about_settings(definition, unknown),
         ],
     )
 
@@ -69,6 +70,17 @@ def problem_of(
         coordinates = np.column_stack(list(axes.values())) if axes else None
         outputs.append(Measured(name, models[name], y, y_std, coordinates))
     return Problem(inputs, asked.settings(definition), outputs, asked.discrepancy)
+
+
+def _about_settings(definition: Definition, unknown: Definition) -> Iterator[Caveat]:
+    pairs = (set(each.inputs) for each in definition.correlations or () if each.spearman)
+    split = [own for each in pairs if len(own := each.intersection(unknown.input_names)) == 1]
+    if names := sorted(set().union(*split)):
+        message = (
+            f"The correlations of {quoted(names)} with inputs in `x` are left out of the prior. "
+            "A setting counts as chosen, and says nothing of the unknown inputs."
+        )
+        yield Caveat(code="correlated_setting", message=message)
 
 
 def _parameters(unknown: Definition, samples: Matrix) -> dict[str, statistics.Estimate | Level]:

@@ -14,8 +14,10 @@ from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.uq.inference.covariance import Covariance, Error
 from gpserve_engine.uq.inference.findings import findings
-from gpserve_engine.uq.inference.likelihood import Likelihood, Problem
+from gpserve_engine.uq.inference.likelihood import Likelihood
 from gpserve_engine.uq.inference.posterior import central, infer
+from gpserve_engine.uq.inference.problem import Problem
+from gpserve_engine.uq.inference.quadratic import Quadratic
 from gpserve_engine.uq.inference.series import Measured
 
 NORMAL, SQUARE = Inputs([normal(0, 1)] * 2), Inputs([uniform(-1, 1)] * 2)
@@ -87,7 +89,7 @@ def test_the_surrogates_error_counts_with_its_correlation_between_experiments():
     trials = np.c_[stats.norm.ppf((np.array(grid) + 1) / 2), np.zeros((2, 2))]
     likelihood = Likelihood.around(asked, trials[:1])
 
-    squares, _ = likelihood.weigher(asked.unknowns(trials), asked.sizes(trials))(0.0)
+    squares, _ = likelihood(trials).weigh()
 
     for b, found in zip(grid, squares, strict=True):
         x = np.c_[a, np.full(3, b)]
@@ -123,6 +125,22 @@ def test_four_narrow_modes_get_their_shares():
     shares = [len(each) / len(posterior.samples) for each in posterior.modes]
     assert shares == pytest.approx([0.25] * 4, abs=0.03)
     assert warned(posterior).keys() == {"several_modes"}
+
+
+def test_a_sketch_of_a_costly_surrogate_leaves_the_posterior_exact(monkeypatch):
+    monkeypatch.setattr(Problem, "operations", 4_000_000)
+    fit, uses = Quadratic.fit, []
+
+    def tilted(x, values):
+        """Alone, it would move the posterior by about its std."""
+        uses.append(len(x))
+        return fit(x, values + np.array([0.15, 0, 0, 0]))
+
+    monkeypatch.setattr(Quadratic, "fit", tilted)
+
+    test_a_linear_model_gives_the_closed_form(False, 1.06)
+
+    assert uses
 
 
 def test_it_says_what_cannot_be_identified():

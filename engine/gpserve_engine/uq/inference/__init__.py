@@ -1,5 +1,5 @@
 """The posterior of unknown inputs, from measurements of the outputs.
 
-`series` holds what was measured, `covariance` and `likelihood` weigh a misfit, and `sampler` draws,
-with proposals from `mixture`. `posterior` joins them, and `findings` says what to beware of.
+`series` and `problem` hold what was measured, `covariance` and `likelihood` weigh a misfit, and
+`sampler` draws, by the steps in `walk`. `posterior` joins them; `findings` says what to beware of.
 """

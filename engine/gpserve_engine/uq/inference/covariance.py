@@ -71,6 +71,11 @@ class Covariance:
         """The size of the temporaries for each trial."""
         return len(self.noise) + sum(len(each.modes) for each in self.errors) ** 2
 
+    @property
+    def operations(self) -> int:
+        """The rough cost of each trial, on the scale of a model's `operations_per_point`."""
+        return 1_000 * len(self.noise) + 3 * sum(len(each.modes) for each in self.errors) ** 3
+
     def weigh(
         self, residuals: Floats, factors: Sequence[Floats], blur: float = 0.0
     ) -> tuple[Floats, Floats]:

@@ -10,8 +10,9 @@ from scipy.special import chdtrc, ndtri
 from gpserve_engine.arrays import Flags, Floats, Indices
 from gpserve_engine.models.emulator import Notice
 from gpserve_engine.uq.inference.covariance import root
-from gpserve_engine.uq.inference.likelihood import FEWEST_FOR_NOISE, Likelihood, Problem, Sizes
+from gpserve_engine.uq.inference.likelihood import Likelihood
 from gpserve_engine.uq.inference.posterior import Posterior
+from gpserve_engine.uq.inference.problem import FEWEST_FOR_NOISE, Problem, Sizes
 from gpserve_engine.wording import listed, percent
 
 SEARCHED = 512  # samples, among which the best match is sought
@@ -39,7 +40,7 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
     likelihood = Likelihood.around(replace(problem, discrepancy=True), trials)
     x, sizes = problem.unknowns(trials), problem.sizes(trials)
     strict = replace(sizes, discrepancy=0 * sizes.discrepancy)
-    squares, log_determinant = likelihood.weigher(x, strict)(0.0)
+    squares, log_determinant = likelihood.at(x, strict).weigh()
     # The surrogate's error is larger far from the runs, and could explain anything there.
     unlikely = np.square(trials[:, : len(problem.unknown)]).sum(axis=1)
     unlikely += np.square(np.maximum(trials[:, len(problem.unknown)], 0))
@@ -51,7 +52,7 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
         best = np.full(ladder.size, np.argmin(squares + log_determinant))
         noise = {name: each[best] * shares.ravel() for name, each in sizes.noise.items()}
         tried = np.outer(ladder, np.ones(len(problem.series)))
-        logs = likelihood.at(x[best], Sizes(sizes.surrogate[best], tried, noise))
+        logs = likelihood.at(x[best], Sizes(sizes.surrogate[best], tried, noise)).log()
         return float(logs.max() - logs[ladder.ravel() == 0].max())
 
     chances = np.mean(sizes.discrepancy > 0, axis=0)
@@ -144,11 +145,11 @@ def _about_unknowns(posterior: Posterior, names: Sequence[str]) -> Iterator[Noti
     varies = np.ptp(prior, axis=0) > 0
     kept = scores.std(axis=0) / np.maximum(usual.std(axis=0), 1e-9) * varies
     probes, sizes = x[:PROBES], posterior.sizes.take(rows[:PROBES])
-    before, falls = likelihood.at(probes, sizes), np.zeros(len(names))
+    before, falls = likelihood.at(probes, sizes).log(), np.zeros(len(names))
     for j in np.flatnonzero(kept > 0.25):
         swapped = probes.copy()
         swapped[:, j] = np.roll(probes[:, j], 1)
-        falls[j] = np.mean(before - likelihood.at(swapped, sizes))
+        falls[j] = np.mean(before - likelihood.at(swapped, sizes).log())
 
     def chosen(flags: Flags) -> str:
         return _quoted(list(compress(names, flags)))
@@ -202,7 +203,8 @@ def _widening(posterior: Posterior, rows: Indices) -> float:
     sizes: Sizes = posterior.sizes.take(rows)
     distances = np.zeros((2, len(rows)))
     for index, term in enumerate(posterior.likelihood.terms):
-        residuals, (noise, error, *rest) = term.misfit(posterior.samples[rows], sizes, index)
+        residuals, factor = term.predict(posterior.samples[rows])
+        noise, error, *rest = term.factors(factor, sizes, index)
         gaps = residuals - np.roll(residuals, 1, axis=0)
         for total, share in zip(distances, (1, 0.01), strict=True):
             total += term.covariance.weigh(gaps, [noise, share * error, *rest])[0]

@@ -1,195 +1,21 @@
-"""The likelihood of the measurements, after Kennedy and O'Hagan (2001):
+"""The likelihood of trials, and a sketch of it that costs far less."""
 
-    y = surrogate(settings, unknowns) + its error + the simulator's discrepancy + noise.
-
-The three errors are normal and are integrated out. Their sizes are sampled with the unknowns. A
-*trial* is a row of standard normal scores: those of the unknowns, and then those of the sizes.
-"""
-
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
-from gpserve_engine.arrays import Flags, Floats, Indices
-from gpserve_engine.data.distributions import Inputs
-from gpserve_engine.gp.kernels import matern32
-from gpserve_engine.models.alignment import Moments
-from gpserve_engine.uq.inference.covariance import Covariance, Error, root
-from gpserve_engine.uq.inference.series import Measured, Series, series_of
+from gpserve_engine.arrays import Floats
+from gpserve_engine.uq.inference.covariance import Covariance
+from gpserve_engine.uq.inference.problem import USUAL_NOISE, Observed, Problem, Sizes
+from gpserve_engine.uq.inference.quadratic import Quadratic
 
-DISCREPANCY_CHANCE = 0.1  # a priori, if the measurements are left to decide
-SETTING_LENGTH_SCALE = 0.5  # of a discrepancy, as a share of each known input's range
-LEAST_DISCREPANCY = 1e-4  # the least scale of its prior, as a share of the spread
-USUAL_NOISE, NOISE_LOG_STD = 0.05, 1.5  # the prior of unstated noise, as a share of the spread
-FEWEST_FOR_NOISE = 5  # outputs with fewer values share one estimate of their noise
-MOST_NOISES = 8
-PRECISION = 1e-9  # as a share of the spread, nothing is known better, and nothing is further off
 REFERENCES = 8  # trials, over which the shape of the surrogate's error is averaged
 BATCH_ELEMENTS = 400_000
+FEWEST_IN_BATCH = 32  # trials. Weighing streams all the modes, so give it enough to pay for that
+SAMPLER_OPERATIONS = 300_000  # to propose a trial and read its scores
 
-
-@dataclass(frozen=True)
-class Problem:
-    inputs: Inputs
-    settings: Floats  # (experiments, d), with NaN in the columns of the unknown inputs
-    outputs: Sequence[Measured]
-    discrepancy: bool | None = None  # with None, there is one if the measurements show it
-
-    @cached_property
-    def unknown(self) -> Indices:
-        return np.flatnonzero(np.isnan(self.settings[0]))
-
-    @cached_property
-    def prior(self) -> Inputs:
-        return self.inputs.only(self.unknown)
-
-    @cached_property
-    def series(self) -> list[Series]:
-        return series_of(self.outputs)
-
-    @cached_property
-    def count(self) -> int:
-        """Of measured values."""
-        return sum(int(np.isfinite(each.y).sum()) for each in self.outputs)
-
-    @cached_property
-    def unstated(self) -> Counter[str]:
-        """How many of each output's values have no stated noise."""
-        counts = {k.name: int(np.sum(np.isfinite(k.y) & np.isnan(k.y_std))) for k in self.outputs}
-        return +Counter(counts)
-
-    @cached_property
-    def noise_columns(self) -> dict[str, int]:
-        """Where a trial holds the noise of each output that does not state it."""
-        own = [k for k, n in self.unstated.most_common(MOST_NOISES) if n >= FEWEST_FOR_NOISE]
-        first = len(self.unknown) + 1 + len(self.series)
-        return {k: first + (own.index(k) if k in own else len(own)) for k in self.unstated}
-
-    @property
-    def dimensions(self) -> int:
-        """Of a trial: the unknowns, the surrogate's error, each series' discrepancy, the noises."""
-        return len(self.unknown) + 1 + len(self.series) + len({*self.noise_columns.values()})
-
-    def unknowns(self, trials: Floats) -> Floats:
-        return self.prior.from_scores(trials[:, : len(self.unknown)])
-
-    def sizes(self, trials: Floats) -> "Sizes":
-        own = trials[:, len(self.unknown) :]
-        chance = DISCREPANCY_CHANCE if self.discrepancy is None else 1.0
-        tail = ndtr(-np.minimum(own[:, 1 : 1 + len(self.series)], 7)) / chance
-        half_cauchy = np.tan(np.pi / 2 * np.maximum(1 - tail, 0))
-        noise = {
-            name: USUAL_NOISE * np.exp(NOISE_LOG_STD * trials[:, j])
-            for name, j in self.noise_columns.items()
-        }
-        # A surrogate's errors have heavy tails: in one region of six they are larger than it says.
-        surrogate = np.exp(np.maximum(own[:, 0] - 1, 0))
-        return Sizes(surrogate, half_cauchy * (self.discrepancy is not False), noise)
-
-    def points(self, unknowns: Floats, settings: Floats) -> Floats:
-        """All inputs (m * settings, d), each row of the unknowns at every setting in turn."""
-        x = np.tile(settings, (len(unknowns), 1, 1))
-        x[:, :, self.unknown] = unknowns[:, None]
-        return x.reshape(-1, x.shape[2])
-
-    @cached_property
-    def observed(self) -> list["Observed"]:
-        return [Observed(self, each) for each in self.series]
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """Of the errors, in m trials."""
-
-    surrogate: Floats  # (m,) a factor on its std
-    discrepancy: Floats  # (m, series) as a multiple of the series' typical noise
-    noise: dict[str, Floats]  # (m,) by output, as a share of its spread
-
-    def take(self, rows: slice | Indices) -> "Sizes":
-        noise = {name: each[rows] for name, each in self.noise.items()}
-        return Sizes(self.surrogate[rows], self.discrepancy[rows], noise)
-
-
-class Observed:
-    """The n measured values of a series, by experiment. Each is in units of its cell's spread."""
-
-    def __init__(self, problem: Problem, series: Series) -> None:
-        self.problem, self.series = problem, series
-        experiments, self.columns = np.nonzero(np.isfinite(series.y))
-        cells = experiments * len(series.outputs) + series.owners[self.columns]
-        _, self.starts, self.counts = np.unique(cells, return_index=True, return_counts=True)
-        self.names = [series.outputs[k].name for k in series.owners[self.columns[self.starts]]]
-        # Repeats of an experiment are predicted once, and share all errors but the noise.
-        self.settings, self.rows = np.unique(
-            np.nan_to_num(problem.settings[experiments]), axis=0, return_inverse=True
-        )
-        self._places = self.rows * len(series.owners) + self.columns
-        self.spreads = np.bincount(series.owners, series.spread) / np.bincount(series.owners)
-        self.unit = self.spreads[series.owners[self.columns]]
-        self.y = series.y[experiments, self.columns]
-        stated = series.y_std[experiments, self.columns] / self.unit
-        self.is_stated: Flags = np.isfinite(stated)
-        self.noise = np.clip(np.nan_to_num(stated, nan=USUAL_NOISE), PRECISION, 1 / PRECISION)
-
-    def predict(self, unknowns: Floats) -> Moments:
-        """The residuals and the surrogate's variance, each (m, n)."""
-        mean, std = self.series.predict(self.problem.points(unknowns, self.settings))
-        std = np.maximum(self._scaled(self._measured(std)), PRECISION)
-        return self._scaled(self.y - self._measured(mean)), np.square(std)
-
-    def residuals(self, unknowns: Floats) -> Floats:
-        mean = self.series.mean(self.problem.points(unknowns, self.settings))
-        return self._scaled(self.y - self._measured(mean))
-
-    def _measured(self, values: Floats) -> Floats:
-        return values.reshape(-1, len(self.settings) * values.shape[1]).take(self._places, axis=1)
-
-    def _scaled(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            values /= self.unit
-        return values.clip(-1 / PRECISION, 1 / PRECISION, out=values)
-
-    def cell_means(self, values: Floats) -> Floats:
-        return np.asarray(np.add.reduceat(values, self.starts, axis=-1) / self.counts)
-
-    @cached_property
-    def typical_noise(self) -> float:
-        """As a share of the spread. It is the scale of the discrepancy's prior."""
-        shares = self.noise * self.unit / self.series.spread[self.columns]
-        return max(float(np.median(shares)), LEAST_DISCREPANCY)
-
-    @cached_property
-    def discrepancy(self) -> Error:
-        """At a size of 1."""
-        inputs = self.problem.inputs
-        places = inputs.coordinates(self.settings)
-        gaps = np.abs(places[:, None] - places)
-        levels = [j for j, each in enumerate(inputs.types or ()) if each.levels]
-        gaps[..., levels] = SETTING_LENGTH_SCALE * (gaps[..., levels] > 0)
-        between = root(matern32(np.vecdot(gaps, gaps) / SETTING_LENGTH_SCALE**2, None))
-        std = self.typical_noise * self.series.spread[self.columns] / self.unit
-        along = self.series.discrepancy_modes
-        return Error.separable(between, along, (self.rows, self.columns), std)
-
-    def surrogate_error(self, unknowns: Floats, std: Floats) -> Error:
-        """With this std (n,), and its average correlation at these values of the unknowns."""
-        x = np.array(np.split(self.problem.points(unknowns, self.settings), len(unknowns)))
-        between = np.eye(count := len(self.settings))
-        if count > 1:
-            guides = self.series.guides
-            total = sum(
-                guide.covariance(x[k % len(x)]) / guide.runs.spread**2
-                for k, guide in enumerate([*guides] * -(-len(x) // len(guides)))
-            )
-            total = total + PRECISION**2 * between
-            between = total / np.sqrt(np.outer(total.diagonal(), total.diagonal()))
-        spaced = np.arange(len(x)) * count // len(x)
-        along = self.series.error_modes(x[np.arange(len(x)), spaced])
-        return Error.separable(root(between), along, (self.rows, self.columns), std)
+Predicted = tuple[Floats, Floats]  # the residuals (m, n); a factor (m, cells) on the error's std
 
 
 @dataclass(frozen=True)
@@ -200,6 +26,7 @@ class Term:
     covariance: Covariance
     variance: Floats  # (cells,) the surrogate's, where the covariance was made
     is_drowned: bool  # by a blur. It then need not be predicted, which is most of the cost
+    sketch: Quadratic | None = None  # of the residuals and the factor's log, in their place
 
     @classmethod
     def around(cls, observed: Observed, unknowns: Floats, blur: float) -> "Term":
@@ -212,21 +39,33 @@ class Term:
         variance = observed.cell_means(variance)
         return cls(observed, covariance, variance, variance.max() < blur**2)
 
-    def misfit(self, unknowns: Floats, sizes: Sizes, index: int) -> tuple[Floats, list[Floats]]:
-        """What `Covariance.weigh` takes. `index` is that of the series."""
+    def batches(self, count: int) -> list[slice]:
+        predicted = len(self.observed.settings) * len(self.observed.series.owners)
+        step = max(BATCH_ELEMENTS // (self.covariance.elements + predicted), FEWEST_IN_BATCH)
+        return [slice(k, k + step) for k in range(0, count, step)]
+
+    def predict(self, unknowns: Floats) -> Predicted:
         observed = self.observed
+        if self.sketch:
+            residuals, logs = np.hsplit(self.sketch(unknowns), [len(observed.y)])
+            return residuals, np.exp(logs)
         if self.is_drowned:
-            residuals = observed.residuals(unknowns)
-            surrogate = np.ones((len(unknowns), len(self.variance)))
-        else:
-            residuals, variance = observed.predict(unknowns)
-            surrogate = np.sqrt(observed.cell_means(variance) / self.variance)
-        noise = np.ones_like(surrogate)
+            return observed.residuals(unknowns), np.ones((len(unknowns), len(self.variance)))
+        residuals, variance = observed.predict(unknowns)
+        return residuals, np.sqrt(observed.cell_means(variance) / self.variance)
+
+    def sketched(self, unknowns: Floats, batches: list[Predicted]) -> "Term":
+        values = np.block([[residuals, np.log(factor)] for residuals, factor in batches])
+        return replace(self, sketch=Quadratic.fit(unknowns, values))
+
+    def factors(self, surrogate: Floats, sizes: Sizes, index: int) -> list[Floats]:
+        """As `Covariance.weigh` takes them. `index` is that of the series."""
+        observed, noise = self.observed, np.ones_like(surrogate)
         for cell in np.flatnonzero(~observed.is_stated[observed.starts]):
             noise[:, cell] = sizes.noise[observed.names[cell]] / USUAL_NOISE
         discrepancy = np.broadcast_to(sizes.discrepancy[:, index, None], noise.shape)
         factors = [noise, surrogate * sizes.surrogate[:, None], discrepancy]
-        return residuals, factors[: 1 + len(self.covariance.errors)]
+        return factors[: 1 + len(self.covariance.errors)]
 
 
 @dataclass(frozen=True)
@@ -241,27 +80,49 @@ class Likelihood:
         unknowns = problem.unknowns(trials[:: -(-len(trials) // REFERENCES)])
         return cls(problem, [Term.around(each, unknowns, blur) for each in problem.observed])
 
-    def __call__(self, trials: Floats) -> Callable[[float], Floats]:
-        """Its log (m,), up to a constant, as a function of more noise that blurs it."""
-        weigh = self.weigher(self.problem.unknowns(trials), self.problem.sizes(trials))
-        return lambda blur: -weigh(blur).sum(axis=0) / 2
+    def __call__(self, trials: Floats) -> "Misfit":
+        return self.at(self.problem.unknowns(trials), self.problem.sizes(trials))
 
-    def at(self, unknowns: Floats, sizes: Sizes) -> Floats:
-        return np.asarray(-self.weigher(unknowns, sizes)(0.0).sum(axis=0) / 2)
+    def at(self, unknowns: Floats, sizes: Sizes) -> "Misfit":
+        return Misfit(self, unknowns, sizes)
 
-    def weigher(self, unknowns: Floats, sizes: Sizes) -> Callable[[float], Floats]:
-        """From the blur, chi-squared and the log determinant, as (2, m). It predicts only once."""
-        parts = []
-        for index, term in enumerate(self.terms):
-            predicted = len(term.observed.settings) * len(term.observed.series.owners)
-            step = BATCH_ELEMENTS // (term.covariance.elements + predicted) + 1
-            for rows in (slice(k, k + step) for k in range(0, len(unknowns), step)):
-                parts.append((rows, term, term.misfit(unknowns[rows], sizes.take(rows), index)))
+    @property
+    def saving(self) -> float:
+        """How many trials on a sketch cost as much as one on the surrogate."""
+        weighing = sum(each.covariance.operations for each in self.terms)
+        return self.problem.operations / (SAMPLER_OPERATIONS + weighing)
 
-        def weigh(blur: float) -> Floats:
-            total = np.zeros((2, len(unknowns)))
-            for rows, term, misfit in parts:
-                total[:, rows] += term.covariance.weigh(*misfit, blur)
-            return total
 
-        return weigh
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """Of m trials, which are predicted only once. `blur` is the std of more noise."""
+
+    likelihood: Likelihood
+    unknowns: Floats
+    sizes: Sizes
+
+    def log(self, blur: float = 0.0) -> Floats:
+        """The log likelihood (m,), up to a constant."""
+        return np.asarray(-self.weigh(blur).sum(axis=0) / 2)
+
+    def weigh(self, blur: float = 0.0) -> Floats:
+        """Chi-squared and the log determinant, as (2, m)."""
+        total = np.zeros((2, len(self.unknowns)))
+        for index, (term, batches) in enumerate(self._predicted):
+            for rows, (residuals, factor) in zip(term.batches(len(total.T)), batches, strict=True):
+                factors = term.factors(factor, self.sizes.take(rows), index)
+                total[:, rows] += term.covariance.weigh(residuals, factors, blur)
+        return total
+
+    def sketch(self) -> Likelihood:
+        """With a quadratic through these predictions in place of the surrogate."""
+        terms = [term.sketched(self.unknowns, batches) for term, batches in self._predicted]
+        return replace(self.likelihood, terms=terms)
+
+    @cached_property
+    def _predicted(self) -> list[tuple[Term, list[Predicted]]]:
+        x = self.unknowns
+        return [
+            (term, [term.predict(x[rows]) for rows in term.batches(len(x))])
+            for term in self.likelihood.terms
+        ]

@@ -10,7 +10,8 @@ from gpserve_engine.arrays import Floats, Indices
 from gpserve_engine.data.distributions import sobol_scores
 from gpserve_engine.errors import EngineError
 from gpserve_engine.uq.estimates import Estimate
-from gpserve_engine.uq.inference.likelihood import Likelihood, Problem, Sizes
+from gpserve_engine.uq.inference.likelihood import Likelihood
+from gpserve_engine.uq.inference.problem import Problem, Sizes
 from gpserve_engine.uq.inference.sampler import Chain, sample
 from gpserve_engine.uq.inference.series import Series
 
@@ -113,12 +114,7 @@ def _affordable_operations(problem: Problem) -> float:
             raise EngineError(
                 f"{count:,} {what} are more than an inference takes, {most:,}. {remedy}."
             )
-    operations = sum(
-        len(each.settings) * sum(k.model.operations_per_point for k in each.series.outputs)
-        + 1_000 * len(each.y)
-        for each in problem.observed
-    )
-    if operations > MOST_OPERATIONS:
+    if (operations := problem.operations) > MOST_OPERATIONS:
         raise EngineError(
             f"This inference is {operations / MOST_OPERATIONS:.1f} times the largest allowed. "
             "Give fewer experiments or outputs, or use a fit to fewer runs or points."

@@ -12,26 +12,26 @@ from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, repeat
 
-import emcee
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import rankdata
 
 from gpserve_engine.arrays import Floats, Indices
-from gpserve_engine.data.marginals import LARGEST_SCORE
+from gpserve_engine.uq.inference.likelihood import Likelihood, Misfit
 from gpserve_engine.uq.inference.mixture import Proposal
+from gpserve_engine.uq.inference.walk import Walk
 
 FIRST_BLUR = 1e11
 FALLS = np.exp(-np.geomspace(0.01, 30, 63))  # the factors by which a blur can fall in one step
 KEPT_SHARE = 0.5  # of the effective sample, from one blur to the next
 MOST_STEPS_AT_A_BLUR = 12
 MOVED, STUCK = 0.65, 0.35  # shares of the walkers that have moved at one: enough, and too few
-ENOUGH_SAMPLES = 1000  # effective ones
+ROUNDS = (4, 24, 48, 96)  # steps with one proposal. Each round is the burn-in of the next
+STRIDE, FEWEST_KEPT = 4, 12  # steps from one diagnosis to the next, and in an answer
+ENOUGH_SAMPLES = 500  # effective ones
 LARGEST_R_HAT = 1.01
-
-Blurred = Callable[[float], Floats]  # the log likelihood of some points, from the blur
-LogLikelihood = Callable[[Floats], Blurred]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Chain:
 
 
 def sample(
-    around: Callable[[Floats, float], LogLikelihood],
+    around: Callable[[Floats, float], Likelihood],
     points: Floats,
     wanted: int,
     budget: int,
@@ -68,78 +68,38 @@ def sample(
     walkers, blur, spent, moved = len(points), FIRST_BLUR, 0, 1.0
     # Walkers that are stuck would die out unevenly. A posterior that is too wide does less harm.
     while blur and moved > STUCK and spent < 0.7 * budget:
-        likelihood = around(points, blur)
-        blur, logs, weights = _sharpened(likelihood(points), blur)
+        misfit = around(points, blur)(points)
+        blur, weights = _sharpened(misfit, blur)
         rows = _resampled(weights, random)
         proposal = Proposal.fit(points[None, rows], KEPT_SHARE * walkers)
-        walk = Walk(likelihood, blur, proposal, points[rows], logs[rows], random)
+        walk = Walk(points, misfit, rows, blur, proposal, random)
         while walk.steps < MOST_STEPS_AT_A_BLUR and walk.moved < MOVED:
             walk.advance(1)
         points, moved, spent = walk.state.coords, walk.moved, spent + (walk.steps + 1) * walkers
         progress(spent / (spent + 50 * walkers))
 
-    likelihood, steps, distinct = around(points, blur), 4, float(walkers)
-    logs = likelihood(points)(blur)
-    while True:
+    likelihood, distinct = around(points, blur), float(walkers)
+    for steps in chain(ROUNDS, repeat(ROUNDS[-1])):
         seen = walk.chain[:: -(-walk.steps // 6)]
         proposal = Proposal.fit(seen, min(distinct, len(seen) * walkers))
-        walk = Walk(likelihood, blur, proposal, points, logs, random)
-        walk.advance(steps)
-        points, spent = walk.state.coords, spent + steps * walkers
-        logs = walk.state.log_prob + np.vecdot(points, points) / 2
-        watched = np.dstack([walk.chain[..., :wanted], walk.sampler.get_log_prob()])
-        found = Chain(walk.chain, *_diagnose(watched), spent, blur)
-        is_done = found.has_mixed and steps > 4  # the first round is burn-in
-        steps, distinct = min(max(2 * steps, 12), 96), found.effective_samples
-        if is_done or spent + steps * walkers > budget:
-            return found
-        progress(spent / (spent + 50 * walkers))
+        walk = Walk(points, likelihood(points), slice(None), blur, proposal, random)
+        while walk.steps < steps:
+            walk.advance(STRIDE)
+            used = spent + (walk.steps + 1) * walkers
+            watched = np.dstack([walk.chain[..., :wanted], walk.sampler.get_log_prob()])
+            found = Chain(walk.chain, *_diagnose(watched), used, blur)
+            if found.has_mixed and walk.steps >= FEWEST_KEPT:
+                return found
+            progress(used / (used + 50 * walkers))
+        points, spent, distinct = walk.state.coords, used, found.effective_samples
+        if spent + 2 * steps * walkers > budget:
+            break
+    return found
 
 
-class Walk:
-    """The walkers on the prior times the blurred likelihood."""
-
-    def __init__(
-        self,
-        likelihood: LogLikelihood,
-        blur: float,
-        proposal: Proposal,
-        points: Floats,
-        logs: Floats,
-        random: np.random.Generator,
-    ) -> None:
-        def log_density(points: Floats) -> Floats:
-            held = np.clip(points, -LARGEST_SCORE, LARGEST_SCORE)
-            return np.asarray(likelihood(held)(blur) - np.vecdot(points, points) / 2)
-
-        moves = [(emcee.moves.MHMove(proposal), 0.9), (emcee.moves.DEMove(sigma=0.5), 0.1)]
-        self.sampler = emcee.EnsembleSampler(
-            *points.shape, log_density, None, moves, vectorize=True
-        )
-        seeded = np.random.RandomState(random.integers(2**32)).get_state()
-        densities = logs - np.vecdot(points, points) / 2
-        self.state = emcee.State(points, densities, random_state=seeded)
-
-    def advance(self, steps: int) -> None:
-        self.state = self.sampler.run_mcmc(self.state, steps, skip_initial_state_check=True)
-
-    @property
-    def steps(self) -> int:
-        return int(self.sampler.iteration)
-
-    @property
-    def moved(self) -> float:
-        """The share of the walkers that have left their start."""
-        return float(np.mean(self.sampler.backend.accepted > 0))
-
-    @property
-    def chain(self) -> Floats:
-        return np.asarray(self.sampler.get_chain())
-
-
-def _sharpened(blurred: Blurred, blur: float) -> tuple[float, Floats, Floats]:
-    """The least blur that keeps enough of the sample; the log likelihood and the weights at it."""
-    blurred = cache(blurred)
+def _sharpened(misfit: Misfit, blur: float) -> tuple[float, Floats]:
+    """The least blur that keeps enough of the sample, and the weights at it."""
+    blurred = cache(misfit.log)
 
     def weights(less: float) -> Floats:
         return np.asarray(softmax(blurred(less) - blurred(blur)))
@@ -149,7 +109,7 @@ def _sharpened(blurred: Blurred, blur: float) -> tuple[float, Floats, Floats]:
 
     ladder = (blur * FALLS).tolist()
     less = ladder[max(bisect(ladder, False, key=is_too_sharp) - 1, 0)] if is_too_sharp(0) else 0
-    return less, blurred(less), weights(less)
+    return less, weights(less)
 
 
 def _resampled(weights: Floats, random: np.random.Generator) -> Indices:
