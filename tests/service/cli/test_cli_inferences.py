@@ -26,11 +26,12 @@ def simulate(load, rate, alloy):
 def rig(sqlite_server):
     api, random = sqlite_server.api, np.random.default_rng(0)
     path = create(api, INPUTS, [{"name": "u", "coordinates": {"t": T.tolist()}}, {"name": "sum"}])
+    api.patch(path, json={"correlations": [{"inputs": ["load", "rate"], "spearman": 0.5}]})
     x = [[random.uniform(1, 2), random.uniform(0, 2), each] for each in ["steel", "tin"] * 12]
     api.post(
         f"{path}/evaluations", json={"x": x, "y": [simulate(*k) for k in x]}
     ).raise_for_status()
-    fit(api, path)
+    fit(api, path, kernel="squared_exponential", noise="none")
     return path.rpartition("/")[2]
 
 
@@ -80,5 +81,6 @@ def test_the_client_is_seeded_and_names_what_is_wrong(sqlite_server, rig):
 
     rate = found.parameters["rate"]
     assert [rate.value, rate.lower, rate.upper] == pytest.approx([1, 0.804, 1.196], abs=0.015)
+    assert [each.code for each in found.warnings] == ["correlated_setting"]
     assert again.samples == found.samples
     assert drawn["matches"][0]["y"] == [[2.5]]

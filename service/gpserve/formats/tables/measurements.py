@@ -29,6 +29,7 @@ from gpserve_engine.arrays import Indices
 
 _OUTPUT, _VALUE, _VARIANCE = "output", "value", "variance"
 _STD = ("std", "y_std", "sigma", "sd")
+_SUFFIXES = ("_std", " std")
 _AMOUNT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?) ?(%?)")
 _POINT_NUMBER = re.compile(r"[ _]?(\d+|\[\d+\])$")
 
@@ -159,6 +160,7 @@ class _Reading:
             owners, values = self._owners(listing[0]), self._numbers(listing[1])
             for k in np.unique(owners):
                 output, rows = self.definition.outputs[k], every[owners == k]
+                table.require_unit(listing[1], output.name, output.unit)
                 y, places = values[rows], self._places(output, rows)
                 yield output, rows, places, y, self._std(output, rows, y, is_alone=True)
             return
@@ -213,37 +215,45 @@ class _Reading:
 
     def _std(self, output: Output, rows: Indices, y: Matrix, *, is_alone: bool) -> Matrix:
         """All that is stated for the output, in quadrature; or else what its columns give."""
-        variances = [
-            self._amount(text, rows, y) ** power
+
+        def amount(source: str | int, power: int) -> Matrix:
+            """From a text or a column, of stds if the power is 2 and of variances if it is 1."""
+            if isinstance(source, str) and (typed := _AMOUNT.fullmatch(source)):
+                values, unit = np.full(len(y), float(typed[1])), typed[2]
+            else:
+                column = self.table.find([source])[source] if isinstance(source, str) else source
+                values, unit = self._noise(column)[rows], self.table.unit(column)
+                self.used.add(column)
+                if unit == output.unit:  # which may itself be %
+                    unit = ""
+                elif unit != "%" and power == 2:
+                    self.table.require_unit(column, output.name, output.unit)
+            return np.asarray((values * np.abs(y) / 100 if unit == "%" else values) ** (power / 2))
+
+        if parts := [
+            amount(text, power)
             for power, texts in ((2, self.stated.std), (1, self.stated.variance))
             for name, text in map(self._addressed, texts)
             if name in (None, output.name)
-        ]
-        if variances:
-            return np.asarray(np.sqrt(np.sum(variances, axis=0)))
-        if own := self._columns(noise_column(output.name), f"{output.name}_std"):
-            return self._noise(own[0])[rows]
+        ]:
+            return np.asarray(np.hypot.reduce(parts))
+        if own := self._columns(noise_column(output.name), *(output.name + k for k in _SUFFIXES)):
+            return amount(own[0], 2)
         if own := self._wide(output, noise_column(output.name)):
             return self._noise(*own)
-        for power, names in ((1, _STD), (0.5, [_VARIANCE])):
+        for power, names in ((2, _STD), (1, [_VARIANCE])):
             if (shared := self._columns(*names)) and (len(shared) > 1 or not is_alone):
                 raise InvalidError(
                     f"Whose noise is in the column {self.table.title(shared[0])!r}? Name it "
                     f"{noise_column(output.name)}, or give the option `std` as OUTPUT=COLUMN."
                 )
             if shared:
-                return np.asarray(self._noise(shared[0])[rows] ** power)
+                return amount(shared[0], power)
         return np.full(len(y), np.nan)
 
     def _addressed(self, text: str) -> tuple[str | None, str]:
         name, rest = _assignment(text) if "=" in text else (None, text.strip())
         return name and self.definition.output(name).name, rest
-
-    def _amount(self, text: str, rows: Indices, y: Matrix) -> Matrix:
-        if amount := _AMOUNT.fullmatch(text):
-            return float(amount[1]) * (np.abs(y) / 100 if amount[2] else np.ones(len(y)))
-        self.used.add(column := self.table.find([text])[text])
-        return np.asarray(self._noise(column)[rows])
 
     def _columns(self, *names: str) -> list[int]:
         """Of those names that the table has, unless they are the surrogate's own."""
