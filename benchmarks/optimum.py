@@ -1,4 +1,4 @@
-"""Search for the best design through a real service, one run at a time.
+"""Search for the best design through a real service. A front is refitted after each run.
 
     python benchmarks/optimum.py [PROBLEM ...] [--seeds 10] [--botorch PYTHON]
 
@@ -22,7 +22,7 @@ from gpserve import Client
 
 def ours(client: Client, name: str, seed: int) -> dict[str, float]:
     problem, started = PROBLEMS[name], time.perf_counter()
-    runs, found = search(client, problem, seed=seed)
+    runs, found = search(client, problem, batch=4 if problem.objectives == 1 else 1, seed=seed)
     seconds = time.perf_counter() - started
     return {"runs' gap": problem.gap(runs), "optimum's gap": problem.gap(found.x), "s": seconds}
 
