@@ -188,6 +188,41 @@ def suggest(b: Bench, rows: int) -> Case:
     )
 
 
+@operation("rows", 50)
+def optimum(b: Bench, rows: int) -> Case:
+    goal = {"objectives": [{"output": "y", "goal": "minimise"}], "uncertain": ["x0"]}
+    return Case(
+        partial(b.fresh, rows),
+        b.http("POST", "/optimum", json=goal),
+        partial(b.client.optimum, **goal),
+        b.command("optimum {name} --minimise y --uncertain x0"),
+    )
+
+
+@operation("rows", 50)
+def infer(b: Bench, rows: int) -> Case:
+    """Seven unknown inputs from one measurement."""
+    seen = [{"y": {"y": 0.5}, "y_std": {"y": 0.01}}]
+    return Case(
+        partial(b.fresh, rows),
+        b.http("POST", "/inferences", json={"measurements": seen}),
+        partial(b.client.infer, measurements=seen),
+        b.command("infer {name} --measured y=0.5 --std 0.01"),
+    )
+
+
+@operation("rows", 50)
+def what_if(b: Bench, rows: int) -> Case:
+    """A probability and its design point, with two inputs correlated."""
+    asked = {"threshold": 0.9, "correlations": [{"inputs": ["x0", "x1"], "spearman": 0.8}]}
+    return Case(
+        partial(b.fresh, rows),
+        b.http("POST", "/statistics", json=asked),
+        partial(b.client.statistics, **asked),
+        b.command("statistics {name} --threshold 0.9 --correlation x0,x1=0.8"),
+    )
+
+
 def figure(name: str, b: Bench, rows: int) -> Case:
     """The doors add the same to every figure, so only one goes through all."""
     http = b.http("GET", f"/figures/{name}.png")
@@ -202,7 +237,7 @@ for each in FIGURES:
 
 
 def export(kind: str, b: Bench, rows: int) -> Case:
-    write = b.client.export_onnx if kind == "onnx" else b.client.export_archive
+    write = b.client.export_archive if kind == "zip" else b.client.export
     return Case(
         partial(b.fresh, rows),
         b.http("GET", f"/export.{kind}"),
@@ -211,7 +246,7 @@ def export(kind: str, b: Bench, rows: int) -> Case:
     )
 
 
-for each in ("onnx", "zip"):
+for each in ("onnx", "c", "fmu", "zip"):
     operation("rows", 50, f"export-{each}")(partial(export, each))
 
 

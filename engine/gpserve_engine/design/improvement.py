@@ -115,13 +115,11 @@ class Acquisition:
     @cached_property
     def _beliefs(self) -> dict[int, tuple[Belief, Belief]]:
         # Only a share is wanted, and a model's core gives that soonest, unless it has blind spots.
-        now = {
-            id(each): (each.unbounded if each.support.blind_spots else layers(each)[-1]).beliefs()[
-                0
-            ]
-            for each in self.search.goal.models
-        }
-        return {key: (each, each.after(self.presumed)) for key, each in now.items()}
+        def now_and_then(model: Emulator) -> tuple[Belief, Belief]:
+            core = model.unbounded if model.support.blind_spots else layers(model)[-1]
+            return (belief := core.beliefs()[0]), belief.after(self.presumed)
+
+        return {id(each): now_and_then(each) for each in self.search.goal.models}
 
     def _around(self, coordinates: Floats, count: int) -> Floats:
         """Coordinates close to these, where peaks are too narrow for candidates to find."""
