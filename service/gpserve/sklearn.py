@@ -1,6 +1,7 @@
 """gpserve's fit as a scikit-learn estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ except ImportError as error:
     ) from error
 
 from gpserve.errors import ServiceError
-from gpserve.local.declaring import Variables
+from gpserve.local.declaring import Variables, names_of
 from gpserve.local.fitting import fit
 from gpserve_engine.fitting.checks import FEWEST_ROWS
 
@@ -53,16 +54,16 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def fit(self, X: ArrayLike, y: Any, y_std: ArrayLike | None = None) -> Self:
         """`y_std` is the known noise of each value of y."""
         rules = {"multi_output": True, "y_numeric": True, "ensure_min_samples": FEWEST_ROWS}
-        outputs = getattr(y, "columns", [getattr(y, "name", None)])
+        labels = list(getattr(y, "columns", [getattr(y, "name", None)]))
         x, y = validate_data(self, X, y, dtype=np.float64, **rules)
         shape, inputs = y.shape[1:], getattr(self, "feature_names_in_", ())
-        is_named = all(isinstance(name, str) and name not in inputs for name in outputs)
-        if is_named and self.outputs is None:  # which go by place, as the predictions do
-            y = dict(zip(outputs, y.reshape(len(y), -1).T, strict=True))
-        try:
+        with _as_value_error():
+            names = {name for name in labels if isinstance(name, str) and name not in inputs}
+            if len(names) == len(labels) and names >= set(names_of(self.outputs)):
+                y = dict(zip(labels, y.reshape(len(y), -1).T, strict=True))
+                if isinstance(self.outputs, list | tuple) and names_of(self.outputs) != labels:
+                    raise ValueError(f"outputs must list the columns of y in order: {labels}.")
             model = fit(self._named(x), y, y_std=y_std, **self.get_params())
-        except ServiceError as error:
-            raise ValueError(str(error)) from error
         for name, report in model.report.outputs.items():
             if report.error:  # the predictions would lack its column
                 raise ValueError(f"Output {name!r} cannot be fitted. {report.error}")
@@ -78,11 +79,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if return_std and return_cov:
             raise ValueError("Ask for return_std or for return_cov, and not for both.")
         x = self._named(validate_data(self, X, dtype=np.float64, reset=False))
-        found = self.model_.predict(
-            x,
-            mean_only=not (return_std or return_cov),
-            include=["covariance"] if return_cov else [],
-        )
+        with _as_value_error():
+            found = self.model_.predict(
+                x,
+                mean_only=not (return_std or return_cov),
+                include=["covariance"] if return_cov else [],
+            )
         mean = found.mean.reshape(-1, *self._y_shape)
         if return_cov:
             each = [output["covariance"] for output in found.arrays().values()]
@@ -92,3 +94,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def _named(self, x: Any) -> Any:
         names = getattr(self, "feature_names_in_", None)
         return x if names is None else dict(zip(names, x.T, strict=True))
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except ServiceError as error:
+        raise ValueError(str(error)) from error

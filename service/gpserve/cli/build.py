@@ -110,7 +110,7 @@ def fit(
     with reporting(), nullcontext() if save else connected(url) as client:
         name, parsed = name or fitting.name_after(files[0]), fitting.parse_options(options or ())
         if save:
-            _check_target(save, url, [*files, *(test or ()), *(cheap or ()), coordinates])
+            _check_target(save, url)
         known = fitting.find(client, name) if client else None
         if cheap and not fidelities and not (known and known.fidelities):
             fidelities = "low,high"
@@ -143,13 +143,13 @@ def fit(
             _conclude(found | {"saved": str(save)} | read, f"Saved {save}", check, as_json)
 
 
-def _check_target(save: Path, url: str | None, tables: list[Path | None]) -> None:
+def _check_target(save: Path, url: str | None) -> None:
     from gpserve.local.files import require_writable
 
     if url:
         fail("--save fits with no service. Leave out --url, and use `gpserve import` afterwards.")
-    if save.exists() and any(each and each.exists() and save.samefile(each) for each in tables):
-        fail(f"--save would overwrite {save}, which holds the runs. Give a name such as model.zip.")
+    if save.suffix.lower() != ".zip":  # which also keeps a table of runs from being overwritten
+        fail(f"--save takes the name of an archive, such as model.zip, and not {save}.")
     require_writable(save)
 
 

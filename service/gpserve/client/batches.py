@@ -42,7 +42,7 @@ def to_batch(
     gradients: Any = None,
 ) -> Batch:
     """Columns `fidelity` and `d(y)/d(x)` of a data frame count as those of a table do."""
-    frames = [named_columns(each, field) or {} for each, field in ((x, "x"), (y, "y"))]
+    frames = [named_columns(x, "x", definition.input_names) or {}, named_columns(y, "y") or {}]
     if y is None and not frames[0]:
         raise TypeError("y can be left out only when x is a data frame that holds the outputs.")
     others = {

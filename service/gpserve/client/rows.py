@@ -34,8 +34,11 @@ class Frame(Protocol):
 Rows = ArrayLike | Frame | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Sequence[Any]
 
 
-def named_columns(rows: Any, field: str) -> dict[str, Any] | None:
-    """The columns by their names, unless the rows have none."""
+def named_columns(rows: Any, field: str, wanted: Sequence[str] = ()) -> dict[str, Any] | None:
+    """The columns by their names, unless the rows have none.
+
+    pandas labels an array's columns 0, 1 and so on, which are names only if such are `wanted`.
+    """
     if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
         return {str(key): [_value(row, key, field) for row in rows] for key in rows[0]}
     if isinstance(rows, np.ndarray) and rows.dtype.names:  # as `genfromtxt` reads a table
@@ -43,8 +46,24 @@ def named_columns(rows: Any, field: str) -> dict[str, Any] | None:
     if not (hasattr(rows, "columns") or isinstance(rows, Mapping)):
         return None
     keys = list(getattr(rows, "columns", rows))
-    is_bare = hasattr(rows, "columns") and keys == list(range(len(keys)))  # as pandas labels arrays
-    return None if is_bare else {str(key): rows[key] for key in keys}
+    is_bare = hasattr(rows, "columns") and keys == list(range(len(keys)))
+    if is_bare and not (wanted and set(wanted) <= set(map(str, keys))):
+        return None
+    return {str(key): rows[key] for key in keys}
+
+
+def as_real(cells: Any, what: str) -> NDArray[Any]:
+    """An array of no times nor complex numbers, which NumPy would cast without a word."""
+    array = np.asarray(cells)
+    for dtype in (getattr(cells, "dtype", None), array.dtype):  # NumPy has no time zones
+        if getattr(dtype, "kind", None) in ("m", "M", "c"):
+            raise InvalidError(f"{what} holds {dtype}. Make real numbers of it.")
+    return array
+
+
+def is_blank(cell: object) -> bool:
+    """None, NaN, or the NA of pandas, which cannot be compared."""
+    return not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>")
 
 
 def to_matrix(rows: Any, names: Sequence[str], field: str, *, gaps: bool = False) -> Matrix:
@@ -79,7 +98,7 @@ def to_indexes(cells: Any, levels: Sequence[str], name: str, kind: str) -> NDArr
     find, takes_indexes = level_matcher(levels), not any(map(is_number, levels))
     indexes = np.empty(len(cells), np.intp)
     for row, cell in enumerate(np.asarray(cells, object).tolist()):
-        index = None if cell is None or cell != cell else find(str(cell))
+        index = None if is_blank(cell) else find(str(cell))
         if index is None and takes_indexes and type(cell) is not bool and isinstance(cell, Real):
             index = next((k for k in range(len(levels)) if k == cell), None)
         if index is None:
@@ -179,15 +198,14 @@ def _outputs_among(columns: Mapping[str, Any], definition: Definition) -> list[A
 
 
 def _cells(rows: Any, names: Sequence[str], field: str, kind: type) -> NDArray[Any]:
-    if hasattr(rows, "to_dict") and np.ndim(rows) == 1 and len(names) > 1:
+    is_series = hasattr(rows, "to_dict") and np.ndim(rows) == 1
+    if is_series and (len(names) > 1 or names[0] in getattr(rows, "index", ())):
         rows = rows.to_dict()  # one row of a data frame
     try:
-        if (columns := named_columns(rows, field)) is not None:
+        if (columns := named_columns(rows, field, names)) is not None:
             found, cells = match_columns(list(columns), names), list(columns.values())
-            rows = np.column_stack([np.asarray(cells[j], kind) for j in found.values()])
-        if kind is object:
-            np.shape(rows)  # raises if they differ in length, which an array of objects would hide
-        matrix: NDArray[Any] = np.asarray(rows, kind)
+            rows = np.column_stack([_column(cells[j], kind, name) for name, j in found.items()])
+        matrix = _cast(rows, kind, field)
     except (TypeError, ValueError) as error:
         raise InvalidError(
             f"{field} must be rows of numbers, all of one length: {error}"
@@ -200,6 +218,20 @@ def _cells(rows: Any, names: Sequence[str], field: str, kind: type) -> NDArray[A
             f"and a column for each of {quoted(names)}."
         )
     return matrix
+
+
+def _column(cells: Any, kind: type, name: str) -> NDArray[Any]:
+    try:
+        return _cast(cells, kind, repr(name))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"in column {name!r}, {error}") from error
+
+
+def _cast(cells: Any, kind: type, what: str) -> NDArray[Any]:
+    array = as_real(cells, what)  # raises if rows differ in length, which objects would hide
+    if isinstance(cells, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(cells), np.nan, np.asarray(array, kind))
+    return np.asarray(array if array.dtype == kind else cells, kind)
 
 
 def _value(row: Mapping[str, Any], key: str, field: str) -> Any:

@@ -43,7 +43,8 @@ def perform(calls: Sequence[Call], rows: int) -> list[File]:
     cores, waiting, results = thread_count(), deque(range(len(calls))), dict[int, File]()
     blas = useful_blas_threads(rows, cores)
     # A large fit has the cores by itself. An embedded Python's executable is its host.
-    is_shared = blas == 1 and all(map(_is_small, calls)) and "python" in Path(sys.executable).name
+    is_python = "python" in Path(sys.executable or "").name
+    is_shared = blas == 1 and is_python and all(map(_is_small, calls))
     count = min(cores - 1, len(calls) - 1, _MOST_HELPERS) if is_shared else 0
     with own_threads(cores), blas_held_to(blas), _helpers(count, calls, waiting, results):
         for index in _taken_from(waiting):

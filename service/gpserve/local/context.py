@@ -1,5 +1,6 @@
 """The context of a fit in an archive, whose analyses run in the calling process."""
 
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,7 @@ class _Answer(NamedTuple):
 class LocalContext(FitContext):
     archive: Archive
     _answers: dict[tuple[str, bytes], _Answer] = field(default_factory=dict)  # by `_key`
+    _answering: threading.Lock = field(default_factory=threading.Lock)  # keeps ids distinct
 
     @classmethod
     def of(cls, archive: Archive, number: int, limits: Limits) -> Self:
@@ -40,14 +42,16 @@ class LocalContext(FitContext):
         return cls(limits, _describe(archive, report), report, request, tuned, archive)
 
     async def results(self, steps: Sequence[Analysis[P, R]]) -> list[R]:
-        files = self._files(steps)
+        with self._answering:
+            files = self._files(steps)
         return [step.task.read(file.content) for step, file in zip(steps, files, strict=True)]
 
     async def file(self, analysis: Analysis[P, R]) -> File:
-        return self._files([analysis])[0]
+        with self._answering:
+            return self._files([analysis])[0]
 
     async def recall(self, task: Task[P, R], answer: int | None) -> tuple[P, R, int]:
-        for each in reversed(self._answers.values()):
+        for each in reversed(list(self._answers.values())):
             if each.analysis.task is task and answer in (None, each.id):
                 return each.analysis.parameters, task.read(each.file.content), self.fit.number
         which = "" if answer is None else f" with the id {answer}"

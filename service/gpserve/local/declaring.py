@@ -1,5 +1,6 @@
 """The inputs and the outputs that arrays or data frames stand for."""
 
+import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from gpserve.client.resources import Variable, listed
-from gpserve.client.rows import named_columns
+from gpserve.client.rows import as_real, is_blank, named_columns
 from gpserve.errors import InvalidError
+from gpserve.formats.tables.counters import is_counter, is_named_as_id
 from gpserve.formats.tables.gradients import find_gradients
-from gpserve.formats.tables.kinds import is_count
 from gpserve.formats.tables.levels import cheapest_first, count_levels
 from gpserve.formats.tables.names import FIDELITY, loosely, match_columns, unused
 from gpserve.formats.tables.numbers import Notation, is_number
@@ -31,7 +32,8 @@ def declare(
     x: Any, y: Any, inputs: Variables | None, outputs: Variables | None, has_fidelities: bool
 ) -> tuple[list[Declared], list[Declared]]:
     """The inputs and the outputs. What the caller has not said of them, their columns tell."""
-    of_x, of_y = _named(x, "x"), _named(x if y is None else y, "y")
+    of_x = _named(x, "x", names_of(outputs) if y is None else [])
+    of_y = of_x if y is None else _named(y, "y")
     if y is None and (of_x is None or outputs is None):
         raise InvalidError("Give y; or as x a data frame that holds the outputs, and name them.")
     if of_y is None:
@@ -50,44 +52,89 @@ def declare(
         columns = list(_by_column(x, "x"))
         given = _by_place(inputs, _series_name(x, taken) or _numbered("x", len(columns)), "x")
         return [_input(*each) for each in zip(given, columns, strict=True)], results
-    given = _chosen(inputs, _variables_among(of_x, of_x, taken, has_fidelities))
-    return [_input(*each, typed=True) for each in _paired(given, of_x)], results
+    names = _variables_among(of_x, of_x, taken, has_fidelities)
+    if inputs is None or isinstance(inputs, Mapping):
+        if y is None:
+            names = _inputs_among({name: of_x[name] for name in names}, taken, inputs or ())
+        else:
+            _require_copies(of_x, of_y or {}, taken)
+            names = [name for name in names if name not in taken]
+    return [_input(*each) for each in _paired(_chosen(inputs, names), of_x)], results
+
+
+def names_of(given: Variables | None) -> list[str]:
+    return [each["name"] for each in _chosen(given, [])]
+
+
+def require_same_order(*parts: Any) -> None:
+    """Rows are paired by position, though pandas would pair these by their labels."""
+    columns = (part.values() if isinstance(part, Mapping) else [part] for part in parts)
+    indexes = [each.index for some in columns for each in some if hasattr(each, "iloc")]
+    for other in indexes[1:]:
+        if not other.equals(indexes[0]) and set(other) == set(indexes[0]):
+            raise InvalidError(
+                "Two indexes hold the same labels in different orders, so which rows belong "
+                "together? To pair them by label, give y.loc[x.index]; by position, y.to_numpy()."
+            )
 
 
 def find_fidelities(x: Any, given: Any) -> list[str] | None:
     """Cheapest first, from each run's fidelity or from a frame's column of words of that name."""
-    if given is None:
-        columns = named_columns(x, "x") or {}
-        given = next((cells for name, cells in columns.items() if loosely(name) == FIDELITY), ())
-    counts = _count_levels(np.atleast_1d(given))
-    if len(counts) < 2 or all(map(is_number, counts)):
+    columns = named_columns(x, "x") or {}
+    column = next((cells for name, cells in columns.items() if loosely(name) == FIDELITY), ())
+    counts = _count_levels(column if given is None else given)
+    is_numbered = all(map(is_number, counts))
+    if len(counts) < 2 or (is_numbered and given is None):
         return None
     order, is_sure = cheapest_first(counts)
-    if not is_sure:
+    if is_numbered or not is_sure:
         raise InvalidError(
             f"Which of {quoted(order)} is the dearest? List them in fidelities, cheapest first."
         )
     return order
 
 
-def _named(rows: Any, field: str) -> Columns | None:
+def _named(rows: Any, field: str, wanted: Sequence[str] = ()) -> Columns | None:
     try:
         require_distinct(map(str, getattr(rows, "columns", ())))
     except ValueError as error:
         raise InvalidError(f"Among the columns of {field}, {error}.") from error
-    return named_columns(rows, field)
+    return named_columns(rows, field, wanted)
 
 
 def _variables_among(
     columns: Columns, of_x: Columns, outputs: Sequence[str], has_fidelities: bool
 ) -> list[str]:
-    """The columns that are not outputs already, nor derivatives, nor the runs' fidelity."""
+    """The columns that are neither derivatives nor the runs' fidelity."""
     names = list(columns)
     others = {
-        *match_columns(names, (), [*outputs, *[FIDELITY] * has_fidelities]).values(),
+        *match_columns(names, (), [FIDELITY] * has_fidelities).values(),
         *find_gradients(names, outputs or names, list(of_x), any_spelling=False),
     }
     return [name for j, name in enumerate(names) if j not in others]
+
+
+def _inputs_among(columns: Columns, outputs: Sequence[str], declared: Collection[str]) -> list[str]:
+    """Of a whole table of runs: the columns that are neither its outputs nor its ids."""
+    spent, inputs = match_columns(list(columns), (), outputs).values(), []
+    for name in (name for j, name in enumerate(columns) if j not in spent):
+        is_id = is_named_as_id(name) and is_counter(name, _texts(columns[name]), first=False)
+        if is_id and name not in declared:
+            remark = f"{name!r} was left out, as it numbers the runs. To keep it, list the inputs."
+            warnings.warn(remark, stacklevel=4)
+        else:
+            inputs.append(name)
+    return inputs
+
+
+def _require_copies(of_x: Columns, of_y: Columns, outputs: Sequence[str]) -> None:
+    """A column of x that is named as an output is left out, so it must be that output."""
+    for name in outputs:
+        if name in of_x and name in of_y and _texts(of_x[name]) != _texts(of_y[name]):
+            raise InvalidError(
+                f"x and y both have a column {name!r}, with different values. "
+                "If that of x is an input, rename one; if not, leave it out."
+            )
 
 
 def _chosen(given: Variables | None, names: Sequence[str]) -> list[Declared]:
@@ -138,14 +185,13 @@ def _series_name(values: Any, taken: Collection[str]) -> list[str]:
 def _by_column(rows: Any, field: str) -> NDArray[Any]:
     """(columns, n). A flat list is one column."""
     try:
-        array = np.asarray(rows)
+        array = as_real(rows, field)
     except ValueError as error:
         raise InvalidError(
             f"The rows of {field} must be of one length, unless it holds declared fields."
         ) from error
     if array.ndim not in (1, 2) or not array.size:
         raise InvalidError(f"{field} has the shape {array.shape}. It needs a row for each run.")
-    _require_real(array, field)
     return array.reshape(len(array), -1).T
 
 
@@ -160,13 +206,14 @@ def _unnamed_outputs(y: Any, given: Variables | None, of_x: Columns) -> list[Dec
         return _by_place(given, [unused(n, list(of_x)) for n in _numbered("y", len(columns))], "y")
     # A series keeps the name of the column that it was computed from, which is still an input.
     [values] = columns
-    inputs = [name for name in _series_name(y, ()) if name in of_x and not _is_same(of_x[name], y)]
+    inputs = [n for n in _series_name(y, ()) if n in of_x and _texts(of_x[n]) != _texts(y)]
     [found] = _by_place(given, _series_name(y, inputs) or [unused("y", list(of_x))], "y")
     return [_output(found, values)]
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    return list(map(str, np.asarray(one))) == list(map(str, np.asarray(other)))  # NaN equals NaN
+def _texts(cells: Any) -> list[str]:
+    """As a table holds them, where one gap equals another."""
+    return ["" if is_blank(cell) else str(cell) for cell in np.atleast_1d(cells).tolist()]
 
 
 def _is_field(output: Declared) -> bool:
@@ -181,19 +228,17 @@ def _output(declared: Declared, cells: Any) -> Declared:
     return declared | {"size": int(np.size(first))}
 
 
-def _input(declared: Declared, cells: Any, *, typed: bool = False) -> Declared:
-    """`typed` columns each have a type of their own, which was somebody's choice."""
-    name, kind, values = declared["name"], declared.get("type"), np.asarray(cells)
-    _require_real(values, name)
+def _input(declared: Declared, cells: Any) -> Declared:
+    """Whole numbers stay continuous: a thickness of 2 or 3 mm may well be asked for at 2.5."""
+    name, kind = declared["name"], declared.get("type")
+    values = as_real(cells, repr(name))
     if declared.get("levels") or declared.get("period") or kind not in (None, "categorical"):
         return declared
     if (categories := getattr(getattr(cells, "dtype", None), "categories", None)) is not None:
         used = set(values.tolist())
         return declared | {"levels": [str(each) for each in categories if each in used]}
     if kind is None and values.dtype.kind in "fiu":
-        is_counted = typed and values.dtype.kind != "f" and is_count(values.astype(float))
-        is_free = declared.get("distribution") is None
-        return declared | {"type": "integer"} if is_counted and is_free else declared
+        return declared
     levels = list(_count_levels(values))
     if kind is None and all(map(is_number, levels)):
         return declared
@@ -206,12 +251,6 @@ def _input(declared: Declared, cells: Any, *, typed: bool = False) -> Declared:
     return declared | {"levels": levels}
 
 
-def _require_real(values: NDArray[Any], name: str) -> None:
-    """NumPy would cast times and complex numbers without a word."""
-    if values.dtype.kind in "mMc":
-        raise InvalidError(f"{name!r} holds {values.dtype}. Make real numbers of it.")
-
-
-def _count_levels(values: NDArray[Any]) -> Counter[str]:
+def _count_levels(values: Any) -> Counter[str]:
     """As those of a table's column."""
-    return count_levels(Table(("",), (list(map(str, values.tolist())),), (), Notation()), 0)
+    return count_levels(Table(("",), (_texts(values),), (), Notation()), 0)

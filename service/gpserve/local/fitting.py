@@ -14,7 +14,7 @@ from gpserve.client.rows import Rows
 from gpserve.errors import InvalidError
 from gpserve.formats.archive import Archive, ArchivedFit
 from gpserve.local.calls import Call, perform
-from gpserve.local.declaring import Variables, declare, find_fidelities
+from gpserve.local.declaring import Variables, declare, find_fidelities, require_same_order
 from gpserve.local.requests import as_request
 from gpserve.local.surrogate import LocalSurrogate
 from gpserve.schemas.base import to_json
@@ -61,6 +61,7 @@ def fit(
     """
     if outputs is None and _is_names(y):
         y, outputs = None, y
+    require_same_order(x, y, y_std, labels, fidelity, gradients)
     fidelities = find_fidelities(x, fidelity) if fidelities is None else listed(fidelities)
     given, results = declare(x, y, inputs, outputs, bool(fidelities))
     own = {
@@ -79,11 +80,10 @@ def fit(
     )
     if np.isscalar(y_std):
         y_std = np.full((len(to_batch(definition, x, y).x), definition.width), y_std)
-    batches: dict[Split, Batch] = {
-        "train": to_batch(definition, x, y, y_std, labels, fidelity, gradients)
-    }
+    runs = to_batch(definition, x, y, y_std, labels, fidelity, gradients)
+    batches: dict[Split, Batch] = {"train": checked(runs, definition)}
     if test is not None:
-        batches["test"] = to_batch(definition, *(test if isinstance(test, tuple) else (test,)))
+        batches["test"] = _test_batch(definition, *(test if isinstance(test, tuple) else (test,)))
     if own := {output: each for output, each in own.items() if each}:
         options["outputs"] = own
     model = fit_batches(definition, batches, options)
@@ -98,20 +98,30 @@ def _is_names(y: object) -> bool:
     return is_listed or isinstance(y, str)
 
 
+def _test_batch(definition: Definition, *parts: Any) -> Batch:
+    try:
+        require_same_order(*parts)
+        return checked(to_batch(definition, *parts), definition)
+    except (InvalidError, TypeError) as error:
+        raise InvalidError(f"In test, which is a tuple (x, y) or one frame: {error}") from error
+
+
 def fit_batches(
     definition: Definition,
     batches: Mapping[Split, Batch],
     options: Mapping[str, Any],
     on_progress: Callable[[float, str], object] = lambda fraction, output: None,
 ) -> LocalSurrogate:
-    """What a service does from the creation of a surrogate to the end of its first fit."""
+    """What a service does from the creation of a surrogate to the end of its first fit.
+
+    The batches have been `checked`.
+    """
     limits, request, started = Limits(), as_request(FitRequest, **options), time.time()
     if request.from_fit:
         raise InvalidError("from_fit needs a service, which keeps the earlier fits.")
     check_size(definition, limits)
     check_correlations(definition)
     check_named_outputs(definition, request)
-    batches = {split: checked(batch, definition) for split, batch in batches.items()}
     archive = Archive.of_runs(definition, batches, started)
     ids = archive.ids("train")
     with_gradients = int(archive.runs["has_gradients"][ids - 1].sum())

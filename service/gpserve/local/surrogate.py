@@ -159,6 +159,8 @@ class LocalSurrogate:
 
     def save(self, path: File) -> None:
         """Write an archive, with every run and fit, for `gpserve.load` or for a service."""
+        if Path(path).suffix.lower()[1:] in FORMATS:
+            raise ValueError(f"save writes an archive, such as model.zip. For {path}, use export.")
         archive = self._archive
         manifest = Manifest(  # in today's format, whichever it was read in
             definition=self.definition,

@@ -45,9 +45,16 @@ def test_it_prints_the_verdict_and_keeps_a_model_that_fails_the_check(alone):
 
 @pytest.mark.parametrize(
     ("target", "cause"),
-    [("runs.csv", "overwrite"), ("nowhere/a.zip", "nowhere/a.zip: No such"), (".", "not a file")],
+    [
+        ("runs.csv", "such as model.zip"),
+        ("model.onnx", "such as model.zip"),
+        ("nowhere/a.zip", "nowhere/a.zip: No such"),
+        ("folder.zip", "not a file"),
+    ],
 )
 def test_a_bad_target_is_refused_before_any_work(alone, target, cause):
+    Path("folder.zip").mkdir()
+
     result = alone(*FIT, "--save", target)
 
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)

@@ -39,6 +39,7 @@ TRAIN.loc[3, "sag"] = np.nan
 @pytest.fixture(scope="module")
 def model():
     inputs = {"load": {"unit": LOAD["unit"], "distribution": LOAD["distribution"]}}
+    inputs["ribs"] = {"type": "integer"}
     outputs = {"sag": {"lower": 0}, "mass": {"trend": "linear"}}
     return gpserve.fit(TRAIN, inputs=inputs, outputs=outputs, test=TEST, **QUICK)
 
@@ -212,7 +213,10 @@ SIZES = pd.Categorical([8, 4, 8, 4, 8, 4], categories=[8, 6, 4])
         ({"a": A, "b": A**2}, "b", {}, ["a"], ["b"]),
         ({"a": A, "b": A**2}, (A**2).rename("b"), {}, ["a"], ["b"]),
         ({"a": A, "b": A**2, "d(b)/d(a)": 2 * A}, "b", {}, ["a"], ["b"]),
-        ({"a": A, "n": [10, 20, 30] * 2}, list(A), {}, ["a", "n"], ["y"]),
+        ({"a": A, "n": [1, 2, 3] * 2}, list(A), {}, ["a", "n"], ["y"]),
+        ({"T": A, "b": A**2}, A.rename("t"), {}, ["T", "b"], ["t"]),
+        (pd.DataFrame(np.c_[A**2, A]), None, {"outputs": [0]}, ["1"], ["0"]),
+        (A[::-1].set_axis([7] * 6), A.rename("b").set_axis([7] * 6), {}, ["a"], ["b"]),
         ({"a": A, "n": SIZES}, list(A), {}, ["a", {"name": "n", "levels": ["8", "4"]}], ["y"]),
         (
             {"a": A, "on": A > 0.5},
@@ -252,6 +256,16 @@ def test_the_variables_come_from_the_data(x, y, declared, inputs, outputs):
         (TRAIN.assign(day=pd.Timestamp(0)), "sag", {}, "'day' holds datetime"),
         (TRAIN[["load", "load", "sag"]], "sag", {}, "'load' is used 2 times"),
         (TRAIN, None, {"outputs": {"curve": {"size": 2}}}, "List the inputs"),
+        (A, A[::-1], {}, "same labels in different orders"),
+        ({"a": A, "b": A[::-1]}, list(A), {}, "same labels in different orders"),
+        (A, A, {"test": (A, A[::-1])}, "In test.*different orders"),
+        ({"a": A, "b": A**2}, {"a": A**3}, {}, "both have a column 'a'"),
+        (A, {"t": pd.to_timedelta(A, "s")}, {}, "'t' holds timedelta"),
+        (A, {"b": A, "status": ["ok"] * 6}, {}, "in column 'status'"),
+        ({"m": pd.array(["u", "v", None] * 2, "string")}, A, {}, "'m', is <NA>.* 'u', 'v'.$"),
+        ({"n": [1, 2, None] * 2}, A, {}, "'n', is NaN"),
+        (np.ma.masked_equal(A, 0), A, {}, r"x\[0\].* is NaN"),
+        (A, A, {"fidelity": [0, 0, 0, 0, 1, 1]}, "List them in fidelities"),
         (A, [1, 2, 3], {}, "x has 6 rows, but y has 3"),
         ([0, 1, np.nan], [1, 2, 3], {}, r"x\[2\].* is NaN"),
         ([0, 1], [1, 2], {}, "at least 3"),
@@ -265,6 +279,32 @@ def test_the_variables_come_from_the_data(x, y, declared, inputs, outputs):
 def test_bad_input_is_refused_with_its_cause(x, y, options, cause):
     with pytest.raises(InvalidError, match=cause):
         gpserve.fit(x, y, **options)
+
+
+def test_the_ids_of_a_table_are_no_input_unless_declared():
+    table = pd.DataFrame({"run_id": [3, 1, 2, 7, 5, 4], "a": A, "b": A**2})
+
+    with pytest.warns(UserWarning, match="'run_id' was left out"):
+        model = gpserve.fit(table, "b", **QUICK)
+    kept = gpserve.fit(table, "b", inputs={"run_id": {}}, **QUICK)
+
+    assert kept.definition.input_names == ("run_id", "a")
+    assert_allclose(model.predict(table.iloc[2]).mean, [[0.16]], atol=1e-3)
+    with pytest.raises(InvalidError, match="'a' holds datetime"):
+        model.predict(table.assign(a=pd.Timestamp(0, tz="UTC")))
+
+
+def test_columns_that_are_named_by_numbers_are_found_by_them():
+    table = pd.DataFrame(np.c_[A, A[[2, 0, 5, 1, 4, 3]]])
+
+    model = gpserve.fit(table[[1, 0]], A**2, **QUICK)
+
+    assert_allclose(model.predict(table).mean[:, 0], A**2, atol=1e-3)
+
+
+def test_an_archive_is_not_saved_under_the_name_of_another_format(model, tmp_path):
+    with pytest.raises(ValueError, match="use export"):
+        model.save(tmp_path / "model.onnx")
 
 
 def test_a_masked_value_is_a_failed_run():

@@ -44,6 +44,23 @@ def test_it_keeps_the_names_of_features():
     assert fitted.score(frame, Y[:, 0]) > 0.99
 
 
+def test_what_is_declared_of_an_output_goes_to_the_column_of_that_name():
+    y = pd.DataFrame(Y, columns=["sag", "mass"])
+
+    fitted = Regressor(outputs={"mass": {"unit": "kg"}, "sag": {}}, **QUICK).fit(X, y)
+
+    assert [each.unit for each in fitted.model_.definition.outputs] == [None, "kg"]
+    with pytest.raises(ValueError, match="in order"):
+        Regressor(outputs=["mass", "sag"]).fit(X, y)
+
+
+def test_a_level_that_it_never_saw_is_a_value_error():
+    regressor = Regressor(inputs={"x2": {"type": "categorical"}}, **QUICK)
+
+    with pytest.raises(ValueError, match="levels '4', '8'"):
+        regressor.fit(np.c_[X[:, 0], [4, 8] * 15], Y[:, 0]).predict([[0.5, 6]])
+
+
 def test_it_works_in_a_pipeline_and_a_search():
     pipeline = make_pipeline(StandardScaler(), Regressor())
     search = GridSearchCV(Regressor(**QUICK), {"noise": np.array([3.0, 1e-3])}, cv=2)
