@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from gpserve.cli.build import require_good
 from gpserve.cli.common import (
     AsJson,
     Check,
@@ -22,6 +21,7 @@ from gpserve.cli.common import (
     connected,
 )
 from gpserve.cli.declaring import Correlations, Distributions, read_correlations, read_distributions
+from gpserve.cli.verdict import require_good
 
 app = typer.Typer()
 _PANEL = "Ask a surrogate"

@@ -1,10 +1,8 @@
 """The verbs that make a surrogate and choose what it serves."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +14,6 @@ from gpserve.cli.common import (
     ColumnNames,
     Costs,
     Decimal,
-    Exit,
     Fidelities,
     Fields,
     Gradients,
@@ -33,14 +30,12 @@ from gpserve.cli.common import (
     kind,
     reporting,
 )
+from gpserve.cli.verdict import conclude, report, validation_of
 from gpserve.schemas.wording import counted
 
 if TYPE_CHECKING:
-    from gpserve.client import Client
     from gpserve.formats.tables.reader import Files
-    from gpserve.schemas.fits import Fit
     from gpserve.schemas.rows import Batch
-    from gpserve.schemas.validation import Validation
 
 app = typer.Typer()
 
@@ -138,9 +133,11 @@ def fit(
             report(client, name, ended, read, validate or check, check, as_json)
         elif save:
             model = fitting.fit_and_save(definition, batches, parsed, save)
-            validation = _validated(model.report, model.validation if validate or check else None)
+            validation = validation_of(
+                model.report, model.validation if validate or check else None
+            )
             found = {"surrogate": model.surrogate, "fit": model.report, "validation": validation}
-            _conclude(found | {"saved": str(save)} | read, f"Saved {save}", check, as_json)
+            conclude(found | {"saved": str(save)} | read, f"Saved {save}", check, as_json)
 
 
 def _check_target(save: Path, url: str | None) -> None:
@@ -212,62 +209,6 @@ def refit(
     with connected(url) as client:
         ended = fit_with_progress(client, name, parse_options(options or ()))
         report(client, name, ended, {}, validate or check, check, as_json)
-
-
-def report(
-    client: "Client",
-    name: str,
-    ended: "Fit",
-    read: dict[str, Any],
-    validate: bool,
-    check: bool,
-    as_json: bool,
-) -> None:
-    from gpserve.cli import printing
-
-    ask = partial(client.validation, name, fit=ended.number)
-    validation = _validated(ended, ask if validate else None)
-    surrogate, page = client.surrogate(name), client.page_url(name)
-    if surrogate.default_fit:
-        printing.note(f"Fit {surrogate.default_fit} is pinned, and so is still the one served.")
-    elif (surrogate.served_fit or 0) < ended.number:
-        printing.note(
-            f"Fit {ended.number} lacks an output, so fit {surrogate.served_fit} is still the one "
-            f"served. `gpserve pin {name} {ended.number}` serves it all the same."
-        )
-    found = {"surrogate": surrogate, "fit": ended, "validation": validation, "page": page}
-    _conclude(found | read, page, check, as_json)
-
-
-def _validated(ended: "Fit", validate: "Callable[[], Validation] | None") -> "Validation | None":
-    from gpserve.cli import printing
-
-    printing.fit_warnings(ended)
-    if validate is None:
-        return None
-    with printing.console(stderr=True).status("Validating"):
-        return validate()
-
-
-def _conclude(found: dict[str, Any], last_line: str, check: bool, as_json: bool) -> None:
-    from gpserve.cli import printing
-    from gpserve.cli.results import put_json
-
-    validation = found["validation"]
-    if as_json:
-        put_json(found)
-    else:
-        if validation:
-            printing.note("")
-            printing.validation(validation)
-        printing.say(f"\n{last_line}")
-    if check and validation:
-        require_good(validation, unfitted=len(validation.outputs) < len(found["fit"].outputs))
-
-
-def require_good(validation: "Validation", *, unfitted: bool = False) -> None:
-    if unfitted or any(each.verdict.code != "good" for each in validation.outputs.values()):
-        raise typer.Exit(Exit.NOT_GOOD)
 
 
 @app.command(rich_help_panel=BUILD_PANEL)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gpserve.cli.build import FitOptions, Validate, report
+from gpserve.cli.build import FitOptions, Validate
 from gpserve.cli.common import (
     BUILD_PANEL,
     AsJson,
@@ -28,6 +28,7 @@ from gpserve.cli.inferences import (
     Variance,
     read_measured,
 )
+from gpserve.cli.verdict import report
 
 app = typer.Typer()
 

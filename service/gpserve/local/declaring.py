@@ -66,18 +66,6 @@ def names_of(given: Variables | None) -> list[str]:
     return [each["name"] for each in _chosen(given, [])]
 
 
-def require_same_order(*parts: Any) -> None:
-    """Rows are paired by position, though pandas would pair these by their labels."""
-    columns = (part.values() if isinstance(part, Mapping) else [part] for part in parts)
-    indexes = [each.index for some in columns for each in some if hasattr(each, "iloc")]
-    for other in indexes[1:]:
-        if not other.equals(indexes[0]) and set(other) == set(indexes[0]):
-            raise InvalidError(
-                "Two indexes hold the same labels in different orders, so which rows belong "
-                "together? To pair them by label, give y.loc[x.index]; by position, y.to_numpy()."
-            )
-
-
 def find_fidelities(x: Any, given: Any) -> list[str] | None:
     """Cheapest first, from each run's fidelity or from a frame's column of words of that name."""
     columns = named_columns(x, "x") or {}

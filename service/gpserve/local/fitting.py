@@ -14,7 +14,7 @@ from gpserve.client.rows import Rows
 from gpserve.errors import InvalidError
 from gpserve.formats.archive import Archive, ArchivedFit
 from gpserve.local.calls import Call, perform
-from gpserve.local.declaring import Variables, declare, find_fidelities, require_same_order
+from gpserve.local.declaring import Variables, declare, find_fidelities
 from gpserve.local.requests import as_request
 from gpserve.local.surrogate import LocalSurrogate
 from gpserve.schemas.base import to_json
@@ -61,7 +61,7 @@ def fit(
     """
     if outputs is None and _is_names(y):
         y, outputs = None, y
-    require_same_order(x, y, y_std, labels, fidelity, gradients)
+    _require_same_order(x, y, y_std, labels, fidelity, gradients)
     fidelities = find_fidelities(x, fidelity) if fidelities is None else listed(fidelities)
     given, results = declare(x, y, inputs, outputs, bool(fidelities))
     own = {
@@ -98,9 +98,21 @@ def _is_names(y: object) -> bool:
     return is_listed or isinstance(y, str)
 
 
+def _require_same_order(*parts: Any) -> None:
+    """Rows are paired by position, though pandas would pair these by their labels."""
+    columns = (part.values() if isinstance(part, Mapping) else [part] for part in parts)
+    indexes = [each.index for some in columns for each in some if hasattr(each, "iloc")]
+    for other in indexes[1:]:
+        if not other.equals(indexes[0]) and set(other) == set(indexes[0]):
+            raise InvalidError(
+                "Two indexes hold the same labels in different orders, so which rows belong "
+                "together? To pair them by label, give y.loc[x.index]; by position, y.to_numpy()."
+            )
+
+
 def _test_batch(definition: Definition, *parts: Any) -> Batch:
     try:
-        require_same_order(*parts)
+        _require_same_order(*parts)
         return checked(to_batch(definition, *parts), definition)
     except (InvalidError, TypeError) as error:
         raise InvalidError(f"In test, which is a tuple (x, y) or one frame: {error}") from error
