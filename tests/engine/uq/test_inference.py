@@ -168,6 +168,16 @@ def test_a_wrong_slope_widens_the_interval_and_does_not_pass_for_noise():
     assert "unexplained" in warned(default).keys() & warned(strict).keys()
 
 
+def test_a_misfit_does_not_pass_for_the_surrogates_error():
+    a = np.linspace(-0.9, 0.9, 6)
+    found = model("wave").predict(np.c_[a, np.full(6, 0.2)])
+    y = found.mean + 3 * found.std * (-1) ** np.arange(6)
+
+    message = warned(infer(problem({"wave": y}, 0.001, a, discrepancy=False), 0))["unexplained"]
+
+    assert "its own std" in message
+
+
 def test_too_many_experiments_are_refused():
     with pytest.raises(EngineError, match="2,001 measured outputs"):
         infer(problem({"sum": np.ones(2001)}, 0.1, np.zeros(2001)), 0)

@@ -42,11 +42,10 @@ def test_from_a_table_to_a_posterior_its_figure_and_more_runs(gpserve, rig):
         for t, u in list(zip(T, simulate(load, 0.7, "tin")[0], strict=True))[::2]
     ]
     Path("seen.csv").write_text("\n".join(["load,t,u", *rows]))
+    common = "--std", "0.02", "--no-discrepancy", "--json"
 
-    ran = gpserve("infer", rig, "seen.csv", "--std", "0.02", "--figure", "p.svg", "--json")
-    more = gpserve(
-        "suggest", rig, "-n", "2", "--measurements", "seen.csv", "--std", "0.02", "--json"
-    )
+    ran = gpserve("infer", rig, "seen.csv", "--figure", "p.svg", *common)
+    more = gpserve("suggest", rig, "-n", "2", "--measurements", "seen.csv", *common)
 
     found, points = json.loads(ran.stdout), json.loads(more.stdout)
     rate, alloy = found["parameters"].values()

@@ -20,6 +20,8 @@ PROBES = 64  # samples, with which the likelihood is probed
 FALSE_ALARMS = 1e-3
 DECISIVE = 8.0  # a rise in the log likelihood that chance gives about as rarely
 GROSS_NOISE = 0.5  # of the output's spread
+STRETCHED = 2.0  # a factor on the surrogate's std, with which it would hide a discrepancy
+SURE = 0.99  # as a share of the samples
 FAR_SCORE = 2.6  # past which lies 1% of a prior
 
 
@@ -55,8 +57,8 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
         logs = likelihood.at(x[best], Sizes(sizes.surrogate[best], tried, noise)).log()
         return float(logs.max() - logs[ladder.ravel() == 0].max())
 
-    chances = np.mean(sizes.discrepancy > 0, axis=0)
-    is_switched_on = problem.discrepancy is None and chances.max() > 0.99
+    switched_on = (sizes.discrepancy > 0) & (problem.discrepancy is None)
+    is_stretched = sizes.surrogate > STRETCHED
     if chdtrc(problem.count, squares.min()) < FALSE_ALARMS:
         stds = np.sqrt(squares.min() / problem.count)
         cause = f"the best likely one misses them by {stds:.3g} standard deviations on average"
@@ -66,8 +68,10 @@ def _about_match(posterior: Posterior) -> Iterator[Notice]:
         cause = (
             f"the noise of {_quoted(gross)} would have to be about as large as all its variation"
         )
-    elif is_switched_on or gain_from_discrepancy() > DECISIVE:
+    elif switched_on.mean(axis=0).max() > SURE or gain_from_discrepancy() > DECISIVE:
         cause = "what is left over has a size or a pattern that noise would not"
+    elif np.mean(is_stretched | switched_on.any(axis=1)) > SURE:
+        cause = f"the simulator is off, or the surrogate by over {STRETCHED:g} times its own std"
     else:
         return
     effect = (

@@ -31,4 +31,4 @@ class Quadratic:
 def _monomials(x: Floats) -> Floats:
     padded = np.column_stack([np.ones(len(x)), x])
     i, j = np.triu_indices(padded.shape[1])
-    return padded[:, i] * padded[:, j]
+    return np.asarray(padded[:, i] * padded[:, j])
