@@ -17,12 +17,11 @@ from gpserve_engine.fitting.warps import UnitColumns
 from gpserve_engine.gp.component import Component, Hyperparameters
 from gpserve_engine.gp.embedding import Features
 from gpserve_engine.gp.kernels import Kernel
-from gpserve_engine.gp.posterior import NUGGET, Basis, Trend
+from gpserve_engine.gp.posterior import NUGGET, Basis, Trend, least_nugget
 from gpserve_engine.gp.transforms import Transform, TransformName, make_transform, transform_inputs
 
 LOG_VARIANCE_RANGE = (log(LEAST_VARIANCE), 100.0)
 LARGEST_LOG_NOISE = 7.0
-NUGGET_A_ROW = 1e-14  # some fifty times the round-off that each row adds to a variance
 NO_NOISE = -200.0
 LARGEST_WARP = 8.0  # or the plain log's, if that is more
 RESOLUTION = 1e-12  # the least share of a number that double precision can usefully resolve
@@ -178,7 +177,7 @@ class Problem:
             output=self.output.take(rows),
             offset=float(self.output.lower[0]) / width if form.trend == "zero" else -0.5,
             known_variance=(np.minimum(known, 1e15 * width) / width) ** 2,
-            nugget=self._nugget if given.nugget is None else self._least_nugget,
+            nugget=self._nugget if given.nugget is None else least_nugget(self.observations),
             profiled=given.variance is None and not known.any(),
             repeats=repeats,
             latents=self.latents,
@@ -245,8 +244,6 @@ class Problem:
         if self.features:
             latent = self.latents.loadings(parameters.coordinates)
             embedding = embed(self.features, scales[d:], self.varying[d:], latent, length_scales)
-        noise = noise if form.noisy else self._given_noise
-        nugget = self._nugget * variance if given.nugget is None else given.nugget
         return Hyperparameters(
             kernel=form.kernel,
             trend=form.trend,
@@ -254,10 +251,10 @@ class Problem:
             output_transform=output_transform,
             length_scales=length_scales,
             variance=variance,
-            noise=noise,
-            nugget=max(nugget, self._least_nugget * variance - noise**2),
+            noise=noise if form.noisy else self._given_noise,
+            nugget=self._nugget * variance if given.nugget is None else given.nugget,
             embedding=embedding,
-        )
+        ).for_rows(self.observations)
 
     def _by_input(self, scales: Floats) -> Floats:
         """One length scale (d,) for each input: the median, for one whose features vary."""
@@ -283,12 +280,7 @@ class Problem:
     @property
     def _nugget(self) -> float:
         """It limits the accuracy on very smooth outputs, so with few rows it is smaller."""
-        return 2 * self._least_nugget if self.automatic else NUGGET
-
-    @property
-    def _least_nugget(self) -> float:
-        """With less on K's diagonal, even if it is asked for, the std near a run is round-off."""
-        return min(NUGGET_A_ROW * max(self.observations, 100), NUGGET) / 2
+        return 2 * least_nugget(self.observations) if self.automatic else NUGGET
 
     @property
     def _given_noise(self) -> float:

@@ -12,7 +12,7 @@ from gpserve_engine.gp.embedding import Embedding
 from gpserve_engine.gp.enhanced import EnhancedPosterior
 from gpserve_engine.gp.kernels import FAR, Kernel
 from gpserve_engine.gp.partials import Partials
-from gpserve_engine.gp.posterior import Posterior, Trend
+from gpserve_engine.gp.posterior import Posterior, Trend, least_nugget
 from gpserve_engine.gp.transforms import Identity, InputTransforms, Log, Transform
 
 
@@ -44,6 +44,11 @@ class Hyperparameters:
         """The input that each of the kernel's axes belongs to. The first d are the inputs' own."""
         own = np.arange(len(self.length_scales))
         return own if self.embedding is None else np.append(own, self.embedding.owners)
+
+    def for_rows(self, rows: int) -> "Hyperparameters":
+        """With the nugget raised to what K needs at this size, unless noise makes up for it."""
+        least = least_nugget(rows) * self.variance - self.noise**2
+        return replace(self, nugget=least) if least > self.nugget else self
 
     def centre(self, x: Floats) -> Floats:
         """The middle (d,) of the transformed inputs. Levels and angles are left where they are."""
@@ -133,8 +138,10 @@ class Component:
 
     def on(self, runs: Runs) -> "Component":
         """The same component, with its weight and calibration, conditioned on other runs."""
+        hyper = self.hyperparameters
+        rows = len(runs) if hyper.gradient_noise is None else runs.observations
         return replace(
-            Component.condition(self.hyperparameters, runs),
+            Component.condition(hyper.for_rows(rows), runs),
             initial_length_scales=self.initial_length_scales,
             weight=self.weight,
             inflation=self.inflation,

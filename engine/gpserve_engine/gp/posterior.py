@@ -24,6 +24,7 @@ from gpserve_engine.gp.kernels import Kernel
 Trend = Literal["zero", "constant", "linear"]
 
 NUGGET = 1e-11  # of the variance. Much less still factorises, but variances turn to round-off.
+NUGGET_A_ROW = 1e-14  # some fifty times the round-off that each row adds to a variance
 JITTERS = (0.0, *(NUGGET * 10.0**power for power in range(10)))  # added in turn until K factorises
 SOLVE_ROWS = 256  # a triangular solve streams all of L, so give it enough rows to pay for that
 _BATCH_PAIRS = 256_000  # and with a small L, enough that Python's share of the time is small
@@ -265,6 +266,11 @@ def closed_form_errors(
 def log_volume(basis: Floats) -> float:
     """log |H' H| / 2. The likelihood leaves it out, so that the basis's scale does not matter."""
     return float(np.linalg.slogdet(basis.T @ basis)[1]) / 2
+
+
+def least_nugget(rows: int) -> float:
+    """With less on the diagonal of a K of this many rows, the variances are round-off."""
+    return min(NUGGET_A_ROW * max(rows, 100), NUGGET) / 2
 
 
 def factorise(
