@@ -14,6 +14,7 @@ from gpserve_engine.arrays import Floats, blocks
 from gpserve_engine.gp.kernels import FAR
 
 NEIGHBOURS = 4  # the weights fall off over the distance to this many runs
+SAME_PLACE = 1e-20  # a squared distance that only round-off gives
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class LocalScale:
         points, scale = np.clip((x - self.origin) / self.units, -FAR, FAR), np.empty(len(x))
         for rows in blocks(len(x), len(self.centres)):
             squared = cdist(points[rows], self.centres, "sqeuclidean")
-            is_apart = squared > 0  # no run has a say at its own place: leave-one-out stays honest
+            # No run has a say at its own place, so that leave-one-out stays honest.
+            is_apart = squared > SAME_PLACE
             squared += 1
             for _ in range(2):
                 squared *= squared

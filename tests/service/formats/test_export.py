@@ -131,6 +131,30 @@ def test_a_nearly_singular_model_of_many_runs():
     assert_exported(condition(small, Runs(x, y[:, 0])))
 
 
+def test_a_small_fits_nugget_grows_with_the_runs_that_it_is_given():
+    x = np.random.default_rng(0).random((2_000, 2))
+    y = np.sin(3 * x[:, 0]) + x[:, 1] ** 2
+    model = condition(fitted(y[:80], x[:80]), Runs(x, y))
+    asked = queries(model.runs, 100)
+
+    mean, std = run_onnx(exported("onnx", model), asked)
+
+    expected = model.predict(asked)
+    assert_agrees(mean[:, 0], std[:, 0], expected.mean, expected.std)
+
+
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_a_run_is_known_whatever_its_last_digit(suffix):
+    model = example("squares")
+    x, expected = np.nextafter(model.runs.x, np.inf), model.predict(model.runs.x)
+
+    mean, std = RUNNERS[suffix](exported(suffix, model), x)
+
+    assert model.local_scale
+    assert_agrees(mean[:, 0], std[:, 0], expected.mean, expected.std)
+    assert model.predict(x).std == pytest.approx(expected.std, rel=0.02)
+
+
 @pytest.mark.parametrize("suffix", RUNNERS)
 def test_huge_weights_that_cancel_lose_no_digits(suffix):
     x = np.linspace(0, 1, 300)[:, None]

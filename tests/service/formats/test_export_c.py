@@ -44,6 +44,14 @@ def test_it_is_clean_and_right_when_optimised(kind):
     assert_agrees(mean[:, 0], std[:, 0], expected.mean, expected.std)
 
 
+@pytest.mark.parametrize("flag", ["fast-math", "unsafe-math-optimizations", "finite-math-only"])
+def test_it_refuses_each_part_of_fast_math_that_would_harm_it(flag, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        compiled(exported("c", example("bounded")), f"-f{flag}")
+
+    assert "Fast math would undo" in capfd.readouterr().err
+
+
 def test_as_cpp_it_has_plain_names_no_state_and_needs_only_libm(tmp_path):
     command = ["c++", *STRICT, "-fno-stack-protector", "-c", "-xc++", "-", "-o", tmp_path / "s.o"]
     subprocess.run(command, input=exported("c", example("censored")), check=True)

@@ -41,7 +41,8 @@ void $_predict_in(const double *x, double *mean, double *std, double *work);
 }}
 #endif
 
-#if defined(__FAST_MATH__) || defined(_M_FP_FAST)
+#if defined __FAST_MATH__ || defined __ASSOCIATIVE_MATH__ || defined _M_FP_FAST \\
+    || (defined __FINITE_MATH_ONLY__ && __FINITE_MATH_ONLY__)
 #error "Fast math would undo the compensated sums and the test for NaN. Compile without it."
 #endif
 

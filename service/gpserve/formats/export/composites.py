@@ -22,7 +22,7 @@ from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.fidelities.model import Multifidelity
 from gpserve_engine.models.hedged import Hedged
 from gpserve_engine.models.heteroscedastic import Heteroscedastic
-from gpserve_engine.models.local_scale import LocalScale
+from gpserve_engine.models.local_scale import SAME_PLACE, LocalScale
 from gpserve_engine.models.piecewise import FARTHEST_SCORE, Piecewise
 from gpserve_engine.models.relations import Relations
 
@@ -87,7 +87,7 @@ def _hedged(model: Hedged, x: Array) -> Moments:
     variance, x = std.square(), _wrapped(model.runs, x)
     if scale := model.local_scale:
         squared = _squared_distances(scale, x)
-        weights = squared.sign() * 4 / (squared + 1).square().square()
+        weights = (squared - SAME_PLACE).sign().at_least(0) * 4 / (squared + 1).square().square()
         variance *= (weights @ scale.squares[:, None] + 1) / (weights.sum() + 1)
     added = [_loadings(each, x).square().sum() for each in model.blind_spots]
     return mean, add_up([variance, *added]).sqrt()
