@@ -32,10 +32,10 @@ def at_posterior(problem: Problem, region: DesignRegion, count: int, seed: int) 
         start, end = inputs.coordinates(x[1::2]), sobol_points(size // 2, len(inputs), random)
         x[1::2] = inputs.from_coordinates(start + reach * (end - start))
         weights = np.ones(size)
-        weights[1::2] = 0.01 * (NEAREST / reach[:, 0]) ** 4
+        weights[1::2] = 0  # they may be run, but their own variance does not matter
         return merged(x, weights)
 
     x, weights = candidates(region, count, draw)
     # A far run informs the posterior only if the model is right; a near one does in any case.
     gaps, _ = KDTree(inputs.coordinates(likely(POOL))).query(inputs.coordinates(x))
-    return Aim(x, weights, 1 / (1 + (gaps / NEAREST) ** 2), is_integrated=True)
+    return Aim(x, weights, np.exp(-gaps / NEAREST), is_integrated=True)

@@ -10,6 +10,9 @@ from scipy import stats
 from gpserve_engine.data.distributions import Inputs, sobol_scores
 from gpserve_engine.data.marginals import normal, uniform
 from gpserve_engine.data.runs import Runs
+from gpserve_engine.design.posterior import at_posterior
+from gpserve_engine.design.region import DesignRegion
+from gpserve_engine.design.variance_reduction import pursue
 from gpserve_engine.errors import EngineError
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.uq.inference.covariance import Covariance, Error
@@ -176,6 +179,15 @@ def test_a_misfit_does_not_pass_for_the_surrogates_error():
     message = warned(infer(problem({"wave": y}, 0.001, a, discrepancy=False), 0))["unexplained"]
 
     assert "its own std" in message
+
+
+def test_runs_stay_near_the_posterior_of_an_almost_exact_surrogate():
+    asked, exact = problem({"sum": [1]}, 0.02, [0.5], discrepancy=False), model("sum")
+    region = DesignRegion(NORMAL, exact.runs.x, *np.empty((3, 0, 2)))
+
+    x = pursue([exact], region, 3, at_posterior(asked, region, 3, 0))
+
+    assert x == pytest.approx(np.full((3, 2), 0.5), abs=0.3)
 
 
 def test_too_many_experiments_are_refused():
