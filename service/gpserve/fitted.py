@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from gpserve.errors import InvalidError
 from gpserve.schemas.rows import Matrix, quoted
-from gpserve.schemas.surrogates import Definition
+from gpserve.schemas.surrogates import Definition, Input
 from gpserve_engine.data.input_types import InputType
+from gpserve_engine.data.marginals import FAMILIES, Marginal, discrete
 from gpserve_engine.models.emulator import Emulator
 from gpserve_engine.models.field import Field
 from gpserve_engine.threads import in_threads
@@ -149,6 +150,16 @@ def input_types(definition: Definition) -> tuple[InputType, ...]:
         InputType(tuple(each.levels or ()), each.type == "integer", each.period)
         for each in definition.inputs
     )
+
+
+def declared_marginal(declared: Input) -> Marginal | None:
+    """An input's distribution, if it has one, with a level as its index."""
+    given, levels = declared.distribution, declared.levels
+    if levels and given and given.type == "discrete":
+        return discrete([levels.index(str(each)) for each in given.values], given.weights)
+    if levels and given and given.type == "constant":
+        return discrete([levels.index(str(given.value))])
+    return FAMILIES[given.type](**given.model_dump(exclude={"type"})) if given else None
 
 
 def _has_grown_from(declared: InputType, fitted: InputType) -> bool:

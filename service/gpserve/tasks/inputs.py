@@ -5,21 +5,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from gpserve.errors import ConflictError, InvalidError
-from gpserve.fitted import input_types
+from gpserve.fitted import declared_marginal, input_types
 from gpserve.schemas.base import Caveat
 from gpserve.schemas.rows import Matrix, quoted
 from gpserve.schemas.surrogates import Definition, Input
 from gpserve_engine.data.copula import Copula
 from gpserve_engine.data.distributions import Inputs, sobol_scores
-from gpserve_engine.data.marginals import (
-    FAMILIES,
-    Marginal,
-    around,
-    checked,
-    discrete,
-    rounded,
-    uniform,
-)
+from gpserve_engine.data.marginals import Marginal, around, checked, discrete, rounded, uniform
 from gpserve_engine.data.mixtures import Mixture, find_mixtures
 
 
@@ -80,15 +72,11 @@ def _mixtures(definition: Definition, x: Matrix) -> list[Mixture]:
 
 
 def _marginal(declared: Input, values: Matrix) -> Marginal:
-    given, levels = declared.distribution, declared.levels
-    if levels and given and given.type == "discrete":
-        return discrete([levels.index(str(each)) for each in given.values], given.weights)
-    if levels and given and given.type == "constant":
-        return discrete([levels.index(str(given.value))])
-    if levels:
-        return discrete(range(len(levels)))
+    given = declared_marginal(declared)
+    if declared.levels:
+        return given or discrete(range(len(declared.levels)))
     if given:
-        marginal = FAMILIES[given.type](**given.model_dump(exclude={"type"}))
+        marginal = given
     elif declared.period:
         marginal = around(declared.period, values)
     else:

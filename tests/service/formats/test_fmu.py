@@ -8,6 +8,7 @@ import subprocess
 import sysconfig
 import zipfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import fmpy
@@ -21,8 +22,10 @@ from fmpy.validation import validate_fmu
 from gpserve.errors import TooLargeError
 from gpserve.fitted import FittedSurrogate
 from gpserve.formats.export import export, fmu_file
+from gpserve.formats.export.fmu_variables import variables_of
 from gpserve.schemas.surrogates import Definition
 from gpserve.settings import Limits
+from gpserve_engine.data.input_types import CONTINUOUS, InputType
 from gpserve_engine.data.runs import Runs
 from gpserve_engine.fitting.fit import fit_model
 from gpserve_engine.fitting.options import FitOptions
@@ -256,6 +259,25 @@ def test_users_text_stays_text(tmp_path):
     zipfile.ZipFile(content).extractall(tmp_path)
     command = ["cc", "-std=c99", *STRICT, "-fsyntax-only", "-I", HEADERS, "sources/fmu.c"]
     subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_ranges_span_the_runs_of_every_output_and_fidelity_and_a_level_starts_as_declared():
+    x = np.column_stack([np.arange(12.0), np.arange(12) % 3])
+    runs = Runs(x, np.ones(12), input_types=(CONTINUOUS, InputType(levels=tuple(METALS))))
+    early = fit_model(runs.take(x[:, 0] < 6), FitOptions())
+    late = replace(early, runs=replace(early.runs, cheaper=(runs,)))
+    titanium = {"type": "constant", "value": "titanium"}
+    definition = Definition(
+        name="s",
+        inputs=[{"name": "load"}, {"name": "metal", "levels": METALS, "distribution": titanium}],
+        outputs=[{"name": "early"}, {"name": "late"}],
+    )
+    fitted = FittedSurrogate(definition.input_names, {"early": early, "late": late})
+
+    (load, metal), _ = variables_of(definition, fitted)
+
+    assert (load.real["min"], load.real["start"], load.real["max"]) == (0, 5, 11)
+    assert metal.real["start"] == 2
 
 
 def test_too_many_values_are_refused(monkeypatch):

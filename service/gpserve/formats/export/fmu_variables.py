@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpserve.fitted import FittedSurrogate
+from gpserve.fitted import FittedSurrogate, declared_marginal
 from gpserve.schemas.rows import Matrix
 from gpserve.schemas.surrogates import Definition, Input, Output
 from gpserve_engine.data.input_types import InputType
-from gpserve_engine.data.marginals import FAMILIES
+from gpserve_engine.data.marginals import LARGEST_VALUE
 
 _UNFIT_FOR_XML = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
@@ -37,9 +37,11 @@ def variables_of(
     definition: Definition, fitted: FittedSurrogate
 ) -> tuple[list[Variable], list[Variable]]:
     """The inputs; and the means, followed by the stds."""
-    names, runs = _Names(definition), fitted.model().runs
+    names, types = _Names(definition), fitted.model().runs.types
+    seen = [each.runs for each in fitted.models.values()]
+    x = np.unique(np.vstack([level.x for runs in seen for level in (*runs.cheaper, runs)]), axis=0)
     inputs = [
-        _input(names.declared(each.name)[0], each, runs.types[j], runs.x[:, j])
+        _input(names.declared(each.name)[0], each, types[j], x[:, j])
         for j, each in enumerate(definition.inputs)
     ]
     names.given.add("time")  # the column that importers put beside the outputs
@@ -61,12 +63,11 @@ def variables_of(
 def _input(name: str, declared: Input, kind: InputType, values: Matrix) -> Variable:
     """It starts at its median, and ranges over its runs and its distribution."""
     start = np.quantile(values, 0.5, method="lower")
-    if kind.levels:
-        values = np.arange(len(kind.levels), dtype=float)
-    elif given := declared.distribution:
-        marginal = FAMILIES[given.type](**given.model_dump(exclude={"type"}))
-        start, values = marginal.from_scores(np.zeros(1))[0], np.append(values, marginal.span)
-    lower, upper = values.min(), values.max()
+    if marginal := declared_marginal(declared):
+        likely = np.append(marginal.from_scores(np.zeros(1)), marginal.span)
+        likely = likely.clip(-LARGEST_VALUE, LARGEST_VALUE)
+        start, values = likely[0], np.append(values, likely)
+    lower, upper = (0, len(kind.levels) - 1) if kind.levels else (values.min(), values.max())
     if kind.is_discrete:
         lower, upper = np.ceil(lower), np.floor(upper)
         start = np.clip(np.round(start), lower, upper)
