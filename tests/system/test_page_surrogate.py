@@ -214,7 +214,7 @@ def test_runs_are_found_withdrawn_restored_and_added(sqlite_api, show):
         chosen_file("r.csv", "", [[*X[0], *Y[0]]])
     )
     page.get_by_role("button", name="Add training runs").click()
-    page.get_by_label("if it has no header").fill("gap,load,stress,noise")
+    page.locator("#data").get_by_label("if it has no header").fill("gap,load,stress,noise")
     page.get_by_role("button", name="Add training runs").dblclick()
     expect(page.locator("#upload-notes")).to_contain_text("Was this file added before?")
     assert sqlite_api.get(path).json()["evaluations"]["train"] == 32

@@ -29,7 +29,11 @@ MAX_INTEGER = 2**31 - 1
 Number = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 # A computed number that may have overflowed. JSON has null for it, which is read back as NaN.
-Computed = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+Computed = Annotated[
+    float,
+    BeforeValidator(lambda value: math.nan if value is None else value),
+    WithJsonSchema({"type": ["number", "null"]}),
+]
 # Left out of an answer unless it is set, since older clients refuse a field that is new to them.
 IF_SET = Field(exclude_if=lambda value: value is None)
 

@@ -16,18 +16,20 @@ MOST_MEASUREMENTS = 1_000
 MOST_VALUES = 100_000
 _LARGEST = 1e100
 
-_Values = Annotated[list[float | None], Field(fail_fast=True)]
-_Stds = Annotated[list[NonNegativeFloat | None], Field(fail_fast=True)]
+_BRIEF = Field(fail_fast=True)  # one error, however many items are wrong
+_Values = Annotated[list[float | None], _BRIEF]
+_Stds = Annotated[list[NonNegativeFloat | None], _BRIEF]
+_StdsByOutput = Annotated[dict[str, NonNegativeFloat | _Stds | None], _BRIEF]
 
 
 class Measurement(Request):
     """One experiment."""
 
-    x: dict[str, Cell] | None = None
+    x: Annotated[dict[str, Cell], _BRIEF] | None = None
     """The inputs that are known. Every measurement gives the same ones."""
-    y: dict[str, float | _Values | None]
+    y: Annotated[dict[str, float | _Values | None], _BRIEF]
     """By output. A field takes a list, with null where it was not measured."""
-    y_std: dict[str, NonNegativeFloat | _Stds | None] | NonNegativeFloat | None = None
+    y_std: _StdsByOutput | NonNegativeFloat | None = None
     """The std of each value's noise. One number serves a whole field, or all outputs. Where it is
     left out, the noise is estimated."""
 

@@ -109,7 +109,7 @@ class NewOptimum(Goal):
     model_config = examples(
         {
             "objectives": [{"output": "tip_deflection", "goal": "minimise"}],
-            "constraints": [{"output": "max_curvature", "upper": 0.003}],
+            "constraints": [{"output": "tip_deflection", "lower": 5.0}],
         }
     )
 

@@ -11,7 +11,7 @@ from gpserve.schemas.variables import InputChange, VariableName
 
 
 class Overrides(Request):
-    inputs: dict[VariableName, Distribution] = Field(default_factory=dict)
+    inputs: dict[VariableName, Distribution] = Field(default_factory=dict, fail_fast=True)
     """By name. The other inputs keep their distributions."""
     correlations: Correlations | None = None
     """In place of all that are declared. With [], the inputs are independent."""
